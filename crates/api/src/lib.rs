@@ -1,0 +1,15 @@
+//! The `GitSource` resource, and every name that users and their programs rely on.
+
+mod crd;
+pub mod names;
+mod reason;
+mod spec;
+mod status;
+
+pub use crd::crd;
+pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+pub use reason::{ConditionType, Reason};
+pub use spec::{DeletionPolicy, GitRef, GitSource, GitSourceSpec, IgnoreRule, LocalRef, Mode, parse_interval};
+pub use status::{
+    Change, DeletionGuard, DriftStatus, DriftedField, DriftedObject, GitSourceStatus, ObjectRef, PendingDeletion,
+};

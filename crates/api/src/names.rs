@@ -1,0 +1,30 @@
+//! Labels, annotations and other names that Mooring reads or writes in a cluster.
+
+/// The API group of `GitSource`.
+pub const GROUP: &str = "mooring.dev";
+/// The field manager of every write.
+pub const FIELD_MANAGER: &str = "mooring";
+/// The Secret in the operator's namespace that holds the key for the marks.
+pub const KEY_SECRET: &str = "mooring-key";
+/// The finalizer that `deletionPolicy: Delete` puts on a GitSource.
+pub const FINALIZER: &str = "mooring.dev/delete-objects";
+
+/// Label on an applied object: which source to tell when it changes.
+pub const SOURCE_LABEL: &str = "mooring.dev/source";
+/// Annotation on an applied object: the proof of who owns it.
+pub const OWNER: &str = "mooring.dev/owner";
+/// Annotation on an applied object: a keyed hash of the manifest last applied.
+pub const DIGEST: &str = "mooring.dev/digest";
+/// Annotation on an applied object: ignored paths that someone else set, where `managedFields` cannot show it.
+pub const CEDED: &str = "mooring.dev/ceded";
+/// Annotation in Git: `disabled` or `confirm`.
+pub const PRUNE: &str = "mooring.dev/prune";
+
+/// Annotation on a GitSource: fetch, render and compare everything now.
+pub const SYNC_REQUESTED: &str = "mooring.dev/sync-requested";
+/// Annotation on a GitSource: let the deletions listed now go ahead.
+pub const APPROVED: &str = "mooring.dev/approved";
+/// Annotation on a GitSource: correct drift once.
+pub const REJECTED: &str = "mooring.dev/rejected";
+/// Annotation on a GitSource or a live object: leave drift alone until this time.
+pub const HOLD_UNTIL: &str = "mooring.dev/hold-until";

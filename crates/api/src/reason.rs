@@ -1,0 +1,100 @@
+//! The types and reasons of a GitSource's conditions.
+
+use std::fmt;
+
+/// A condition of a GitSource.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ConditionType {
+    /// The ref was resolved and fetched.
+    Fetched,
+    /// The fetched revision is applied and pruned.
+    Synced,
+    /// Every object is current.
+    Healthy,
+    /// Fetched, synced and healthy.
+    Ready,
+    /// Some object differs from Git now.
+    Drifted,
+    /// Work is under way. Present only while true.
+    Reconciling,
+    /// A person has to act. Present only while true.
+    Stalled,
+}
+
+/// Why a condition has its status. Every failure in Mooring falls into one of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Reason {
+    /// The condition is met.
+    Succeeded,
+    /// Mooring or the cluster is still working.
+    Progressing,
+    /// `spec.suspend` is set.
+    Suspended,
+    /// The GitSource has a value that cannot be used.
+    InvalidSpec,
+
+    /// The Git server refused the credentials, or they cannot be read.
+    AuthenticationFailed,
+    /// The repository has no such ref.
+    RefNotFound,
+    /// The Git server gave no usable answer.
+    Unreachable,
+    /// The operator's Git cache cannot be read or written.
+    CacheFailed,
+
+    /// The commit's files are not valid manifests.
+    RenderFailed,
+    /// The commit has no objects, and `allowEmpty` is not set.
+    EmptyRender,
+    /// The API server refused an object in a dry run.
+    Rejected,
+    /// The source's identity lacks a permission, or does not exist.
+    Forbidden,
+    /// Another source owns an object.
+    OwnershipConflict,
+    /// Flux, Argo CD or Helm tracks an object.
+    ManagedElsewhere,
+    /// The API server, or a webhook or APIService behind it, did not answer.
+    ClusterUnavailable,
+    /// Some of the revision was written before a failure.
+    PartiallyApplied,
+    /// Deletions wait for approval.
+    DeletionHeld,
+    /// A deletion failed, and will be tried again.
+    DeletionFailed,
+
+    /// An object reports that it has failed.
+    Failed,
+
+    /// Nothing differs.
+    InSync,
+    /// Something differs, and the mode leaves it.
+    DriftDetected,
+    /// Something differs, and a hold leaves it.
+    Held,
+    /// Something keeps undoing corrections.
+    Fight,
+    /// Something differs, and could not be put back.
+    CorrectionFailed,
+    /// There is no revision to compare the cluster with.
+    NoRevision,
+    /// A watch is down, so changes may go unseen.
+    WatchDown,
+    /// An object could not be compared.
+    CheckFailed,
+}
+
+// The variants' names are the interface.
+impl fmt::Display for ConditionType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}

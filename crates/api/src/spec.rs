@@ -1,0 +1,191 @@
+//! What a user asks for. The doc comments here are what `kubectl explain` prints.
+
+use std::time::Duration;
+
+use kube::{CustomResource, KubeSchema};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::GitSourceStatus;
+
+/// Where the manifests are, and how the cluster is held to them.
+#[derive(CustomResource, KubeSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[kube(
+    group = "mooring.dev",
+    version = "v1alpha1",
+    kind = "GitSource",
+    shortname = "gs",
+    namespaced,
+    status = "GitSourceStatus",
+    doc = "A GitSource holds the cluster to the manifests in a Git repository, and reports where it differs from them.",
+    printcolumn = r#"{"name":"Mode","type":"string","jsonPath":".spec.mode"}"#,
+    printcolumn = r#"{"name":"Revision","type":"string","jsonPath":".status.shortRevision"}"#,
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Drifted","type":"string","jsonPath":".status.conditions[?(@.type==\"Drifted\")].status"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name":"Status","type":"string","jsonPath":".status.summary"}"#,
+    printcolumn = r#"{"name":"URL","type":"string","priority":1,"jsonPath":".spec.url"}"#,
+    printcolumn = r#"{"name":"Path","type":"string","priority":1,"jsonPath":".spec.path"}"#,
+    printcolumn = r#"{"name":"Objects","type":"integer","priority":1,"jsonPath":".status.objects"}"#
+)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct GitSourceSpec {
+    /// The repository, as an https:// or http:// URL. A file:// URL or a local path needs the operator's
+    /// --allow-file-urls.
+    #[schemars(length(min = 1, max = 2048))]
+    pub url: String,
+
+    /// What to follow. Default: the repository's default branch.
+    #[serde(default, rename = "ref", skip_serializing_if = "Option::is_none")]
+    pub git_ref: Option<GitRef>,
+
+    /// The folder or file to read, from the repository's root. Default: the root.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 1024))]
+    #[x_kube(validation = Rule::new("!self.matches('(^|/)[.][.](/|$)')").message("must not contain '..'"))]
+    pub path: Option<String>,
+
+    /// Globs under path. If there are any, only the files that match one are read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256), inner(length(min = 1, max = 512)))]
+    pub include: Vec<String>,
+
+    /// Globs under path. Files and folders that match one are not read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256), inner(length(min = 1, max = 512)))]
+    pub exclude: Vec<String>,
+
+    /// How often Git is asked for a new commit, such as 30s or 5m. Drift is seen at once, whatever this is.
+    #[serde(default = "one_minute")]
+    #[schemars(length(max = 32))]
+    #[x_kube(validation = Rule::new("self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')")
+        .message("must be a duration of 1s or more, such as 30s, 5m or 1h"))]
+    pub interval: String,
+
+    /// A Secret in this namespace with the keys username and password. A token goes in password.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret_ref: Option<LocalRef>,
+
+    /// Enforce applies commits and corrects drift. Apply applies commits and only reports drift. Observe writes
+    /// nothing, and reports how the cluster differs from Git.
+    #[serde(default)]
+    pub mode: Mode,
+
+    /// The namespace of objects that name none. Default: the GitSource's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63), regex(pattern = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    pub default_namespace: Option<String>,
+
+    /// The ServiceAccount in this namespace whose permissions are used. Default: the operator's own permissions in
+    /// the operator's namespace, and the account named default in any other.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), regex(pattern = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    pub service_account_name: Option<String>,
+
+    /// Take over objects that Flux, Argo CD or Helm tracks, and remove their marks.
+    #[serde(default)]
+    pub adopt: bool,
+
+    /// Delete objects that were removed from Git.
+    #[serde(default = "yes")]
+    pub prune: bool,
+
+    /// Accept a commit with no objects, and prune accordingly.
+    #[serde(default)]
+    pub allow_empty: bool,
+
+    /// What deleting this GitSource does to its objects: Orphan leaves them, Delete deletes all but those that
+    /// hold data or are marked to keep.
+    #[serde(default)]
+    pub deletion_policy: DeletionPolicy,
+
+    /// Stop fetching, applying and looking for drift.
+    #[serde(default)]
+    pub suspend: bool,
+
+    /// Fields that others may set. Each takes Git's value until someone else sets it, and is theirs from then on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub ignore: Vec<IgnoreRule>,
+}
+
+/// Reads a duration such as `1m30s`, provided that it is a second or more.
+pub fn parse_interval(text: &str) -> Option<Duration> {
+    let interval: kube::core::Duration = text.parse().ok()?;
+    (interval >= Duration::from_secs(1)).then(|| interval.into())
+}
+
+fn one_minute() -> String {
+    "1m".to_owned()
+}
+
+fn yes() -> bool {
+    true
+}
+
+/// What to follow in the repository.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct GitRef {
+    /// The name of a branch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 255))]
+    pub branch: Option<String>,
+}
+
+/// An object in the GitSource's namespace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct LocalRef {
+    /// The object's name.
+    #[schemars(length(max = 253), regex(pattern = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    pub name: String,
+}
+
+/// What Mooring may write.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Mode {
+    /// Apply commits, and correct drift.
+    #[default]
+    Enforce,
+    /// Apply commits, and only report drift.
+    Apply,
+    /// Write nothing.
+    Observe,
+}
+
+/// What deleting a GitSource does to its objects.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DeletionPolicy {
+    /// Leave them.
+    #[default]
+    Orphan,
+    /// Delete them.
+    Delete,
+}
+
+/// Fields of some objects that others may set. Group, kind, namespace and name each narrow the rule, and may be globs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct IgnoreRule {
+    /// The API group, such as apps. The core group is the empty string.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253))]
+    pub group: Option<String>,
+    /// The kind, such as Deployment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253))]
+    pub kind: Option<String>,
+    /// The object's namespace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253))]
+    pub namespace: Option<String>,
+    /// The object's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253))]
+    pub name: Option<String>,
+    /// Field paths as status.drift prints them, such as `spec.template.spec.containers[name=app].image`.
+    #[schemars(length(min = 1, max = 64), inner(length(min = 1, max = 512)))]
+    pub paths: Vec<String>,
+}

@@ -1,0 +1,204 @@
+//! What Mooring reports, which is also all that it remembers. The doc comments here are what `kubectl explain` prints.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Condition, ConditionType, Time};
+
+/// How the cluster stands against Git.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct GitSourceStatus {
+    /// The generation that this status describes; -1 until the operator has seen the GitSource.
+    #[serde(default = "unseen")]
+    pub observed_generation: i64,
+    /// The state in one line.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
+    /// Fetched, Synced, Healthy, Ready and Drifted; and Reconciling or Stalled while they are true.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    /// The commit that the ref points to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fetched_revision: Option<String>,
+    /// The commit being applied: set before its first write, and cleared after its last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applying_revision: Option<String>,
+    /// The last commit that was applied in full or, in Observe mode, compared with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub synced_revision: Option<String>,
+    /// The start of syncedRevision, for display.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub short_revision: Option<String>,
+    /// A keyed hash of the objects that were applied for syncedRevision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub synced_digest: Option<String>,
+    /// How many objects the source has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub objects: Option<u32>,
+    /// The kinds of which the source may own objects, as Kind.group.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kinds: Vec<String>,
+    /// Digests of the Jobs that were created, so that none runs twice.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<String>,
+    /// What differs from Git now, and what was corrected lately.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drift: Option<DriftStatus>,
+    /// Deletions that wait for the annotation mooring.dev/approved. The list is capped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pending_deletions: Vec<PendingDeletion>,
+    /// How many deletions wait, listed or not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pending_deletion_count: Option<u32>,
+    /// Things worth knowing that are no failure, such as skipped files. The list is capped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// The last value of the annotation mooring.dev/sync-requested that was carried out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_handled_sync: Option<String>,
+    /// The last token of the annotation mooring.dev/rejected that was carried out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_handled_rejection: Option<String>,
+}
+
+fn unseen() -> i64 {
+    -1
+}
+
+impl Default for GitSourceStatus {
+    fn default() -> Self {
+        Self {
+            observed_generation: unseen(),
+            summary: None,
+            conditions: Vec::new(),
+            fetched_revision: None,
+            applying_revision: None,
+            synced_revision: None,
+            short_revision: None,
+            synced_digest: None,
+            objects: None,
+            kinds: Vec::new(),
+            jobs: Vec::new(),
+            drift: None,
+            pending_deletions: Vec::new(),
+            pending_deletion_count: None,
+            notes: Vec::new(),
+            last_handled_sync: None,
+            last_handled_rejection: None,
+        }
+    }
+}
+
+impl GitSourceStatus {
+    /// The condition of this type.
+    pub fn condition(&self, type_: ConditionType) -> Option<&Condition> {
+        let name = type_.to_string();
+        self.conditions.iter().find(|condition| condition.type_ == name)
+    }
+}
+
+/// What differs from Git.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DriftStatus {
+    /// How many objects differ now, listed or not.
+    pub count: u32,
+    /// The objects that differ now, oldest first. The list is capped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub objects: Vec<DriftedObject>,
+    /// The latest corrections, newest first. The list is capped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub corrected: Vec<DriftedObject>,
+}
+
+/// An object in the cluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ObjectRef {
+    /// The object's API group and version.
+    pub api_version: String,
+    /// The object's kind.
+    pub kind: String,
+    /// The object's namespace, unless it is cluster-scoped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    /// The object's name.
+    pub name: String,
+}
+
+/// An object that differs from Git, or did.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DriftedObject {
+    /// Which object.
+    #[serde(flatten)]
+    pub object: ObjectRef,
+    /// Missing or Modified.
+    pub change: Change,
+    /// When Mooring first saw the difference.
+    pub since: Time,
+    /// The fields that differ. The list is capped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fields: Vec<DriftedField>,
+    /// How many more fields differ than are listed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub more_fields: Option<u32>,
+    /// Why the difference is left: a hold, a fight with a controller, or a correction that failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// When Mooring put the object back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub corrected_at: Option<Time>,
+}
+
+/// How an object differs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Change {
+    /// It does not exist.
+    Missing,
+    /// Some of its fields differ.
+    Modified,
+}
+
+/// A field that differs from Git.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DriftedField {
+    /// The field, with list entries named by their key.
+    pub path: String,
+    /// The value that Git leads to; absent if the field should not be there. Long values are cut, secret ones masked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub desired: Option<String>,
+    /// The value in the cluster; absent if the field was removed. Long values are cut, secret ones masked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub live: Option<String>,
+    /// The tool that set the live value, where the API server recorded one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manager: Option<String>,
+    /// That tool's latest write to the object, where the API server recorded it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<Time>,
+}
+
+/// A deletion that waits for approval.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PendingDeletion {
+    /// Which object.
+    #[serde(flatten)]
+    pub object: ObjectRef,
+    /// Why it waits: DataLoss, Cascade, Confirm or MassDeletion.
+    pub reason: DeletionGuard,
+}
+
+/// Why a deletion needs approval.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DeletionGuard {
+    /// It is a Namespace, CRD, volume or claim, or takes a claim with it.
+    DataLoss,
+    /// It is the operator's own, or a GitSource that would delete its objects.
+    Cascade,
+    /// Its manifest asked for confirmation.
+    Confirm,
+    /// It is one of more than ten, which are also more than half of the source.
+    MassDeletion,
+}

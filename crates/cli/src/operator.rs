@@ -1,0 +1,80 @@
+//! `mooring operator`.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use mooring_core::fields::People;
+use mooring_git::Helper;
+use mooring_operator::Config;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::{GIT_HELPER, logging};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// The operator's own namespace. It holds the key, and GitSources in it act as the operator
+    #[arg(short, long, default_value = "mooring-system")]
+    namespace: String,
+    /// Where /metrics, /healthz and /readyz are served
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
+    listen: SocketAddr,
+    /// Where clones are kept [default: a temporary folder, removed at the end]
+    #[arg(long, value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+    /// Let GitSources name repositories on this machine's disk
+    #[arg(long)]
+    allow_file_urls: bool,
+    /// How often every object is compared with Git, besides watching
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = duration)]
+    audit_interval: Duration,
+    /// The field managers that stand for people, as comma-separated globs. Fields that they add are drift
+    #[arg(long, value_name = "GLOBS", default_value = People::DEFAULT)]
+    manual_managers: String,
+    /// How the log is written
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: logging::Format,
+    /// The least severe messages to log: error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log_level: tracing::Level,
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    mooring_api::parse_interval(text).ok_or("must be a duration of 1s or more, such as 30m or 1h")
+}
+
+pub(crate) fn run(arguments: Arguments) -> anyhow::Result<()> {
+    logging::start(arguments.log_format, arguments.log_level);
+    let mut temporary = None;
+    let cache_dir = match arguments.cache_dir {
+        Some(folder) => folder,
+        None => temporary
+            .insert(tempfile::TempDir::with_prefix("mooring-").context("cannot make a cache; set --cache-dir")?)
+            .path()
+            .to_owned(),
+    };
+    let config = Config {
+        namespace: arguments.namespace,
+        listen: arguments.listen,
+        cache_dir,
+        allow_file_urls: arguments.allow_file_urls,
+        audit_interval: arguments.audit_interval,
+        people: People::new(&arguments.manual_managers),
+        helper: Helper { program: std::env::current_exe()?, argument: GIT_HELPER.to_owned() },
+    };
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(async {
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let stop = async move {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+        };
+        Ok(mooring_operator::run(config, stop).await?)
+    });
+    // A render that is still running has nobody to give its result to.
+    runtime.shutdown_timeout(Duration::from_secs(1));
+    result
+}

@@ -1,0 +1,101 @@
+//! Sending one request, as somebody, within a deadline.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderValue, Method, Request, StatusCode, header};
+use serde::de::DeserializeOwned;
+
+use crate::ApiError;
+
+/// Longer than the 30 s that one admission webhook may take.
+const DEADLINE: Duration = Duration::from_secs(45);
+/// How often a request is sent again after a 429.
+const THROTTLED_RETRIES: u32 = 5;
+const USER_AGENT: &str = concat!("mooring/", env!("CARGO_PKG_VERSION"));
+
+pub(crate) const JSON: &str = "application/json";
+
+/// A connection to a cluster under one identity. Clones share the connection pool.
+#[derive(Clone)]
+pub struct Cluster {
+    client: kube::Client,
+    impersonated: Option<Arc<str>>,
+}
+
+pub(crate) struct Call {
+    pub(crate) method: Method,
+    pub(crate) uri: String,
+    pub(crate) accept: &'static str,
+    /// With its content type.
+    pub(crate) body: Option<(&'static str, String)>,
+}
+
+impl Call {
+    pub(crate) fn get(uri: String, accept: &'static str) -> Self {
+        Self { method: Method::GET, uri, accept, body: None }
+    }
+}
+
+impl Cluster {
+    /// Connects by `KUBECONFIG`, `~/.kube/config` or the Pod's ServiceAccount.
+    pub async fn connect() -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
+        let mut config = kube::Config::infer().await?;
+        // kube would retry a lasting 503 for minutes.
+        config.default_retry = false;
+        config.headers.push((header::USER_AGENT, HeaderValue::from_static(USER_AGENT)));
+        Ok(Self { client: config.try_into()?, impersonated: None })
+    }
+
+    /// The same cluster, acting as a ServiceAccount.
+    pub fn acting_as(&self, namespace: &str, account: &str) -> Self {
+        Self {
+            client: self.client.clone(),
+            impersonated: Some(format!("system:serviceaccount:{namespace}:{account}").into()),
+        }
+    }
+
+    /// The client for typed requests. It never impersonates.
+    pub fn operator_client(&self) -> kube::Client {
+        self.client.clone()
+    }
+
+    pub(crate) fn request(&self, call: &Call) -> Result<Request<Vec<u8>>, ApiError> {
+        let mut request = Request::builder().method(&call.method).uri(&call.uri).header(header::ACCEPT, call.accept);
+        if let Some(user) = &self.impersonated {
+            request = request.header("Impersonate-User", &**user);
+        }
+        if let Some((content_type, _)) = call.body {
+            request = request.header(header::CONTENT_TYPE, content_type);
+        }
+        let body = call.body.as_ref().map(|(_, body)| body.clone().into_bytes()).unwrap_or_default();
+        request.body(body).map_err(|error| ApiError::unanswered(format!("the request cannot be made: {error}")))
+    }
+
+    pub(crate) async fn call<T: DeserializeOwned>(&self, call: Call) -> Result<T, ApiError> {
+        let mut throttled = 0;
+        loop {
+            let exchange = async {
+                let (head, body) = self.client.send(self.request(&call)?.map(Into::into)).await?.into_parts();
+                Ok::<_, ApiError>((head, body.collect_bytes().await?))
+            };
+            let (head, body) = within_deadline(exchange).await?;
+            if head.status.is_success() {
+                return Ok(serde_json::from_slice(&body)?);
+            }
+            if head.status != StatusCode::TOO_MANY_REQUESTS || throttled == THROTTLED_RETRIES {
+                return Err(ApiError::from_response(head.status.as_u16(), &body));
+            }
+            throttled += 1;
+            let asked =
+                head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
+            let pause = Duration::from_secs(asked.unwrap_or(1).min(30));
+            tokio::time::sleep(pause + Duration::from_millis(fastrand::u64(..250))).await;
+        }
+    }
+}
+
+pub(crate) async fn within_deadline<T>(work: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+    let late = |_| ApiError::unanswered(format!("the API server did not answer within {}s", DEADLINE.as_secs()));
+    tokio::time::timeout(DEADLINE, work).await.map_err(late)?
+}

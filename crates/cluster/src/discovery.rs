@@ -1,0 +1,173 @@
+//! Which kinds a cluster serves, and where.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::core::discovery::v2::{ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscoveryList, APIResourceDiscovery};
+use mooring_core::id::GroupKind;
+use mooring_core::sighting::Detail;
+use tokio::time::Instant;
+
+use crate::client::Call;
+use crate::{ApiError, Cluster};
+
+/// The least time between two readings, however many sources ask.
+const PACE: Duration = Duration::from_millis(200);
+
+/// One version of a kind.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Resource {
+    /// The kind.
+    pub kind: GroupKind,
+    /// The group and version.
+    pub api_version: String,
+    /// Whether its objects have namespaces.
+    pub namespaced: bool,
+    /// Whether it has a `scale` subresource.
+    pub scalable: bool,
+    /// Whether its objects can be listed and watched.
+    pub watchable: bool,
+    /// How much of an object a watch needs.
+    pub detail: Detail,
+    pub(crate) plural: String,
+}
+
+impl Resource {
+    /// A namespaced kind that every cluster with Mooring has, for which only metadata is watched.
+    pub fn well_known(api_version: &str, kind: &str, plural: &str) -> Arc<Self> {
+        Arc::new(Self {
+            kind: GroupKind::of(api_version, kind),
+            api_version: api_version.to_owned(),
+            namespaced: true,
+            scalable: false,
+            watchable: true,
+            detail: Detail::Metadata,
+            plural: plural.to_owned(),
+        })
+    }
+
+    fn discovered(group: &str, version: &str, found: APIResourceDiscovery) -> Option<Self> {
+        let has = |name| found.subresources.iter().any(|sub| sub.subresource.as_deref() == Some(name));
+        let allows = |verb| found.verbs.iter().any(|allowed| allowed == verb);
+        // A custom resource may have a status without the subresource.
+        let built_in = !group.contains('.') || group.ends_with(".k8s.io");
+        Some(Self {
+            namespaced: found.scope.as_deref() == Some("Namespaced"),
+            scalable: has("scale"),
+            watchable: allows("list") && allows("watch"),
+            detail: if built_in && !has("status") { Detail::Metadata } else { Detail::Whole },
+            api_version: if group.is_empty() { version.to_owned() } else { format!("{group}/{version}") },
+            kind: GroupKind::new(group, &found.response_kind?.kind?),
+            plural: found.resource?,
+        })
+    }
+}
+
+/// What discovery says of a kind.
+pub enum Lookup {
+    /// It is served.
+    Served(Arc<Resource>),
+    /// Its group does not answer, so it may or may not exist.
+    Unavailable,
+    /// It does not exist.
+    Absent,
+}
+
+/// What a cluster served at one moment.
+#[derive(Default)]
+pub struct Catalog {
+    /// The preferred version first.
+    kinds: HashMap<GroupKind, Vec<Arc<Resource>>>,
+    stale_groups: HashSet<String>,
+}
+
+impl Catalog {
+    fn add(&mut self, list: APIGroupDiscoveryList) {
+        for item in list.items {
+            let group = item.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
+            for served in item.versions {
+                if served.freshness.as_deref() == Some("Stale") {
+                    self.stale_groups.insert(group.clone());
+                    continue;
+                }
+                let version = served.version.unwrap_or_default();
+                for resource in served.resources.into_iter().filter_map(|r| Resource::discovered(&group, &version, r)) {
+                    self.kinds.entry(resource.kind.clone()).or_default().push(Arc::new(resource));
+                }
+            }
+        }
+    }
+
+    /// Whether discovery has not been read yet.
+    pub fn is_empty(&self) -> bool {
+        self.kinds.is_empty()
+    }
+
+    /// The served versions of a kind, the preferred one first.
+    pub fn versions(&self, kind: &GroupKind) -> &[Arc<Resource>] {
+        self.kinds.get(kind).map_or(&[], Vec::as_slice)
+    }
+
+    /// A kind in one version or, with `None`, in its preferred one.
+    pub fn lookup(&self, kind: &GroupKind, api_version: Option<&str>) -> Lookup {
+        match self.versions(kind).iter().find(|found| api_version.is_none_or(|wanted| found.api_version == wanted)) {
+            Some(resource) => Lookup::Served(resource.clone()),
+            None if self.stale_groups.contains(&*kind.group) => Lookup::Unavailable,
+            None => Lookup::Absent,
+        }
+    }
+
+    /// The same, for callers to whom the reason for its absence does not matter.
+    pub fn resource(&self, kind: &GroupKind, api_version: Option<&str>) -> Option<Arc<Resource>> {
+        if let Lookup::Served(resource) = self.lookup(kind, api_version) { Some(resource) } else { None }
+    }
+
+    /// Every kind that can be listed and watched, in its preferred version.
+    pub fn watchable(&self) -> impl Iterator<Item = &Arc<Resource>> {
+        self.kinds.values().filter_map(|versions| versions.first()).filter(|resource| resource.watchable)
+    }
+}
+
+/// The latest catalog. It is read again only when someone has a reason to doubt it.
+pub struct Discovery {
+    cluster: Cluster,
+    catalog: parking_lot::Mutex<Arc<Catalog>>,
+    /// When the catalog's reading was begun.
+    begun: tokio::sync::Mutex<Option<Instant>>,
+}
+
+impl Discovery {
+    /// Discovery that knows nothing yet.
+    pub fn new(cluster: Cluster) -> Self {
+        Self { cluster, catalog: Default::default(), begun: Default::default() }
+    }
+
+    /// The catalog as last read.
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.catalog.lock().clone()
+    }
+
+    /// A catalog that was read after this call began.
+    pub async fn refresh(&self) -> Result<Arc<Catalog>, ApiError> {
+        let asked = Instant::now();
+        let mut begun = self.begun.lock().await;
+        match *begun {
+            Some(begun) if begun >= asked => return Ok(self.catalog()),
+            Some(begun) => tokio::time::sleep_until(begun + PACE).await,
+            None => {}
+        }
+        let (now, mut catalog) = (Instant::now(), Catalog::default());
+        for path in ["/api", "/apis"] {
+            catalog.add(self.cluster.call(Call::get(path.to_owned(), ACCEPT_AGGREGATED_DISCOVERY_V2)).await?);
+        }
+        if catalog.is_empty() {
+            return Err(ApiError::unanswered(
+                "the API server has no aggregated discovery; Kubernetes 1.30 or later is needed",
+            ));
+        }
+        *self.catalog.lock() = Arc::new(catalog);
+        *begun = Some(now);
+        Ok(self.catalog())
+    }
+}

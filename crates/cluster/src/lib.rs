@@ -1,0 +1,13 @@
+//! Requests to the API server, discovery and shared watches. It decides nothing, and shows no server text unmasked.
+
+mod client;
+mod discovery;
+mod error;
+mod objects;
+mod watch;
+
+pub use client::Cluster;
+pub use discovery::{Catalog, Discovery, Lookup, Resource};
+pub use error::ApiError;
+pub use objects::{Query, Run};
+pub use watch::{Notices, Scope, Subscription, WatchKey, WatchState, Watches};

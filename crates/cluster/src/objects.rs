@@ -1,0 +1,181 @@
+//! Reading and writing objects as plain JSON. Typed structs would drop the misspelt fields that must be rejected.
+
+use std::fmt::Write;
+
+use http::Method;
+use mooring_api::names;
+use mooring_core::id::ObjectId;
+use mooring_core::object::Object;
+use mooring_core::sighting::Detail;
+use mooring_core::text;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::client::{Call, JSON};
+use crate::{ApiError, Cluster, Resource};
+
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+/// Whether a write is for real.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Run {
+    /// The server only says what would happen.
+    Dry,
+    /// The server stores the result.
+    Real,
+}
+
+/// Which objects of a kind.
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    /// Their namespace; empty for all.
+    pub namespace: String,
+    /// A label selector.
+    pub labels: Option<String>,
+    /// Their name.
+    pub name: Option<String>,
+}
+
+impl Query {
+    pub(crate) fn uri(&self, resource: &Resource) -> String {
+        let mut uri = format!("{}?", collection(resource, &self.namespace));
+        if let Some(labels) = &self.labels {
+            let _ = write!(uri, "labelSelector={}&", escape(labels));
+        }
+        if let Some(name) = &self.name {
+            let literal = name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
+            let _ = write!(uri, "fieldSelector=metadata.name%3D{}&", escape(&literal));
+        }
+        uri
+    }
+}
+
+pub(crate) fn escape(text: &str) -> impl std::fmt::Display {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+    utf8_percent_encode(text, RESERVED)
+}
+
+fn collection(resource: &Resource, namespace: &str) -> String {
+    let root = if resource.kind.group.is_empty() { "api" } else { "apis" };
+    let Resource { api_version, plural, .. } = resource;
+    match namespace {
+        "" => format!("/{root}/{api_version}/{plural}"),
+        _ => format!("/{root}/{api_version}/namespaces/{}/{plural}", escape(namespace)),
+    }
+}
+
+fn location(resource: &Resource, id: &ObjectId) -> String {
+    format!("{}/{}", collection(resource, &id.namespace), escape(&id.name))
+}
+
+fn write_options(run: Run) -> String {
+    format!("fieldManager={}{}", names::FIELD_MANAGER, if run == Run::Dry { "&dryRun=All" } else { "" })
+}
+
+/// Parses one object of a list or a watch. One that is nested too deep for that must not hide the others.
+pub(crate) fn parse_item(raw: &RawValue) -> Result<Value, ApiError> {
+    #[derive(Deserialize, serde::Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Metadata {
+        name: Option<String>,
+        namespace: Option<String>,
+        resource_version: Option<String>,
+        labels: Option<Value>,
+        annotations: Option<Value>,
+    }
+    #[derive(Deserialize)]
+    struct Shallow {
+        metadata: Metadata,
+    }
+    serde_json::from_str(raw.get())
+        .or_else(|_| Ok(json!({"metadata": serde_json::from_str::<Shallow>(raw.get())?.metadata})))
+}
+
+impl Cluster {
+    /// The object, if it exists.
+    pub async fn get(&self, resource: &Resource, id: &ObjectId) -> Result<Option<Value>, ApiError> {
+        match self.call(Call::get(location(resource, id), JSON)).await {
+            // A version that is not served gives 404 too, for objects that do exist.
+            Err(error) if error.is_not_found() && error.obstacle() != mooring_core::order::Obstacle::NoKind => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    /// Applies `body` on the server, with force and strict validation, and returns the result.
+    pub async fn apply(&self, resource: &Resource, id: &ObjectId, body: &Value, run: Run) -> Result<Value, ApiError> {
+        let uri = format!("{}?{}&force=true&fieldValidation=Strict", location(resource, id), write_options(run));
+        // The server reads the body as YAML.
+        self.write(Method::PATCH, uri, "application/apply-patch+yaml", text::escape_json(&body.to_string())).await
+    }
+
+    /// Sends a JSON patch, and returns the result.
+    pub async fn patch(&self, resource: &Resource, id: &ObjectId, patch: &Value, run: Run) -> Result<Value, ApiError> {
+        let uri = format!("{}?{}", location(resource, id), write_options(run));
+        self.write(Method::PATCH, uri, "application/json-patch+json", patch.to_string()).await
+    }
+
+    /// Sends a JSON patch to the object's status, and returns the result.
+    pub async fn patch_status(&self, resource: &Resource, id: &ObjectId, patch: &Value) -> Result<Value, ApiError> {
+        let uri = format!("{}/status?{}", location(resource, id), write_options(Run::Real));
+        self.write(Method::PATCH, uri, "application/json-patch+json", patch.to_string()).await
+    }
+
+    /// Creates an object, and returns the result.
+    pub async fn create(&self, resource: &Resource, object: &Value) -> Result<Value, ApiError> {
+        let uri = format!("{}?{}", collection(resource, object.namespace()), write_options(Run::Real));
+        self.write(Method::POST, uri, JSON, object.to_string()).await
+    }
+
+    /// Deletes the object, provided that it still has this UID and resource version. What it owns goes too.
+    pub async fn delete(&self, resource: &Resource, id: &ObjectId, uid: &str, version: &str) -> Result<(), ApiError> {
+        let options = json!({
+            "propagationPolicy": "Background",
+            "preconditions": {"uid": uid, "resourceVersion": version},
+        });
+        self.write(Method::DELETE, location(resource, id), JSON, options.to_string()).await.map(drop)
+    }
+
+    async fn write(
+        &self,
+        method: Method,
+        uri: String,
+        content_type: &'static str,
+        body: String,
+    ) -> Result<Value, ApiError> {
+        self.call(Call { method, uri, accept: JSON, body: Some((content_type, body)) }).await
+    }
+
+    /// Hands each matching object to `each`, a page at a time. Returns the list's resource version.
+    pub async fn list(
+        &self,
+        resource: &Resource,
+        query: &Query,
+        detail: Detail,
+        mut each: impl FnMut(Value),
+    ) -> Result<String, ApiError> {
+        #[derive(Deserialize)]
+        struct Page {
+            metadata: Value,
+            items: Option<Vec<Box<RawValue>>>,
+        }
+        let (accept, limit) = match detail {
+            Detail::Metadata => (METADATA_LIST, 500),
+            // One CRD can take a megabyte.
+            Detail::Whole => (JSON, if resource.kind.is_crd() { 10 } else { 250 }),
+        };
+        let mut next = String::new();
+        loop {
+            let uri = format!("{}limit={limit}&continue={}", query.uri(resource), escape(&next));
+            let page: Page = self.call(Call::get(uri, accept)).await?;
+            for item in page.items.into_iter().flatten() {
+                each(parse_item(&item)?);
+            }
+            page.metadata.text("/continue").clone_into(&mut next);
+            if next.is_empty() {
+                return Ok(page.metadata.text("/resourceVersion").to_owned());
+            }
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Keeping one watch going.
+//!
+//! kube's `watcher` cannot serve here: it does not say when a watch has been accepted or has recovered, and `Drifted`
+//! has to be `Unknown` for exactly as long as that is not so.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{AsyncBufReadExt, StreamExt};
+use mooring_api::names;
+use mooring_core::mask::Mask;
+use mooring_core::object::Object;
+use mooring_core::sighting::Detail;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::store::Store;
+use super::{Scope, WatchKey, WatchState};
+use crate::client::{Call, JSON, within_deadline};
+use crate::objects::{escape, parse_item};
+use crate::{ApiError, Cluster, Query};
+
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+/// The server ends a watch after some time in this range, and it is renewed.
+const RENEWAL_SECONDS: std::ops::Range<u64> = 300..480;
+/// A connection that outlives its watch by this much is dead.
+const OVERDUE: Duration = Duration::from_secs(15);
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+pub(super) async fn follow(cluster: Cluster, key: WatchKey, store: Arc<Mutex<Store>>) {
+    let query = match &key.scope {
+        Scope::Marked => Query { labels: Some(names::SOURCE_LABEL.to_owned()), ..Query::default() },
+        Scope::All => Query::default(),
+        Scope::Named(id) => {
+            Query { namespace: id.namespace.to_string(), name: Some(id.name.to_string()), labels: None }
+        }
+    };
+    let follower = Follower { cluster, key, query, store };
+    let mut pause = FIRST_PAUSE;
+    loop {
+        let begun = Instant::now();
+        let Err(error) = follower.list_and_watch().await;
+        if begun.elapsed() > LONGEST_PAUSE {
+            pause = FIRST_PAUSE;
+        }
+        // After a compaction a new list is routine, and begins at once.
+        if !(error.is_expired() && pause == FIRST_PAUSE) {
+            if follower.store.lock().set_state(WatchState::Down(error.clone())) {
+                tracing::warn!(kind = %follower.key.resource.kind, cause = error.show(&Mask::default()), "watch is down");
+            }
+            sleep(pause.mul_f64(0.75 + fastrand::f64() / 2.0)).await;
+        }
+        pause = (pause * 2).min(LONGEST_PAUSE);
+    }
+}
+
+struct Follower {
+    cluster: Cluster,
+    key: WatchKey,
+    query: Query,
+    store: Arc<Mutex<Store>>,
+}
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    #[serde(rename = "type")]
+    type_: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+impl Follower {
+    async fn list_and_watch(&self) -> Result<std::convert::Infallible, ApiError> {
+        let resource = &self.key.resource;
+        let mut listed = HashSet::new();
+        let each = |object| listed.extend(self.store.lock().put(&object));
+        let mut version = self.cluster.list(resource, &self.query, resource.detail, each).await?;
+        self.store.lock().sweep(&listed);
+        drop(listed);
+        loop {
+            let begun = Instant::now();
+            self.watch(&mut version).await?;
+            // A server that ends each watch at once must not cause a busy loop.
+            tokio::time::sleep_until(begun + FIRST_PAUSE).await;
+        }
+    }
+
+    /// Follows one request to its end, and moves `version` along.
+    async fn watch(&self, version: &mut String) -> Result<(), ApiError> {
+        let seconds = fastrand::u64(RENEWAL_SECONDS);
+        let (resource, from) = (&self.key.resource, escape(version).to_string());
+        let uri = format!(
+            "{}watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={from}",
+            self.query.uri(resource)
+        );
+        let mut request =
+            self.cluster.request(&Call::get(uri, if resource.detail == Detail::Whole { JSON } else { METADATA }))?;
+        // Newer servers compress each event apart, and the client would decode only the first.
+        request.headers_mut().insert(http::header::ACCEPT_ENCODING, http::HeaderValue::from_static("identity"));
+        let client = self.cluster.operator_client();
+        let mut lines =
+            std::pin::pin!(within_deadline(async { Ok(client.request_stream(request).await?) }).await?.lines());
+        self.store.lock().set_state(WatchState::Up);
+        let deadline = Instant::now() + Duration::from_secs(seconds) + OVERDUE;
+        let silent = |_| ApiError::unanswered("the connection went silent");
+        while let Some(line) = timeout_at(deadline, lines.next()).await.map_err(silent)? {
+            // Proxies cut idle connections. Whether anything is wrong, the next request shows.
+            let Ok(line) = line else { break };
+            let event: Event = serde_json::from_str(&line)?;
+            if event.type_ == "ERROR" {
+                return Err(serde_json::from_str::<kube::core::Status>(event.object.get())?.into());
+            }
+            let object = parse_item(event.object)?;
+            object.resource_version().clone_into(version);
+            match event.type_ {
+                "ADDED" | "MODIFIED" => drop(self.store.lock().put(&object)),
+                "DELETED" => self.store.lock().remove(&object),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}

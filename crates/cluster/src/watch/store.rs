@@ -1,0 +1,94 @@
+//! What one watch has seen, and who wants to hear of it.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use mooring_core::id::ObjectId;
+use mooring_core::object::Object;
+use mooring_core::sighting::Sighting;
+use serde_json::Value;
+
+use super::subscription::Inbox;
+use super::{Scope, WatchKey, WatchState};
+
+pub(super) struct Subscriber {
+    pub(super) inbox: Arc<Inbox>,
+    /// For a watch that does not go by the label: the objects that it wants.
+    pub(super) names: HashSet<ObjectId>,
+}
+
+pub(super) struct Store {
+    key: WatchKey,
+    pub(super) state: WatchState,
+    pub(super) seen: HashMap<ObjectId, Arc<Sighting>>,
+    /// By their source's label. A source that is made again may briefly be there twice.
+    pub(super) subscribers: HashMap<Arc<str>, Vec<Subscriber>>,
+    /// Whether a list has been completed since subscribers were last told so.
+    relisted: bool,
+}
+
+impl Store {
+    pub(super) fn new(key: WatchKey) -> Self {
+        Self { key, state: WatchState::Starting, seen: HashMap::new(), subscribers: HashMap::new(), relisted: false }
+    }
+
+    fn id(&self, object: &Value) -> ObjectId {
+        ObjectId::new(self.key.resource.kind.clone(), object.namespace(), object.name())
+    }
+
+    fn everyone(&self) -> impl Iterator<Item = &Subscriber> {
+        self.subscribers.values().flatten()
+    }
+
+    pub(super) fn is_wanted(&self, id: &ObjectId) -> bool {
+        self.key.scope != Scope::All || self.everyone().any(|subscriber| subscriber.names.contains(id))
+    }
+
+    /// Records a version of an object, and returns its id if it is kept.
+    pub(super) fn put(&mut self, object: &Value) -> Option<ObjectId> {
+        let id = Some(self.id(object)).filter(|id| self.is_wanted(id))?;
+        let sighting = Arc::new(Sighting::of(&id.kind, object, self.key.resource.detail));
+        let before = self.seen.insert(id.clone(), sighting.clone());
+        if let Some(before) = before.filter(|before| before.label != sighting.label) {
+            self.tell(&id, before.label.as_deref(), sighting.version);
+        }
+        self.tell(&id, sighting.label.as_deref(), sighting.version);
+        Some(id)
+    }
+
+    pub(super) fn remove(&mut self, object: &Value) {
+        let id = self.id(object);
+        let before = self.seen.remove(&id);
+        self.tell(
+            &id,
+            before.as_ref().and_then(|before| before.label.as_deref()),
+            object.resource_version().parse().ok(),
+        );
+    }
+
+    /// Forgets what a complete list did not have: a list says nothing of deletions.
+    pub(super) fn sweep(&mut self, listed: &HashSet<ObjectId>) {
+        self.seen.retain(|id, _| listed.contains(id));
+        self.relisted = true;
+    }
+
+    fn tell(&self, id: &ObjectId, label: Option<&str>, version: Option<u64>) {
+        let tell = |subscriber: &Subscriber| subscriber.inbox.changed(&self.key, id, version);
+        match self.key.scope {
+            Scope::Marked => label.and_then(|label| self.subscribers.get(label)).into_iter().flatten().for_each(tell),
+            Scope::All => self.everyone().filter(|subscriber| subscriber.names.contains(id)).for_each(tell),
+            Scope::Named(_) => self.everyone().for_each(tell),
+        }
+    }
+
+    /// Returns whether that is news.
+    pub(super) fn set_state(&mut self, state: WatchState) -> bool {
+        let news = std::mem::discriminant(&self.state) != std::mem::discriminant(&state);
+        let listed = state == WatchState::Up && std::mem::take(&mut self.relisted);
+        self.state = state;
+        if news || listed {
+            self.everyone().for_each(|subscriber| subscriber.inbox.state_changed(listed.then_some(&self.key)));
+        }
+        news
+    }
+}

@@ -1,0 +1,200 @@
+//! Drift in the words in which people see it.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use mooring_api::{Change, DriftedField, DriftedObject, Time};
+use serde_json::Value;
+
+use crate::fields::Difference;
+use crate::id::ObjectId;
+use crate::manifest::Manifest;
+use crate::mask::{MASKED, Mask};
+use crate::text;
+
+const FIELDS: usize = 20;
+const VALUE_BYTES: usize = 160;
+const PATH_BYTES: usize = 300;
+
+/// One object's drift, with values masked and cut: safe to show anywhere.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Drift(DriftedObject);
+
+impl Drift {
+    /// The object of `manifest` does not exist.
+    pub fn missing(manifest: &Manifest, since: Timestamp) -> Self {
+        Self(DriftedObject {
+            object: manifest.id.to_ref(&manifest.api_version),
+            change: Change::Missing,
+            since: Time(since),
+            fields: Vec::new(),
+            more_fields: None,
+            message: None,
+            corrected_at: None,
+        })
+    }
+
+    /// The object of `manifest` has these differences.
+    pub fn modified(manifest: &Manifest, differences: &[Difference], mask: &Mask, since: Timestamp) -> Self {
+        let show = |value: &Value| match value {
+            _ if manifest.id.kind.is_secret() => MASKED.to_owned(),
+            Value::String(text) => mask.show(text, VALUE_BYTES),
+            other => mask.show(&other.to_string(), VALUE_BYTES),
+        };
+        let field = |difference: &Difference| DriftedField {
+            path: difference.path.show(mask, PATH_BYTES),
+            desired: difference.desired.as_ref().map(show),
+            live: difference.live.as_ref().map(show),
+            manager: difference.manager.as_deref().map(|manager| text::line(manager, 128)),
+            time: difference.time.map(Time),
+        };
+        Self(DriftedObject {
+            change: Change::Modified,
+            fields: differences.iter().take(FIELDS).map(field).collect(),
+            more_fields: (differences.len() > FIELDS).then(|| (differences.len() - FIELDS) as u32),
+            ..Self::missing(manifest, since).0
+        })
+    }
+
+    /// Takes up again what an earlier run of the operator reported.
+    pub fn from_status(object: DriftedObject) -> Self {
+        Self(object)
+    }
+
+    /// The entry for `status.drift`.
+    pub fn entry(&self) -> &DriftedObject {
+        &self.0
+    }
+
+    /// Which object this is about.
+    pub fn id(&self) -> ObjectId {
+        (&self.0.object).into()
+    }
+
+    /// When it was first seen.
+    pub fn since(&self) -> Timestamp {
+        self.0.since.0
+    }
+
+    /// The tool behind the latest change, where one is recorded.
+    pub fn manager(&self) -> Option<&str> {
+        let attributed = self.0.fields.iter().filter(|field| field.manager.is_some());
+        attributed.max_by_key(|field| field.time.clone()).and_then(|field| field.manager.as_deref())
+    }
+
+    /// This drift as the sequel to what was reported of the object `before`, and whether it has anything new.
+    pub fn following(mut self, before: Option<Self>) -> (Self, bool) {
+        let Some(Self(before)) = before else { return (self, true) };
+        let mut is_news = self.0.change != before.change;
+        for field in &mut self.0.fields {
+            match before.fields.iter().find(|old| (&old.path, &old.live) == (&field.path, &field.live)) {
+                // A manager's time moves with each of its writes, and a correction that was begun erases its name.
+                Some(old)
+                    if field.manager.is_none()
+                        || field.manager == old.manager && field.live.as_deref() != Some(MASKED) =>
+                {
+                    (field.manager, field.time) = (old.manager.clone(), old.time.clone());
+                }
+                Some(old) => is_news |= field.live.as_deref() == Some(MASKED) && field.time != old.time,
+                None => is_news = true,
+            }
+        }
+        self.0.since = before.since;
+        (self, is_news)
+    }
+
+    /// Says why the drift is left, or stops saying so.
+    pub fn explain(&mut self, message: Option<String>) {
+        self.0.message = message.map(|message| text::line(&message, 700));
+    }
+
+    /// The entry for `status.drift.corrected`.
+    pub fn corrected(self, at: Timestamp) -> DriftedObject {
+        DriftedObject { corrected_at: Some(Time(at)), message: None, ..self.0 }
+    }
+
+    /// The `ignore` rule that would leave these fields to whoever sets them.
+    pub fn ignore_rule(&self) -> Option<String> {
+        let object = &self.0.object;
+        let paths = Value::from_iter(self.0.fields.iter().take(3).map(|field| field.path.as_str()));
+        (!self.0.fields.is_empty()).then(|| format!("{{kind: {}, name: {}, paths: {paths}}}", object.kind, object.name))
+    }
+}
+
+impl fmt::Display for Drift {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.change {
+            Change::Missing => write!(f, "{} is missing", self.id()),
+            Change::Modified => write!(f, "{}: {}", self.id(), text::list(self.0.fields.iter().map(tell), ", ", 600)),
+        }
+    }
+}
+
+fn tell(field: &DriftedField) -> String {
+    let cut = |value: &str| text::line(if value.is_empty() { "\"\"" } else { value }, 80);
+    let what = match (field.desired.as_deref(), field.live.as_deref()) {
+        (Some(MASKED), Some(MASKED)) => "was changed".to_owned(),
+        (Some(desired), Some(live)) => format!("was changed from {} to {}", cut(desired), cut(live)),
+        (None, Some(live)) => format!("was added as {}", cut(live)),
+        _ => "was removed".to_owned(),
+    };
+    let by = field.manager.as_ref().map(|manager| format!(" by {manager}")).unwrap_or_default();
+    let at = field.time.as_ref().map(|time| format!(" at {}", time.0)).unwrap_or_default();
+    format!("{} {what}{by}{at}", field.path)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fields::FieldPath;
+    use crate::manifest::tests::manifest;
+
+    fn drift(kind: &str, live: Value, mask: &Mask) -> Drift {
+        let manifest =
+            manifest(json!({"apiVersion": "v1", "kind": kind, "metadata": {"namespace": "shop", "name": "a"}}));
+        let difference = Difference {
+            path: FieldPath::of(&["data", "colour"]),
+            desired: Some(json!("blue")),
+            live: Some(live),
+            reordered: false,
+            manager: Some("kubectl-edit".into()),
+            time: "2030-01-01T00:00:00Z".parse().ok(),
+        };
+        Drift::modified(&manifest, &[difference], mask, Timestamp::UNIX_EPOCH)
+    }
+
+    #[test]
+    fn the_sentence_says_what_who_and_when() {
+        assert_eq!(
+            drift("ConfigMap", json!("red"), &Mask::default()).to_string(),
+            "ConfigMap shop/a: data.colour was changed from blue to red by kubectl-edit at 2030-01-01T00:00:00Z"
+        );
+    }
+
+    #[test]
+    fn only_another_value_is_news_and_the_first_time_stays() {
+        let seen = |live| drift("ConfigMap", json!(live), &Mask::default());
+        let mut first = seen("red");
+        first.0.since = Time(Timestamp::MIN);
+        assert_eq!(seen("red").following(Some(first.clone())), (first.clone(), false));
+        let (next, is_news) = seen("green").following(Some(first));
+        assert_eq!((next.since(), is_news), (Timestamp::MIN, true));
+    }
+
+    #[test]
+    fn a_secret_shows_its_keys_and_no_value_known_or_not() {
+        let shown = format!("{:?}", drift("Secret", json!("never-seen"), &Mask::default()));
+        assert!(shown.contains("data.colour") && !shown.contains("never-seen") && !shown.contains("blue"), "{shown}");
+    }
+
+    #[test]
+    fn a_secret_value_in_another_kind_is_masked_and_a_long_one_cut() {
+        let mut mask = Mask::default();
+        mask.add("hunter2");
+        let drift = drift("ConfigMap", json!(format!("db://me:hunter2@{}", "x".repeat(999))), &mask);
+        let live = drift.entry().fields[0].live.as_ref().unwrap();
+        assert!(live.starts_with("db://me:***@x") && live.len() <= VALUE_BYTES, "{live}");
+    }
+}

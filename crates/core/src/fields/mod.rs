@@ -1,0 +1,16 @@
+//! Naming, owning and comparing the fields of an object.
+
+mod diff;
+mod managed;
+mod path;
+mod pattern;
+mod set;
+
+pub use diff::Difference;
+pub(crate) use diff::diff;
+pub use managed::People;
+pub(crate) use managed::{Entry, ManagedFields, Role};
+pub use path::FieldPath;
+pub(crate) use path::Step;
+pub use pattern::{Pattern, PatternError};
+pub(crate) use set::FieldSet;

@@ -1,0 +1,218 @@
+//! Whether an object has reached what its spec asks for, by the rules of kstatus.
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+use crate::id::GroupKind;
+use crate::object::Object;
+
+/// How long a Pod may be unschedulable before it counts as failed.
+const SCHEDULING_GRACE: SignedDuration = SignedDuration::from_secs(15);
+
+/// Why an object is not current.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ailment {
+    /// The cause. It may quote the object, so it has to be masked.
+    pub message: String,
+    /// From when on the object counts as failed and not as progressing.
+    pub fails_at: Option<Timestamp>,
+}
+
+impl Ailment {
+    /// An object that may yet become current.
+    pub fn progressing(message: impl Into<String>) -> Self {
+        Self { message: message.into(), fails_at: None }
+    }
+
+    fn failed(message: impl Into<String>) -> Self {
+        Self { message: message.into(), fails_at: Some(Timestamp::MIN) }
+    }
+
+    /// Whether the object has failed by `now`.
+    pub fn has_failed(&self, now: Timestamp) -> bool {
+        self.fails_at.is_some_and(|time| time <= now)
+    }
+}
+
+/// `Ok` if the object is current.
+pub fn assess(kind: &GroupKind, object: &Value) -> Result<(), Ailment> {
+    let state = State(object);
+    require(!object.is_terminating(), "is being deleted")?;
+    if let (Some(generation), Some(observed)) =
+        (object["metadata"]["generation"].as_i64(), state.status("observedGeneration"))
+    {
+        require(generation == observed, UNSEEN)?;
+    }
+    if let Some(condition) = state.condition("Reconciling", "True") {
+        return Err(Ailment::progressing(explain(condition)));
+    }
+    state.fail_on("Stalled", "True")?;
+    match kind.parts() {
+        ("apps", "Deployment") => deployment(&state),
+        ("apps", "StatefulSet") => stateful_set(&state),
+        ("apps", "DaemonSet") => daemon_set(&state),
+        ("apps", "ReplicaSet") => replica_set(&state),
+        ("batch", "Job") => job(&state),
+        ("", "Pod") => pod(&state),
+        ("", "PersistentVolumeClaim") => require(object.text("/status/phase") == "Bound", "is not bound to a volume"),
+        ("", "Service") => require(
+            object.text("/spec/type") != "LoadBalancer" || !object.text("/spec/clusterIP").is_empty(),
+            "has no cluster IP",
+        ),
+        _ if kind.is_crd() => definition(&state),
+        _ => match state.condition("Ready", "False").or_else(|| state.condition("Ready", "Unknown")) {
+            Some(condition) => Err(Ailment::progressing(explain(condition))),
+            None => Ok(()),
+        },
+    }
+}
+
+const UNSEEN: &str = "waits for its controller to see the latest change";
+
+struct State<'a>(&'a Value);
+
+impl State<'_> {
+    fn status(&self, field: &str) -> Option<i64> {
+        self.0["status"][field].as_i64()
+    }
+
+    fn replicas(&self) -> i64 {
+        self.0["spec"]["replicas"].as_i64().unwrap_or(1)
+    }
+
+    fn condition(&self, type_: &str, status: &str) -> Option<&Value> {
+        self.0.list("/status/conditions").iter().find(|c| c["type"] == type_ && c["status"] == status)
+    }
+
+    fn fail_on(&self, type_: &str, status: &str) -> Result<(), Ailment> {
+        self.condition(type_, status).map_or(Ok(()), |condition| Err(Ailment::failed(explain(condition))))
+    }
+
+    /// Requires each of these status counters to have reached `wanted`.
+    fn reached(&self, wanted: i64, counters: &[(&str, &str)]) -> Result<(), Ailment> {
+        counters.iter().try_for_each(|(field, word)| {
+            let have = self.status(field).unwrap_or(0);
+            require(have >= wanted, &format!("has {have} of {wanted} Pods {word}"))
+        })
+    }
+
+    fn no_surplus(&self) -> Result<(), Ailment> {
+        require(self.status("replicas").unwrap_or(0) <= self.replicas(), "waits for old Pods to end")
+    }
+}
+
+fn require(met: bool, otherwise: &str) -> Result<(), Ailment> {
+    if met { Ok(()) } else { Err(Ailment::progressing(otherwise)) }
+}
+
+fn explain(condition: &Value) -> String {
+    let cause = [condition.text("/message"), condition.text("/reason")].into_iter().find(|text| !text.is_empty());
+    let head = format!("reports {}={}", condition.text("/type"), condition.text("/status"));
+    cause.map_or(head.clone(), |cause| format!("{head}: {cause}"))
+}
+
+fn deployment(state: &State) -> Result<(), Ailment> {
+    let progress = state.0.list("/status/conditions").iter().find(|c| c["type"] == "Progressing");
+    if let Some(condition) = progress.filter(|c| c["reason"] == "ProgressDeadlineExceeded") {
+        return Err(Ailment::failed(explain(condition)));
+    }
+    state.reached(state.replicas(), &[("replicas", "created"), ("updatedReplicas", "updated")])?;
+    state.no_surplus()?;
+    state.reached(state.replicas(), &[("availableReplicas", "available"), ("readyReplicas", "ready")])?;
+    // Without a deadline the controller never reports progress.
+    let no_deadline = state.0["spec"]["progressDeadlineSeconds"].as_i64().is_none_or(|s| s == i64::from(i32::MAX));
+    let rolled_out = progress.is_some_and(|c| c["status"] == "True" && c["reason"] == "NewReplicaSetAvailable");
+    require(no_deadline || rolled_out, "waits for its new ReplicaSet")?;
+    require(state.condition("Available", "True").is_some(), "is not available")
+}
+
+fn stateful_set(state: &State) -> Result<(), Ailment> {
+    if state.0.text("/spec/updateStrategy/type") == "OnDelete" {
+        return Ok(());
+    }
+    state.reached(state.replicas(), &[("replicas", "created"), ("readyReplicas", "ready")])?;
+    state.no_surplus()?;
+    if let Some(partition) = state.0["spec"]["updateStrategy"]["rollingUpdate"]["partition"].as_i64() {
+        return state.reached(state.replicas().saturating_sub(partition), &[("updatedReplicas", "updated")]);
+    }
+    state.reached(state.replicas(), &[("currentReplicas", "current")])?;
+    require(state.0["status"]["currentRevision"] == state.0["status"]["updateRevision"], "is rolling out")
+}
+
+fn daemon_set(state: &State) -> Result<(), Ailment> {
+    let (Some(_), Some(wanted)) = (state.status("observedGeneration"), state.status("desiredNumberScheduled")) else {
+        return Err(Ailment::progressing(UNSEEN));
+    };
+    let counters = [
+        ("currentNumberScheduled", "scheduled"),
+        ("updatedNumberScheduled", "updated"),
+        ("numberAvailable", "available"),
+        ("numberReady", "ready"),
+    ];
+    state.reached(wanted, &counters)
+}
+
+fn replica_set(state: &State) -> Result<(), Ailment> {
+    if let Some(condition) = state.condition("ReplicaFailure", "True") {
+        return Err(Ailment::progressing(explain(condition)));
+    }
+    let counters =
+        [("fullyLabeledReplicas", "labelled"), ("availableReplicas", "available"), ("readyReplicas", "ready")];
+    state.reached(state.replicas(), &counters)?;
+    state.no_surplus()
+}
+
+fn job(state: &State) -> Result<(), Ailment> {
+    state.fail_on("Failed", "True")?;
+    let settled = ["Complete", "Suspended"].iter().any(|type_| state.condition(type_, "True").is_some());
+    require(settled || !state.0.text("/status/startTime").is_empty(), "has not started")
+}
+
+fn pod(state: &State) -> Result<(), Ailment> {
+    match state.0.text("/status/phase") {
+        "Succeeded" | "Failed" => Ok(()),
+        "Running" if state.condition("Ready", "True").is_some() => Ok(()),
+        "Running" => {
+            let statuses = state.0.list("/status/containerStatuses");
+            Err(match statuses.iter().find(|c| c.text("/state/waiting/reason") == "CrashLoopBackOff") {
+                Some(container) => Ailment::failed(format!("keeps crashing in container {}", container.text("/name"))),
+                None => Ailment::progressing("is running but not ready"),
+            })
+        }
+        _ => Err(match state.condition("PodScheduled", "False").filter(|c| c["reason"] == "Unschedulable") {
+            Some(condition) => {
+                let created = state.0.text("/metadata/creationTimestamp").parse::<Timestamp>().ok();
+                let fails_at = created.and_then(|time| time.checked_add(SCHEDULING_GRACE).ok());
+                Ailment { message: explain(condition), fails_at }
+            }
+            None => Ailment::progressing("is pending"),
+        }),
+    }
+}
+
+fn definition(state: &State) -> Result<(), Ailment> {
+    state.fail_on("NamesAccepted", "False")?;
+    if state.condition("Established", "False").is_some_and(|c| c["reason"] != "Installing") {
+        state.fail_on("Established", "False")?;
+    }
+    require(state.condition("Established", "True").is_some(), "is not established")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_case_has_the_health_that_it_states() {
+        let cases: Vec<Value> = serde_json::from_str(include_str!("../tests/health.json")).unwrap();
+        let now = "2030-01-01T00:00:10Z".parse().unwrap();
+        for case in cases {
+            let found = match assess(&GroupKind::parse(case.text("/kind")), &case["object"]) {
+                Ok(()) => "current".to_owned(),
+                Err(ailment) if ailment.has_failed(now) => format!("failed: {}", ailment.message),
+                Err(ailment) => format!("progressing: {}", ailment.message),
+            };
+            assert_eq!(found, case.text("/expect"), "{case}");
+        }
+    }
+}

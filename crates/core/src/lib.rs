@@ -1,0 +1,16 @@
+//! The decisions that Mooring makes, as functions of values. Nothing here has a client, does I/O or reads a clock.
+
+pub mod conditions;
+pub mod drift;
+pub mod fields;
+pub mod health;
+pub mod id;
+pub mod manifest;
+pub mod marks;
+pub mod mask;
+pub mod object;
+pub mod order;
+pub mod ownership;
+pub mod prune;
+pub mod sighting;
+pub mod text;

@@ -1,0 +1,227 @@
+//! An object as Git declares it, kept as bytes.
+
+use std::fmt;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use mooring_api::names;
+use serde_json::Value;
+
+use crate::id::{GroupKind, ObjectId};
+use crate::marks::{Digest, Key};
+use crate::mask::decode_base64;
+use crate::object::Object;
+
+/// Where in the repository an object is written.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Origin {
+    /// The file, from the repository's root.
+    pub file: Arc<str>,
+    /// The line, from 1; 0 for the file as a whole.
+    pub line: u32,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            0 => f.write_str(&self.file),
+            line => write!(f, "{}:{line}", self.file),
+        }
+    }
+}
+
+/// A rendered object, before the cluster has said whether its kind has namespaces.
+#[derive(Clone)]
+pub struct Document {
+    /// Its identity, with the namespace as written.
+    pub id: ObjectId,
+    /// Where it is written.
+    pub origin: Origin,
+    json: Box<str>,
+}
+
+impl Document {
+    /// Keeps `object`, which has an `apiVersion`, a `kind` and a name.
+    pub fn new(object: &Value, origin: Origin) -> Self {
+        let kind = GroupKind::of(object.text("/apiVersion"), object.text("/kind"));
+        Self { id: ObjectId::new(kind, object.namespace(), object.name()), origin, json: object.to_string().into() }
+    }
+
+    /// The object.
+    pub fn value(&self) -> Value {
+        parse(&self.json)
+    }
+
+    /// Its size as JSON, in bytes.
+    pub fn size(&self) -> usize {
+        self.json.len()
+    }
+}
+
+/// An object ready to be applied, but for its marks.
+pub struct Manifest {
+    /// Its identity.
+    pub id: ObjectId,
+    /// The version in which it is written.
+    pub api_version: Arc<str>,
+    /// Where it is written.
+    pub origin: Origin,
+    /// Changes exactly when what would be applied changes.
+    pub digest: Digest,
+    json: Box<str>,
+}
+
+impl Manifest {
+    /// Places a document in `namespace`, which is empty for a cluster-scoped kind.
+    pub fn new(document: Document, namespace: &str, key: &Key) -> Self {
+        let mut object = document.value();
+        normalise(&mut object, &document.id.kind, namespace);
+        let json = object.to_string();
+        Self {
+            id: ObjectId { namespace: namespace.into(), ..document.id },
+            api_version: object.text("/apiVersion").into(),
+            origin: document.origin,
+            digest: key.manifest_digest(json.as_bytes()),
+            json: json.into(),
+        }
+    }
+
+    /// The object.
+    pub fn value(&self) -> Value {
+        parse(&self.json)
+    }
+
+    /// Why this must not be sent: the API server's error for a mistyped Secret would quote the value.
+    pub fn unsendable(&self) -> Option<String> {
+        if !self.id.kind.is_secret() {
+            return None;
+        }
+        let secret = self.value();
+        ["data", "stringData"].into_iter().find_map(|field| match &secret[field] {
+            Value::Null => None,
+            Value::Object(entries) => entries.iter().find_map(|(name, value)| match value {
+                Value::String(text) if decode_base64(text).is_none() => {
+                    Some(format!("data.{name} is not base64; encode it, or move it to stringData"))
+                }
+                Value::String(_) | Value::Null => None,
+                _ => Some(format!("{field}.{name} must be a string; put it in quotes")),
+            }),
+            _ => Some(format!("{field} must be a map of strings")),
+        })
+    }
+}
+
+impl fmt::Display for Manifest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.origin, self.id)
+    }
+}
+
+/// The JSON came from a value that the renderer kept below the parser's depth limit, so this cannot fail.
+fn parse(json: &str) -> Value {
+    serde_json::from_str(json).unwrap_or_default()
+}
+
+/// Leaves out what generators and `kubectl get -o yaml` leave in, and only the server may set.
+fn normalise(object: &mut Value, kind: &GroupKind, namespace: &str) {
+    const SERVER_SET: [&str; 9] = [
+        "creationTimestamp",
+        "deletionGracePeriodSeconds",
+        "deletionTimestamp",
+        "generation",
+        "managedFields",
+        "namespace",
+        "resourceVersion",
+        "selfLink",
+        "uid",
+    ];
+    const RECORDS: [(&str, &str); 6] = [
+        ("labels", names::SOURCE_LABEL),
+        ("annotations", names::OWNER),
+        ("annotations", names::DIGEST),
+        ("annotations", names::CEDED),
+        ("annotations", "kubectl.kubernetes.io/last-applied-configuration"),
+        ("annotations", "deployment.kubernetes.io/revision"),
+    ];
+    let Some(fields) = object.as_object_mut() else { return };
+    fields.remove("status");
+    if let Some(Value::Object(metadata)) = fields.get_mut("metadata") {
+        metadata.retain(|field, _| !SERVER_SET.contains(&field.as_str()));
+        if !namespace.is_empty() {
+            metadata.insert("namespace".into(), namespace.into());
+        }
+        for (map, name) in RECORDS {
+            metadata.get_mut(map).and_then(Value::as_object_mut).and_then(|entries| entries.remove(name));
+        }
+    }
+    if kind.is_secret() {
+        fold_string_data(object);
+    }
+}
+
+/// The server never stores `stringData`, so a key dropped from it would stay in `data` for ever.
+fn fold_string_data(secret: &mut Value) {
+    let Some(entries) = secret["stringData"].as_object().cloned() else { return };
+    if !(secret["data"].is_object() || secret["data"].is_null()) {
+        return;
+    }
+    let mut mistyped = serde_json::Map::new();
+    for (name, value) in entries {
+        match value {
+            Value::String(text) => secret["data"][name] = STANDARD.encode(text).into(),
+            Value::Null => secret["data"][name] = "".into(),
+            other => drop(mistyped.insert(name, other)),
+        }
+    }
+    if !mistyped.is_empty() {
+        secret["stringData"] = mistyped.into();
+    } else if let Some(fields) = secret.as_object_mut() {
+        fields.remove("stringData");
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    pub(crate) fn manifest(object: Value) -> Manifest {
+        let document = Document::new(&object, Origin { file: "app.yaml".into(), line: 1 });
+        Manifest::new(document, object.namespace(), &Key::new(b"test"))
+    }
+
+    fn secret(field: &str, value: Value) -> Manifest {
+        manifest(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, field: value}))
+    }
+
+    #[test]
+    fn an_exported_object_has_the_digest_of_a_clean_one() {
+        let clean = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "a", "labels": {"x": "y"}}});
+        let exported = json!({"kind": "Service", "apiVersion": "v1", "status": {"loadBalancer": {}}, "metadata": {
+            "uid": "1", "resourceVersion": "2", "name": "a", "labels": {"x": "y", "mooring.dev/source": "old"},
+        }});
+        assert_eq!(manifest(clean).digest, manifest(exported).digest);
+    }
+
+    /// Digests are stored in clusters, and hold only while keys are written in order.
+    #[test]
+    fn the_hashed_json_has_sorted_keys() {
+        let manifest = secret("stringData", json!({"b": "2", "a": "1"}));
+        let expected = r#"{"apiVersion":"v1","data":{"a":"MQ==","b":"Mg=="},"kind":"Secret","metadata":{"name":"s"}}"#;
+        assert_eq!(&*manifest.json, expected);
+    }
+
+    #[test]
+    fn a_mistyped_secret_is_refused_without_its_value() {
+        let why = |field, value| secret(field, value).unsendable();
+        assert_eq!(
+            why("stringData", json!({"pin": 1234})).unwrap(),
+            "stringData.pin must be a string; put it in quotes"
+        );
+        assert_eq!(why("data", json!("hunter2")).unwrap(), "data must be a map of strings");
+        assert!(why("data", json!({"pin": "not base64!"})).unwrap().starts_with("data.pin is not base64"));
+        assert_eq!(why("data", json!({"pin": "MTIz\nNA==\n"})), None);
+    }
+}

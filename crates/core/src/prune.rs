@@ -1,0 +1,212 @@
+//! The guards on deleting objects that a source owns and no longer declares.
+
+use std::collections::HashSet;
+
+use mooring_api::{DeletionGuard, GitSourceStatus, names};
+use serde_json::Value;
+
+use crate::id::{ObjectId, Revision};
+use crate::object::Object;
+
+/// More deletions than this need approval, if they are also more than half of the source.
+const MASS: usize = 10;
+
+/// What an object's labels and annotations ask for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Retention {
+    /// Never delete it.
+    Keep,
+    /// Delete it only once approved.
+    Confirm,
+}
+
+/// Reads Mooring's spelling and those of Flux, Argo CD, Helm and cli-utils.
+pub fn retention(object: &Value) -> Option<Retention> {
+    let is = |found: Option<&str>, wanted: &str| found.is_some_and(|text| text.trim().eq_ignore_ascii_case(wanted));
+    let says = |name, wanted| is(object.annotation(name), wanted) || is(object.label(name), wanted);
+    let argo = |wanted| {
+        let options = object.annotation("argocd.argoproj.io/sync-options").unwrap_or_default();
+        options.split(',').any(|option| is(Some(option), wanted))
+    };
+    // Whoever wrote `false`, `never` or `disable` did not want a deletion either.
+    let own = object.annotation(names::PRUNE).or(object.label(names::PRUNE));
+    if own.is_some() && !is(own, "confirm") && !is(own, "enabled")
+        || says("kustomize.toolkit.fluxcd.io/prune", "disabled")
+        || says("helm.sh/resource-policy", "keep")
+        || says("cli-utils.sigs.k8s.io/on-remove", "keep")
+        || argo("Prune=false")
+    {
+        Some(Retention::Keep)
+    } else {
+        (is(own, "confirm") || argo("Prune=confirm")).then_some(Retention::Confirm)
+    }
+}
+
+/// Whether the object asks to outlive its source, beyond what [`retention`] says.
+pub fn outlives_source(object: &Value) -> bool {
+    let options = object.annotation("argocd.argoproj.io/sync-options").unwrap_or_default();
+    options.split(',').any(|option| matches!(option.trim(), "Delete=false" | "Delete=confirm"))
+}
+
+/// Why deleting this object needs approval. `claim_owners` has the UID of all that owns a claim, however indirectly.
+pub fn guard(
+    id: &ObjectId,
+    live: &Value,
+    claim_owners: &HashSet<String>,
+    operator_namespace: &str,
+) -> Option<DeletionGuard> {
+    let holds_data = match id.kind.parts() {
+        ("", "PersistentVolume" | "PersistentVolumeClaim") => true,
+        ("apps", "StatefulSet") => {
+            live.text("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete"
+                && !live.list("/spec/volumeClaimTemplates").is_empty()
+        }
+        _ => id.kind.is_namespace() || id.kind.is_crd(),
+    };
+    let cascades = id.kind.parts() == (names::GROUP, "GitSource") && live.text("/spec/deletionPolicy") == "Delete";
+    let beside_operator = id.namespace.is_empty() || &*id.namespace == operator_namespace;
+    let operators_own = beside_operator
+        && (live.label("app.kubernetes.io/name") == Some("mooring")
+            || id.kind.is_secret() && &*id.name == names::KEY_SECRET);
+    if holds_data || claim_owners.contains(live.uid()) {
+        Some(DeletionGuard::DataLoss)
+    } else if cascades || operators_own {
+        Some(DeletionGuard::Cascade)
+    } else {
+        (retention(live) == Some(Retention::Confirm)).then_some(DeletionGuard::Confirm)
+    }
+}
+
+/// The deletions that status shows to be waiting: all that a person can have meant by approving.
+pub struct Published<'a> {
+    status: &'a GitSourceStatus,
+    listed: HashSet<ObjectId>,
+    listed_as_mass: HashSet<ObjectId>,
+}
+
+impl<'a> Published<'a> {
+    /// Reads a status.
+    pub fn new(status: &'a GitSourceStatus) -> Self {
+        let pending = status.pending_deletions.iter();
+        let mass = pending.clone().filter(|deletion| deletion.reason == DeletionGuard::MassDeletion);
+        Self {
+            status,
+            listed: pending.map(|deletion| (&deletion.object).into()).collect(),
+            listed_as_mass: mass.map(|deletion| (&deletion.object).into()).collect(),
+        }
+    }
+
+    fn count(&self) -> usize {
+        self.status.pending_deletion_count.unwrap_or(0) as usize
+    }
+
+    fn is_capped(&self) -> bool {
+        self.count() > self.listed.len()
+    }
+
+    /// Whether `id`, one of `deletions`, waits as part of a mass deletion. Once it does, no later commit frees it.
+    pub fn is_mass(&self, id: &ObjectId, deletions: usize) -> bool {
+        let size = self.status.objects.unwrap_or(0) as usize;
+        (deletions > MASS && deletions * 2 > size) || self.listed_as_mass.contains(id) || self.is_capped()
+    }
+
+    /// Whether `approval` covers `id`, one of `waiting` deletions that the render with `digest` leads to.
+    pub fn approves(&self, approval: &str, id: &ObjectId, waiting: usize, digest: &str) -> bool {
+        let same_list = self.status.synced_digest.as_deref() == Some(digest) && waiting <= self.count();
+        self.status.synced_revision.as_deref().is_some_and(|revision| Revision::new(revision).is_called(approval))
+            && (self.listed.contains(id) || self.is_capped() && same_list)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mooring_api::PendingDeletion;
+    use serde_json::json;
+
+    use super::*;
+    use crate::id::GroupKind;
+
+    fn id(kind: &str, name: &str) -> ObjectId {
+        ObjectId::new(GroupKind::parse(kind), "shop", name)
+    }
+
+    fn status(size: u32, listed: &[&str], count: u32) -> GitSourceStatus {
+        let mut status = GitSourceStatus::default();
+        status.objects = Some(size);
+        status.synced_revision = Some("abcdef012345".into());
+        status.synced_digest = Some("d1".into());
+        status.pending_deletion_count = Some(count);
+        status.pending_deletions = (listed.iter())
+            .map(|name| PendingDeletion {
+                object: id("Secret", name).to_ref("v1"),
+                reason: DeletionGuard::MassDeletion,
+            })
+            .collect();
+        status
+    }
+
+    #[test]
+    fn every_tools_spelling_of_keep_counts() {
+        for (map, name, value, expected) in [
+            ("annotations", "mooring.dev/prune", "disabled", Some(Retention::Keep)),
+            ("annotations", "mooring.dev/prune", "false", Some(Retention::Keep)),
+            ("annotations", "mooring.dev/prune", "confirm", Some(Retention::Confirm)),
+            ("labels", "kustomize.toolkit.fluxcd.io/prune", "Disabled", Some(Retention::Keep)),
+            ("annotations", "argocd.argoproj.io/sync-options", "Validate=false, Prune=false", Some(Retention::Keep)),
+            ("annotations", "argocd.argoproj.io/sync-options", "Prune=confirm", Some(Retention::Confirm)),
+            ("annotations", "argocd.argoproj.io/sync-options", "PruneLast=true", None),
+            ("annotations", "helm.sh/resource-policy", "keep", Some(Retention::Keep)),
+            ("annotations", "cli-utils.sigs.k8s.io/on-remove", "keep", Some(Retention::Keep)),
+        ] {
+            assert_eq!(retention(&json!({"metadata": {map: {name: value}}})), expected, "{name}: {value}");
+        }
+    }
+
+    #[test]
+    fn what_holds_data_or_cascades_is_guarded() {
+        let owners = HashSet::from(["owns-a-claim".to_owned()]);
+        let guard = |kind, live| guard(&id(kind, "x"), &live, &owners, "shop");
+        let sweeping = json!({"spec": {"volumeClaimTemplates": [{}], "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}});
+        assert_eq!(guard("PersistentVolumeClaim", json!({})), Some(DeletionGuard::DataLoss));
+        assert_eq!(guard("StatefulSet.apps", sweeping), Some(DeletionGuard::DataLoss));
+        assert_eq!(guard("StatefulSet.apps", json!({"spec": {"volumeClaimTemplates": [{}]}})), None);
+        assert_eq!(
+            guard("Db.toys.example", json!({"metadata": {"uid": "owns-a-claim"}})),
+            Some(DeletionGuard::DataLoss)
+        );
+        assert_eq!(
+            guard("GitSource.mooring.dev", json!({"spec": {"deletionPolicy": "Delete"}})),
+            Some(DeletionGuard::Cascade)
+        );
+        assert_eq!(guard("GitSource.mooring.dev", json!({"spec": {"deletionPolicy": "Orphan"}})), None);
+        let own = json!({"metadata": {"labels": {"app.kubernetes.io/name": "mooring"}}});
+        assert_eq!(guard("Deployment.apps", own), Some(DeletionGuard::Cascade));
+    }
+
+    #[test]
+    fn a_mass_deletion_is_more_than_ten_and_more_than_half() {
+        let is_mass = |size, deletions| Published::new(&status(size, &[], 0)).is_mass(&id("Secret", "a"), deletions);
+        assert!(is_mass(21, 11));
+        assert!(!is_mass(22, 11));
+        assert!(!is_mass(10, 10));
+    }
+
+    #[test]
+    fn a_waiting_deletion_keeps_waiting_when_the_source_grows() {
+        let status = status(1000, &["a"], 1);
+        assert!(Published::new(&status).is_mass(&id("Secret", "a"), 2));
+        assert!(!Published::new(&status).is_mass(&id("Secret", "b"), 2));
+    }
+
+    #[test]
+    fn an_approval_covers_only_what_was_shown() {
+        let (whole, capped) = (status(0, &["a"], 1), status(0, &["a"], 500));
+        let (a, b) = (id("Secret", "a"), id("Secret", "b"));
+        assert!(Published::new(&whole).approves("abcdef0", &a, 2, "d2"));
+        assert!(!Published::new(&whole).approves("abcdef0", &b, 2, "d1"));
+        assert!(!Published::new(&whole).approves("1234567", &a, 1, "d1"));
+        assert!(Published::new(&capped).approves("abcdef0", &b, 500, "d1"));
+        assert!(!Published::new(&capped).approves("abcdef0", &b, 501, "d1"));
+        assert!(!Published::new(&capped).approves("abcdef0", &b, 500, "d2"));
+    }
+}

@@ -1,0 +1,101 @@
+//! Making text from Git or the cluster fit into a message.
+
+use std::fmt::Display;
+
+/// `text` on one line of at most `limit` bytes, with nothing in it that a terminal would act on.
+pub fn line(text: &str, limit: usize) -> String {
+    const CUT: char = '…';
+    let mut out = String::new();
+    let mut fits_with_mark = 0;
+    for c in text.chars() {
+        if is_hazard(c) {
+            out.extend(c.escape_default());
+        } else {
+            out.push(c);
+        }
+        if out.len() > limit {
+            out.truncate(fits_with_mark);
+            out.push(CUT);
+            break;
+        }
+        if out.len() + CUT.len_utf8() <= limit {
+            fits_with_mark = out.len();
+        }
+    }
+    out
+}
+
+/// Control characters, line separators, and the marks that reorder text on a screen.
+fn is_hazard(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Whether YAML would forbid or fold this character, or a terminal act on it, unless it is escaped.
+pub fn needs_escape(c: char) -> bool {
+    is_hazard(c) || matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// The same JSON, with those characters escaped too that JSON lets stand and [`needs_escape`] does not.
+pub fn escape_json(json: &str) -> String {
+    let mut out = String::with_capacity(json.len());
+    for piece in json.split_inclusive(|c| c > '~' && needs_escape(c)) {
+        match piece.char_indices().next_back().filter(|&(_, c)| c > '~' && needs_escape(c)) {
+            Some((at, c)) => out.extend([&piece[..at], &format!("\\u{:04x}", u32::from(c))]),
+            None => out.push_str(piece),
+        }
+    }
+    out
+}
+
+/// As many of `items` as fit into about `limit` bytes, and how many more there are. The first is always there.
+pub fn list<T: Display>(items: impl ExactSizeIterator<Item = T>, separator: &str, limit: usize) -> String {
+    let total = items.len();
+    let mut out = String::new();
+    for (shown, item) in items.enumerate() {
+        let item = line(&item.to_string(), limit);
+        if shown > 0 {
+            out.push_str(separator);
+            if out.len() + item.len() > limit {
+                return format!("{out}and {} more", total - shown);
+            }
+        }
+        out.push_str(&item);
+    }
+    out
+}
+
+/// `1 object`, `2 objects`.
+pub fn count(n: usize, noun: &str) -> String {
+    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+}
+
+/// Whether the bytes `start..end` of `text` are not part of a longer run of letters and digits.
+pub(crate) fn stands_alone(text: &str, start: usize, end: usize) -> bool {
+    !text[..start].ends_with(char::is_alphanumeric) && !text[end..].starts_with(char::is_alphanumeric)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_become_text() {
+        assert_eq!(line("a\n\u{1b}[2Jb\u{202e}é", 80), r"a\n\u{1b}[2Jb\u{202e}é");
+    }
+
+    #[test]
+    fn a_long_line_is_cut_between_characters_and_within_the_limit() {
+        assert_eq!(line("日本語のテキスト", 10), "日本…");
+        assert_eq!(line("exact", 5), "exact");
+    }
+
+    #[test]
+    fn json_keeps_its_layout_and_loses_what_yaml_would_change() {
+        assert_eq!(escape_json("[\n\"a\u{85}é\u{7f}\"]"), "[\n\"a\\u0085é\\u007f\"]");
+    }
+
+    #[test]
+    fn a_long_list_says_how_many_are_left_out() {
+        assert_eq!(list(["alpha", "beta", "gamma"].iter(), ", ", 12), "alpha, beta, and 1 more");
+    }
+}

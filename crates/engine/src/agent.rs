@@ -1,0 +1,192 @@
+//! Who acts for a source, and what all sources share.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use mooring_api::Reason;
+use mooring_cluster::{ApiError, Cluster, Discovery, Lookup, Resource};
+use mooring_core::conditions::Finding;
+use mooring_core::fields::People;
+use mooring_core::id::{ObjectId, SourceId};
+use mooring_core::manifest::Manifest;
+use mooring_core::marks::Key;
+use mooring_core::mask::Mask;
+use mooring_core::order::Obstacle;
+use mooring_core::ownership::Holder;
+use serde_json::Value;
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+
+use crate::{Peers, Problem, Settings, TargetError};
+
+/// Objects that one source works on at once.
+const AT_ONCE: usize = 16;
+/// Objects that all sources together apply, audit or prune at once. Corrections do not count, and so never queue.
+const BULK_AT_ONCE: usize = 64;
+const RENDERS_AT_ONCE: usize = 4;
+/// For how long an answer to "is that GitSource still there?" is believed.
+const LIVENESS: Duration = Duration::from_secs(1);
+
+/// What the sources of one process share.
+pub struct Shared {
+    /// The cluster, under the process's own identity.
+    pub cluster: Cluster,
+    /// Its kinds.
+    pub discovery: Discovery,
+    /// The key for the marks.
+    pub key: Key,
+    /// The operator's namespace.
+    pub namespace: String,
+    /// Which field managers are people.
+    pub people: People,
+    /// What each source declares.
+    pub peers: Peers,
+    /// The GitSource kind.
+    pub git_sources: Arc<Resource>,
+    bulk: Semaphore,
+    renders: Arc<Semaphore>,
+}
+
+impl Shared {
+    /// Brings the parts together.
+    pub fn new(cluster: Cluster, key: Key, namespace: String, people: People) -> Self {
+        Self {
+            discovery: Discovery::new(cluster.clone()),
+            cluster,
+            key,
+            namespace,
+            people,
+            peers: Peers::default(),
+            git_sources: Resource::well_known("mooring.dev/v1alpha1", "GitSource", "gitsources"),
+            bulk: Semaphore::new(BULK_AT_ONCE),
+            renders: Arc::new(Semaphore::new(RENDERS_AT_ONCE)),
+        }
+    }
+
+    /// Runs blocking work in the render pool.
+    pub(crate) async fn compute<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, TargetError> {
+        // The place is held by the work, which runs on if its caller loses interest.
+        let place = self.renders.clone().acquire_owned().await;
+        let failed = |_| {
+            TargetError::Passing(Finding::new(Reason::RenderFailed, "the renderer stopped; see the operator's log"))
+        };
+        tokio::task::spawn_blocking(move || (work(), place).0).await.map_err(failed)
+    }
+
+    /// Runs `work` several at a time, and returns the results in its order.
+    pub async fn at_once<T>(&self, work: Vec<impl Future<Output = T>>) -> Vec<T> {
+        let numbered: Vec<_> =
+            work.into_iter().enumerate().map(|(index, one)| async move { (index, one.await) }).collect();
+        let mut results: Vec<_> = stream::iter(numbered).buffer_unordered(AT_ONCE).collect().await;
+        results.sort_by_key(|(index, _)| *index);
+        results.into_iter().map(|(_, result)| result).collect()
+    }
+
+    /// The same, for work that has to share the API server with that of all other sources.
+    pub async fn in_bulk<T>(&self, work: Vec<impl Future<Output = T>>) -> Vec<T> {
+        let queued = work.into_iter().map(|one| async {
+            let _place = self.bulk.acquire().await;
+            one.await
+        });
+        self.at_once(queued.collect()).await
+    }
+}
+
+/// Acts for one source, under its identity.
+pub struct Agent {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) source: SourceId,
+    pub(crate) cluster: Cluster,
+    /// What the source is to do.
+    pub settings: Settings,
+    living: parking_lot::Mutex<HashMap<SourceId, (Instant, bool)>>,
+}
+
+impl Agent {
+    /// The agent of `source`.
+    pub fn new(shared: Arc<Shared>, source: SourceId, settings: Settings) -> Self {
+        let cluster = match &settings.account {
+            Some(account) => shared.cluster.acting_as(&source.namespace, account),
+            None => shared.cluster.clone(),
+        };
+        Self { shared, source, cluster, settings, living: Default::default() }
+    }
+
+    /// The manifest as it is applied.
+    pub(crate) fn marked(&self, manifest: &Manifest) -> Value {
+        let mut object = manifest.value();
+        self.shared.key.mark(&mut object, &self.source, &manifest.id, manifest.digest);
+        object
+    }
+
+    /// Where the manifest's object is served, by the catalog as last read.
+    pub(crate) fn resource(&self, manifest: &Manifest) -> Result<Arc<Resource>, Problem> {
+        let catalog = self.shared.discovery.catalog();
+        let (kind, version) = (&manifest.id.kind, &*manifest.api_version);
+        let served: Vec<_> = catalog.versions(kind).iter().map(|resource| resource.api_version.as_str()).collect();
+        let (reason, obstacle, cause) = match catalog.lookup(kind, Some(version)) {
+            Lookup::Served(resource) if !resource.watchable => (
+                Reason::Rejected,
+                Obstacle::Other,
+                "objects of this kind cannot be watched, so none can be kept in sync".into(),
+            ),
+            Lookup::Served(resource) if resource.namespaced == manifest.id.namespace.is_empty() => {
+                (Reason::Rejected, Obstacle::Other, "the kind's scope has changed since the commit was rendered".into())
+            }
+            Lookup::Served(resource) => return Ok(resource),
+            Lookup::Unavailable => (
+                Reason::ClusterUnavailable,
+                Obstacle::BackendDown,
+                format!("the APIService for {version} does not answer"),
+            ),
+            Lookup::Absent if served.is_empty() => {
+                let cause =
+                    format!("the cluster has no kind {} in {version}; check the spelling, or add its CRD", kind.kind);
+                (Reason::Rejected, Obstacle::NoKind, cause)
+            }
+            Lookup::Absent => {
+                (Reason::Rejected, Obstacle::NoKind, format!("{version} is not served; use {}", served.join(" or ")))
+            }
+        };
+        Err(Problem::new(manifest, reason, obstacle, &cause))
+    }
+
+    /// Reads discovery again if it lacks the kind of one of these. If that fails, each says so for itself.
+    pub async fn discover(&self, manifests: Vec<&Manifest>) {
+        let catalog = self.shared.discovery.catalog();
+        if manifests.iter().any(|manifest| catalog.resource(&manifest.id.kind, Some(&manifest.api_version)).is_none())
+            && let Err(error) = self.shared.discovery.refresh().await
+        {
+            tracing::warn!(cause = error.show(&Mask::default()), "discovery failed");
+        }
+    }
+
+    /// Which source holds a live object.
+    pub(crate) async fn holder(&self, id: &ObjectId, live: &Value) -> Result<Holder, ApiError> {
+        let Some(owner) = self.shared.key.owner(id, live) else { return Ok(Holder::Nobody) };
+        if owner == self.source {
+            return Ok(Holder::Me);
+        }
+        let holds = match self.shared.peers.declares(&owner, id) {
+            Some(declares) => declares,
+            None => self.is_living(&owner).await?,
+        };
+        Ok(if holds { Holder::Rival(owner) } else { Holder::Nobody })
+    }
+
+    async fn is_living(&self, source: &SourceId) -> Result<bool, ApiError> {
+        if let Some((_, living)) = self.living.lock().get(source).filter(|(asked, _)| asked.elapsed() < LIVENESS) {
+            return Ok(*living);
+        }
+        let (asked, resource) = (Instant::now(), &self.shared.git_sources);
+        let id = ObjectId::new(resource.kind.clone(), &source.namespace, &source.name);
+        let living = self.shared.cluster.get(resource, &id).await?.is_some();
+        self.living.lock().insert(source.clone(), (asked, living));
+        Ok(living)
+    }
+}

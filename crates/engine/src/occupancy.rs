@@ -1,0 +1,153 @@
+//! Looking around the cluster before a deletion: what would go with an object, and where a source has objects.
+//!
+//! These searches use the operator's identity, since a guard that a missing permission could blind would be none.
+//! Nothing that they find reaches the source but its own objects, and the fact that a deletion is unsafe.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use mooring_api::{Reason, names};
+use mooring_cluster::{ApiError, Query, Resource};
+use mooring_core::id::{GroupKind, ObjectId};
+use mooring_core::marks::source_label;
+use mooring_core::object::Object;
+use mooring_core::order::{Obstacle, defined_kind};
+use mooring_core::prune::{Retention, retention};
+use mooring_core::sighting::Detail;
+use serde_json::Value;
+
+use crate::{Agent, Leftover, Target};
+
+impl Agent {
+    /// Lists the metadata of several kinds, and returns what `pick` makes of each object. A kind that the operator
+    /// may not list, or that has just gone, counts as empty.
+    async fn search<T>(
+        &self,
+        resources: Vec<Arc<Resource>>,
+        query: &Query,
+        pick: impl Fn(ObjectId, &Value) -> Option<T>,
+    ) -> Result<Vec<T>, ApiError> {
+        let list = async |resource: Arc<Resource>| {
+            let mut found = Vec::new();
+            let each = |object: Value| {
+                found.extend(pick(ObjectId::new(resource.kind.clone(), object.namespace(), object.name()), &object))
+            };
+            match self.shared.cluster.list(&resource, query, Detail::Metadata, each).await {
+                Err(error) if error.reason() != Reason::Forbidden && error.obstacle() != Obstacle::NoKind => Err(error),
+                _ => Ok(found),
+            }
+        };
+        let mut lists = Vec::new();
+        for resource in resources {
+            lists.push(list(resource));
+        }
+        let found: Result<Vec<_>, _> = self.shared.at_once(lists).await.into_iter().collect();
+        Ok(found?.into_iter().flatten().collect())
+    }
+
+    /// The kinds in which the source owns objects, by looking at every kind. For a GitSource without a status.
+    pub async fn scan(&self) -> Result<BTreeSet<GroupKind>, ApiError> {
+        let catalog = self.shared.discovery.refresh().await?;
+        let query = Query {
+            labels: Some(format!("{}={}", names::SOURCE_LABEL, source_label(&self.source))),
+            ..Query::default()
+        };
+        let owned =
+            |id: ObjectId, object: &Value| (self.shared.key.owner(&id, object)? == self.source).then_some(id.kind);
+        let mut searches = Vec::new();
+        for resource in catalog.watchable() {
+            searches.push(self.search(vec![resource.clone()], &query, &owned));
+        }
+        let mut kinds = BTreeSet::new();
+        for result in self.shared.in_bulk(searches).await {
+            match result {
+                // One dead conversion webhook must not stop every new source. What it hides is only left standing.
+                Err(error) if error.obstacle() == Obstacle::BackendDown => {}
+                result => kinds.extend(result?),
+            }
+        }
+        Ok(kinds)
+    }
+
+    /// For a Namespace or CRD, something in it that must not go with it, in words.
+    pub(crate) async fn occupant(
+        &self,
+        id: &ObjectId,
+        live: &Value,
+        target: &Target,
+    ) -> Result<Option<String>, ApiError> {
+        if !id.kind.is_crd() && !id.kind.is_namespace() {
+            return Ok(None);
+        }
+        let defined = id.kind.is_crd().then(|| defined_kind(live).0);
+        let inside = |other: &ObjectId| defined.as_ref().map_or(other.namespace == id.name, |kind| other.kind == *kind);
+        if defined.is_none() && *id.name == self.shared.namespace {
+            return Ok(Some("the operator".to_owned()));
+        }
+        if let Some(declared) = target.manifests.keys().find(|other| inside(other)) {
+            return Ok(Some(declared.to_string()));
+        }
+        if self.shared.peers.find(&self.source, inside).is_some() {
+            return Ok(Some("objects of another GitSource".to_owned()));
+        }
+        let catalog = self.shared.discovery.refresh().await?;
+        let holds =
+            |resource: &&Arc<Resource>| defined.as_ref().map_or(resource.namespaced, |kind| resource.kind == *kind);
+        let query = Query {
+            namespace: if defined.is_some() { String::new() } else { id.name.to_string() },
+            ..Query::default()
+        };
+        let protected =
+            |other: ObjectId, object: &Value| match (self.shared.key.owner(&other, object), retention(object)) {
+                _ if object.is_terminating() => None,
+                (Some(owner), retention) if owner == self.source => {
+                    (retention == Some(Retention::Keep)).then(|| format!("{other}, which is marked to keep"))
+                }
+                (_, Some(_)) => Some("objects that are marked to keep".to_owned()),
+                (Some(_), None) => Some("objects of another GitSource".to_owned()),
+                (None, None) => None,
+            };
+        Ok(self
+            .search(catalog.watchable().filter(holds).cloned().collect(), &query, protected)
+            .await?
+            .into_iter()
+            .next())
+    }
+
+    /// The UIDs of all that owns a claim near these objects, directly or through others.
+    pub async fn claim_owners(&self, leftovers: &[Leftover]) -> Result<HashSet<String>, ApiError> {
+        let namespaces: BTreeSet<_> = leftovers.iter().map(|leftover| &*leftover.id.namespace).collect();
+        let namespace = match Vec::from_iter(namespaces)[..] {
+            [] => return Ok(HashSet::new()),
+            [only] => only.to_owned(),
+            _ => String::new(),
+        };
+        let owners = |id: ObjectId, object: &Value| {
+            Some(
+                object
+                    .list("/metadata/ownerReferences")
+                    .iter()
+                    .map(|owner| (id.namespace.clone(), owner.clone()))
+                    .collect::<Vec<_>>(),
+            )
+        };
+        let claims = Resource::well_known("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+        let mut todo = self.search(vec![claims], &Query { namespace, ..Query::default() }, owners).await?.concat();
+        let (mut uids, mut catalog) = (HashSet::new(), self.shared.discovery.catalog());
+        while let Some((namespace, owner)) = todo.pop() {
+            if !uids.insert(owner.text("/uid").to_owned()) {
+                continue;
+            }
+            let kind = GroupKind::of(owner.text("/apiVersion"), owner.text("/kind"));
+            if catalog.versions(&kind).is_empty() {
+                catalog = self.shared.discovery.refresh().await?;
+            }
+            let Some(resource) = catalog.resource(&kind, None) else { continue };
+            let id = ObjectId::new(kind, if resource.namespaced { &namespace } else { "" }, owner.text("/name"));
+            if let Some(object) = self.shared.cluster.get(&resource, &id).await? {
+                todo.extend(owners(id, &object).into_iter().flatten());
+            }
+        }
+        Ok(uids)
+    }
+}

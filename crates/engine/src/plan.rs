@@ -1,0 +1,95 @@
+//! Dry-running one changed object, and then writing it.
+
+use std::sync::Arc;
+
+use mooring_api::names;
+use mooring_cluster::{ApiError, Run};
+use mooring_core::drift::Purpose;
+use mooring_core::manifest::Manifest;
+use mooring_core::marks::Digest;
+use mooring_core::mask::Mask;
+use mooring_core::object::Object;
+use mooring_core::sighting::Sighting;
+
+use crate::verdict::ATTEMPTS;
+use crate::{Agent, Assessment, Problem, Question, Verdict, Written};
+
+/// An object whose manifest is not known to have been applied.
+#[derive(Clone)]
+pub struct Change {
+    /// What Git says now.
+    pub manifest: Arc<Manifest>,
+    /// What was applied before, if that is known.
+    pub previous: Option<Arc<Manifest>>,
+    /// Whether the object is thought to exist. That only saves a request.
+    pub exists: bool,
+    /// Whether an autoscaler held its replica count at the last look.
+    pub autoscaled: bool,
+}
+
+impl Change {
+    fn question<'a>(&'a self, mask: &'a Mask) -> Question<'a> {
+        let previous = self.previous.as_deref();
+        Question { manifest: &self.manifest, purpose: Purpose::Commit, previous, autoscaled: self.autoscaled, mask }
+    }
+}
+
+/// What a change comes to. It has passed its dry run.
+pub enum Action {
+    /// Nothing: the manifest was applied already.
+    Keep,
+    /// Create the object.
+    Create,
+    /// Change or adopt it. Without the assessment, which takes memory, it is judged again.
+    Update(Option<Box<Assessment>>),
+}
+
+impl Agent {
+    /// Dry-runs a change.
+    pub async fn check(&self, change: &Change, mask: &Mask) -> Result<Action, Problem> {
+        let (question, manifest) = (change.question(mask), &*change.manifest);
+        let resource = self.resource(manifest)?;
+        let dry_run = async || self.cluster.apply(&resource, &manifest.id, &self.marked(manifest), Run::Dry).await;
+        // For a new object one request is enough: the answer has no resource version.
+        if !change.exists && manifest.unsendable().is_none() {
+            match dry_run().await {
+                Ok(merged) if merged.resource_version().is_empty() => return Ok(Action::Create),
+                Err(error) if !error.is_invalid() => return Err(question.problem(&error)),
+                _ => {}
+            }
+        }
+        match self.judge(question).await? {
+            Verdict::Missing => dry_run().await.map(|_| Action::Create).map_err(|error| question.problem(&error)),
+            Verdict::Found(found) => {
+                let applied = found.live.annotation(names::DIGEST).and_then(Digest::parse) == Some(manifest.digest);
+                Ok(if applied && !found.adopting { Action::Keep } else { Action::Update(Some(found)) })
+            }
+        }
+    }
+
+    /// Writes a change. Returns how a watch will show the object, unless it is left to be compared again.
+    pub async fn carry_out(
+        &self,
+        change: &Change,
+        mut action: Action,
+        mask: &Mask,
+    ) -> Result<Option<Sighting>, Problem> {
+        let question = change.question(mask);
+        for _ in 0..ATTEMPTS {
+            let (written, clean) = match action {
+                Action::Keep => return Ok(None),
+                Action::Create => (self.create(question).await?, true),
+                Action::Update(Some(found)) => (self.repair(question, &found).await?, found.refusal.is_none()),
+                Action::Update(None) => (Written::Outdated, false),
+            };
+            if let Written::Done(sighting) = written {
+                return Ok(clean.then_some(sighting));
+            }
+            action = match self.judge(question).await? {
+                Verdict::Missing => Action::Create,
+                Verdict::Found(found) => Action::Update(Some(found)),
+            };
+        }
+        Err(question.problem(&ApiError::contended()))
+    }
+}

@@ -1,0 +1,89 @@
+//! The writes that make an object conform.
+
+use mooring_cluster::{ApiError, Resource, Run};
+use mooring_core::id::ObjectId;
+use mooring_core::object::Object;
+use mooring_core::sighting::Sighting;
+use serde_json::{Value, json};
+
+use crate::{Agent, Assessment, Problem, Question};
+
+/// No object has this version, so an apply that names it can create one but never change one.
+const ONLY_CREATE: &str = "1";
+
+/// What came of a write.
+pub enum Written {
+    /// The object conforms, and this is how a watch will show it.
+    Done(Sighting),
+    /// The object changed after it was judged. It has to be judged again.
+    Outdated,
+}
+
+fn outcome(result: Result<Value, ApiError>, resource: &Resource, question: Question) -> Result<Written, Problem> {
+    match result {
+        Ok(stored) => Ok(Written::Done(Sighting::of(&resource.kind, &stored, resource.detail))),
+        Err(error) if error.is_conflict() => Ok(Written::Outdated),
+        Err(error) => Err(question.problem(&error)),
+    }
+}
+
+impl Agent {
+    /// Creates an object that was found missing.
+    pub async fn create(&self, question: Question<'_>) -> Result<Written, Problem> {
+        let resource = self.resource(question.manifest)?;
+        let mut body = self.marked(question.manifest);
+        body["metadata"]["resourceVersion"] = ONLY_CREATE.into();
+        outcome(self.cluster.apply(&resource, &question.manifest.id, &body, Run::Real).await, &resource, question)
+    }
+
+    /// Removes the differences that can be removed. Every write names the version that it was worked out for.
+    pub async fn repair(&self, question: Question<'_>, assessment: &Assessment) -> Result<Written, Problem> {
+        outcome(self.write(&question.manifest.id, assessment).await, &assessment.resource, question)
+    }
+
+    async fn write(
+        &self,
+        id: &ObjectId,
+        Assessment { live, resource, repair, .. }: &Assessment,
+    ) -> Result<Value, ApiError> {
+        let Some(repair) = repair else { return Ok(live.clone()) };
+        let mut version = live.resource_version().to_owned();
+        if let Some((resource, patch)) = repair.elsewhere.first() {
+            let patched = self.cluster.patch(resource, id, patch, Run::Real).await?;
+            if repair.elsewhere.len() > 1 || repair.handover.is_some() {
+                return Err(ApiError::contended());
+            }
+            patched.resource_version().clone_into(&mut version);
+        }
+        if let Some(managed_fields) = &repair.handover {
+            version = self.set_managed_fields(resource, id, &version, managed_fields).await?;
+        }
+        let mut body = repair.body.clone();
+        body["metadata"]["resourceVersion"] = version.as_str().into();
+        // Keeps the apply from creating an object that has just been deleted.
+        body["metadata"]["uid"] = live.uid().into();
+        let result = self.cluster.apply(resource, id, &body, Run::Real).await;
+        if repair.handover.is_some() && result.as_ref().is_err_and(|error| !error.is_conflict()) {
+            // While Mooring owns what it cannot remove, every later apply would fail too.
+            let before = Some(&live["metadata"]["managedFields"]).filter(|before| before.is_array());
+            let _ = self.set_managed_fields(resource, id, &version, before.unwrap_or(&json!([{}]))).await;
+        }
+        result
+    }
+
+    /// Returns the new resource version.
+    async fn set_managed_fields(
+        &self,
+        resource: &Resource,
+        id: &ObjectId,
+        version: &str,
+        entries: &Value,
+    ) -> Result<String, ApiError> {
+        // A stale `replace` gives 409, where a `test` would give a vague 422.
+        let patch = json!([
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
+            {"op": "add", "path": "/metadata/managedFields", "value": entries},
+        ]);
+        Ok(self.cluster.patch(resource, id, &patch, Run::Real).await?.resource_version().to_owned())
+    }
+}

@@ -1,0 +1,73 @@
+//! A GitSource's spec, checked and with its defaults filled in.
+
+use std::time::Duration;
+
+use mooring_api::{GitSourceSpec, Reason, parse_interval};
+use mooring_core::conditions::Finding;
+use mooring_core::drift::IgnoreRules;
+use mooring_core::id::SourceId;
+use mooring_git::Wanted;
+use mooring_render::Options;
+
+/// All that decides, besides the commit, which objects a source has.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Inputs {
+    pub(crate) render: Options,
+    pub(crate) default_namespace: String,
+    pub(crate) allow_empty: bool,
+}
+
+/// What a source is to do.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The ref to follow.
+    pub wanted: Wanted,
+    /// How often to ask for it.
+    pub interval: Duration,
+    /// How to render it.
+    pub inputs: Inputs,
+    /// The ServiceAccount to act as; `None` for the operator itself.
+    pub account: Option<String>,
+    pub(crate) ignore: IgnoreRules,
+    pub(crate) adopt: bool,
+}
+
+impl Settings {
+    /// Checks what the CRD's schema cannot.
+    pub fn new(source: &SourceId, spec: &GitSourceSpec, operator_namespace: &str) -> Result<Self, Finding> {
+        let invalid = |message: String| Finding::new(Reason::InvalidSpec, message);
+        let is_tenant = &*source.namespace != operator_namespace;
+        let path = spec.path.clone().unwrap_or_default();
+        Ok(Self {
+            wanted: spec.git_ref.as_ref().and_then(|r| r.branch.clone()).map_or(Wanted::DefaultBranch, Wanted::Branch),
+            interval: parse_interval(&spec.interval)
+                .ok_or_else(|| invalid("spec.interval must be a duration of 1s or more".into()))?,
+            inputs: Inputs {
+                render: Options { path, include: spec.include.clone(), exclude: spec.exclude.clone() },
+                default_namespace: spec.default_namespace.clone().unwrap_or_else(|| source.namespace.to_string()),
+                allow_empty: spec.allow_empty,
+            },
+            account: spec.service_account_name.clone().or_else(|| is_tenant.then(|| "default".to_owned())),
+            ignore: IgnoreRules::new(&spec.ignore).map_err(invalid)?,
+            adopt: spec.adopt,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_source_beside_the_operator_that_names_no_account_acts_as_the_operator() {
+        let account = |namespace, name: Option<&str>| {
+            let spec = serde_json::from_value(json!({"url": "u", "serviceAccountName": name})).unwrap();
+            Settings::new(&SourceId::new(namespace, "shop"), &spec, "mooring-system").unwrap().account
+        };
+        assert_eq!(account("mooring-system", None), None);
+        assert_eq!(account("mooring-system", Some("deployer")).unwrap(), "deployer");
+        assert_eq!(account("team", None).unwrap(), "default");
+    }
+}

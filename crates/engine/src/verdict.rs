@@ -1,0 +1,311 @@
+//! Asking the API server how a live object differs from its manifest.
+
+use std::sync::Arc;
+
+use mooring_api::Reason;
+use mooring_cluster::{ApiError, Lookup, Query, Resource, Run};
+use mooring_core::drift::{Autoscaler, Comparison, Purpose, Reach, Surplus, Terms, autoscaler_is_in_charge};
+use mooring_core::fields::Difference;
+use mooring_core::id::ObjectId;
+use mooring_core::manifest::Manifest;
+use mooring_core::mask::Mask;
+use mooring_core::object::Object;
+use mooring_core::order::Obstacle;
+use mooring_core::ownership::{Claim, claim};
+use mooring_core::sighting::{Detail, Sighting};
+use serde_json::{Value, json};
+
+use crate::{Agent, Problem};
+
+/// How often an object is read again because it changed in the middle of a comparison.
+pub(crate) const ATTEMPTS: usize = 8;
+
+/// One object to compare.
+#[derive(Clone, Copy)]
+pub struct Question<'a> {
+    /// What Git says.
+    pub manifest: &'a Manifest,
+    /// Why it is compared. A commit becomes an adoption where the object is not the source's yet.
+    pub purpose: Purpose,
+    /// For a commit, what Git said before.
+    pub previous: Option<&'a Manifest>,
+    /// Whether an autoscaler held the replica count at the last look.
+    pub autoscaled: bool,
+    /// The source's secret values.
+    pub mask: &'a Mask,
+}
+
+impl Question<'_> {
+    pub(crate) fn problem(&self, error: &ApiError) -> Problem {
+        Problem::api(self.manifest, error, self.mask)
+    }
+}
+
+/// What the server said.
+pub enum Verdict {
+    /// The object does not exist.
+    Missing,
+    /// It does.
+    Found(Box<Assessment>),
+}
+
+/// How one version of a live object stands to its manifest, and how to make it conform.
+pub struct Assessment {
+    /// That version.
+    pub live: Value,
+    /// How it differs; empty if it does not.
+    pub differences: Vec<Difference>,
+    /// Whether an autoscaler holds its replica count.
+    pub autoscaled: bool,
+    /// Why some or all of the differences cannot be removed.
+    pub refusal: Option<Problem>,
+    pub(crate) resource: Arc<Resource>,
+    pub(crate) adopting: bool,
+    /// `None` where no write would help.
+    pub(crate) repair: Option<Repair>,
+}
+
+pub(crate) struct Repair {
+    /// Patches at other API versions, for fields that only those have.
+    pub(crate) elsewhere: Vec<(Arc<Resource>, Value)>,
+    /// The `managedFields` to set before applying.
+    pub(crate) handover: Option<Value>,
+    pub(crate) body: Value,
+}
+
+impl Assessment {
+    /// What a watch would show of this version.
+    pub fn sighting(&self) -> Sighting {
+        Sighting::of(&self.resource.kind, &self.live, self.resource.detail)
+    }
+
+    /// Whether a write would remove some of the differences.
+    pub fn is_repairable(&self) -> bool {
+        self.repair.is_some()
+    }
+}
+
+/// The JSON patch that turns `live` into `outcome`, and fails with 409 unless `live` is still the stored version.
+fn patch_to(live: &Value, outcome: &Value) -> Value {
+    let mut metadata = outcome["metadata"].clone();
+    for kept in ["resourceVersion", "generation", "managedFields"] {
+        metadata[kept] = live["metadata"][kept].clone();
+    }
+    let fields =
+        |object: &'_ Value| object.as_object().into_iter().flatten().map(|(name, _)| name.clone()).collect::<Vec<_>>();
+    let names: std::collections::BTreeSet<_> = [fields(live), fields(outcome)].concat().into_iter().collect();
+    let changed =
+        names.iter().filter(|name| !matches!(name.as_str(), "metadata" | "status") && live[name] != outcome[name]);
+    let operation = |name: &String| {
+        let path = format!("/{}", name.replace('~', "~0").replace('/', "~1"));
+        outcome
+            .get(name)
+            .map_or(json!({"op": "remove", "path": path}), |value| json!({"op": "add", "path": path, "value": value}))
+    };
+    changed.map(operation).chain([json!({"op": "replace", "path": "/metadata", "value": metadata})]).collect()
+}
+
+impl Agent {
+    /// Compares an object with its manifest. Nothing is written.
+    pub async fn judge(&self, question: Question<'_>) -> Result<Verdict, Problem> {
+        let manifest = question.manifest;
+        if let Some(cause) = manifest.unsendable() {
+            return Err(Problem::new(manifest, Reason::Rejected, Obstacle::Other, &cause));
+        }
+        match self.judge_served(question).await {
+            // With its CRD gone, so is the object.
+            Err(problem) if problem.obstacle == Obstacle::NoKind => match self.shared.discovery.refresh().await {
+                Ok(catalog) if matches!(catalog.lookup(&manifest.id.kind, None), Lookup::Absent) => {
+                    Ok(Verdict::Missing)
+                }
+                _ => self.judge_served(question).await,
+            },
+            verdict => verdict,
+        }
+    }
+
+    async fn judge_served(&self, question: Question<'_>) -> Result<Verdict, Problem> {
+        let (manifest, resource) = (question.manifest, self.resource(question.manifest)?);
+        for _ in 0..ATTEMPTS {
+            let Some(live) = self.cluster.get(&resource, &manifest.id).await.map_err(|e| question.problem(&e))? else {
+                return Ok(Verdict::Missing);
+            };
+            let mut mask = question.mask.clone();
+            if manifest.id.kind.is_secret() {
+                mask = Mask::of_secret(&live).with(&mask);
+            }
+            let mut question = Question { mask: &mask, ..question };
+            if question.purpose != Purpose::Observe {
+                let holder = self.holder(&manifest.id, &live).await.map_err(|error| question.problem(&error))?;
+                let claim = claim(holder, &live, &manifest.value(), self.settings.adopt);
+                Problem::of_claim(manifest, &claim).map_or(Ok(()), Err)?;
+                if (question.purpose, claim) == (Purpose::Commit, Claim::Adopt) {
+                    question.purpose = Purpose::Adopt;
+                }
+            }
+            match (Inquiry { agent: self, question, resource: &resource, live: &live }).assess().await {
+                Err(error) if error.is_conflict() => {}
+                Err(error) => return Err(question.problem(&error)),
+                Ok((Outcome { differences, refusal, repair }, autoscaled)) => {
+                    let (refusal, adopting) =
+                        (refusal.map(|e| question.problem(&e)), question.purpose == Purpose::Adopt);
+                    let assessment = Assessment { live, differences, autoscaled, refusal, resource, adopting, repair };
+                    return Ok(Verdict::Found(Box::new(assessment)));
+                }
+            }
+        }
+        Err(question.problem(&ApiError::contended()))
+    }
+}
+
+struct Outcome {
+    differences: Vec<Difference>,
+    refusal: Option<ApiError>,
+    repair: Option<Repair>,
+}
+
+/// The dry runs about one version of an object. Each fails with 409 if that version is no longer the stored one.
+struct Inquiry<'a> {
+    agent: &'a Agent,
+    question: Question<'a>,
+    resource: &'a Resource,
+    live: &'a Value,
+}
+
+impl Inquiry<'_> {
+    fn id(&self) -> &ObjectId {
+        &self.question.manifest.id
+    }
+
+    /// Also returns whether an autoscaler holds the replica count.
+    async fn assess(&self) -> Result<(Outcome, bool), ApiError> {
+        let Question { manifest, purpose, previous, autoscaled, .. } = self.question;
+        let desired = if purpose == Purpose::Observe { manifest.value() } else { self.agent.marked(manifest) };
+        let previous = previous.map(Manifest::value);
+        let mut terms = Terms {
+            id: self.id(),
+            purpose,
+            previous: previous.as_ref(),
+            people: &self.agent.shared.people,
+            ignore: &self.agent.settings.ignore,
+            scalable: self.resource.scalable,
+            autoscaler: if autoscaled { Autoscaler::Remembered } else { Autoscaler::Unknown },
+        };
+        let declares_replicas = !desired["spec"]["replicas"].is_null();
+        let mut comparison = Comparison::new(desired.clone(), self.live, terms);
+        let mut outcome = self.compare(&comparison).await?;
+        if comparison.would_rescale(&outcome.differences) && self.has_autoscaler(declares_replicas).await? {
+            terms.autoscaler = Autoscaler::Confirmed;
+            comparison = Comparison::new(desired, self.live, terms);
+            outcome = self.compare(&comparison).await?;
+        }
+        Ok((outcome, comparison.is_autoscaled()))
+    }
+
+    async fn has_autoscaler(&self, declares_replicas: bool) -> Result<bool, ApiError> {
+        let autoscalers = Resource::well_known("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers");
+        let query = Query { namespace: self.id().namespace.to_string(), ..Query::default() };
+        let mut found = false;
+        let each = |hpa| found |= autoscaler_is_in_charge(&hpa, self.id(), self.live, declares_replicas);
+        match self.agent.cluster.list(&autoscalers, &query, Detail::Whole, each).await {
+            Err(error) if error.reason() == Reason::ClusterUnavailable => Err(error),
+            _ => Ok(found),
+        }
+    }
+
+    async fn compare(&self, comparison: &Comparison<'_>) -> Result<Outcome, ApiError> {
+        match self.agent.cluster.apply(self.resource, self.id(), comparison.body(), Run::Dry).await {
+            Ok(merged) if merged.resource_version() != self.live.resource_version() => Err(ApiError::contended()),
+            Ok(merged) => self.after_merge(comparison, merged).await,
+            Err(refusal) if refusal.is_invalid() => self.after_refusal(comparison, refusal).await,
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn try_outcome(&self, outcome: &Value) -> Result<Value, ApiError> {
+        self.agent.cluster.patch(self.resource, self.id(), &patch_to(self.live, outcome), Run::Dry).await
+    }
+
+    /// The apply would pass. What people added is still in `merged`, and counts only if it is no default.
+    async fn after_merge(&self, comparison: &Comparison<'_>, merged: Value) -> Result<Outcome, ApiError> {
+        let all = comparison.surplus(&merged);
+        let (mut surplus, mut outcome, mut refusal) = (all.clone(), None, None);
+        while !surplus.is_empty() && outcome.is_none() {
+            match self.try_outcome(&surplus.removed_from(&merged)).await {
+                Ok(answer) => outcome = Some(answer),
+                // Some fields can be set but never unset. The rest is still worth removing.
+                Err(error) if error.reason() == Reason::Rejected => {
+                    surplus = comparison.without_refused(&surplus, error.causes());
+                    refusal.get_or_insert(error);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        let mut differences = comparison.differences(outcome.as_ref().unwrap_or(&merged), Some(&merged), &surplus);
+        let elsewhere = self.in_other_versions(comparison, &merged, &mut differences).await?;
+        let handover = comparison.handover(&surplus, Some(&merged));
+        let repair = (!differences.is_empty()).then(|| Repair { elsewhere, handover, body: comparison.body().clone() });
+        let stuck = all.without(&surplus);
+        if !stuck.is_empty() {
+            differences.extend(comparison.differences_within(&stuck.removed_from(self.live), self.live, &stuck));
+        }
+        Ok(Outcome { differences, refusal, repair })
+    }
+
+    async fn in_other_versions(
+        &self,
+        comparison: &Comparison<'_>,
+        merged: &Value,
+        differences: &mut Vec<Difference>,
+    ) -> Result<Vec<(Arc<Resource>, Value)>, ApiError> {
+        let (cluster, catalog) = (&self.agent.cluster, self.agent.shared.discovery.catalog());
+        let mut patches = Vec::new();
+        for (version, surplus) in comparison.surplus_in_other_versions(merged) {
+            let Some(resource) = catalog.resource(&self.id().kind, Some(&version)) else { continue };
+            let live = cluster.get(&resource, self.id()).await?;
+            let live = live
+                .filter(|live| live.resource_version() == self.live.resource_version())
+                .ok_or_else(ApiError::contended)?;
+            let patch = patch_to(&live, &surplus.removed_from(&live));
+            let found = match cluster.patch(&resource, self.id(), &patch, Run::Dry).await {
+                Ok(outcome) => comparison.differences_within(&outcome, &live, &surplus),
+                // That version requires them, so they are how it spells what Git declares.
+                Err(error) if error.is_invalid() => continue,
+                Err(error) => return Err(error),
+            };
+            patches.extend((!found.is_empty()).then_some((resource, patch)));
+            differences.extend(found);
+        }
+        Ok(patches)
+    }
+
+    /// The apply would fail: because of what someone left in the object, or because of the manifest.
+    async fn after_refusal(&self, comparison: &Comparison<'_>, refusal: ApiError) -> Result<Outcome, ApiError> {
+        let mut tried = Surplus::default();
+        for reach in Reach::ALL {
+            let surplus = comparison.obstructions(refusal.causes(), reach);
+            if surplus == tried {
+                continue;
+            }
+            match self.try_outcome(&comparison.guess(&surplus)).await {
+                Ok(outcome) => {
+                    let (handover, body) = (comparison.handover(&surplus, None), comparison.body().clone());
+                    let differences = comparison.differences(&outcome, None, &surplus);
+                    return Ok(Outcome {
+                        differences,
+                        refusal: None,
+                        repair: Some(Repair { elsewhere: Vec::new(), handover, body }),
+                    });
+                }
+                Err(error) if error.reason() == Reason::Rejected => tried = surplus,
+                Err(error) => return Err(error),
+            }
+        }
+        // An object that was made again with another immutable value has drifted, though no write can mend it.
+        let differences = comparison.refused_differences(refusal.causes());
+        if differences.is_empty() || matches!(self.question.purpose, Purpose::Commit | Purpose::Adopt) {
+            return Err(refusal);
+        }
+        Ok(Outcome { differences, refusal: Some(refusal), repair: None })
+    }
+}

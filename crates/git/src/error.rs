@@ -1,0 +1,35 @@
+//! Why a commit cannot be had.
+
+use serde::{Deserialize, Serialize};
+
+/// A failure, with a message that says what to do. It may quote the server, so it has to be masked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+pub enum GitError {
+    /// The URL cannot be used.
+    #[error("{0}")]
+    InvalidUrl(String),
+    /// The server wants other credentials.
+    #[error("{0}")]
+    Authentication(String),
+    /// There is no such branch or commit.
+    #[error("{0}")]
+    RefNotFound(String),
+    /// The server gave no usable answer.
+    #[error("{0}")]
+    Unreachable(String),
+    /// The local copy cannot be read or written.
+    #[error("the Git cache failed: {0}; check the disk behind --cache-dir")]
+    Cache(String),
+}
+
+impl GitError {
+    pub(crate) fn cache(error: git2::Error) -> Self {
+        Self::Cache(error.message().to_owned())
+    }
+}
+
+impl From<std::io::Error> for GitError {
+    fn from(error: std::io::Error) -> Self {
+        Self::Cache(error.to_string())
+    }
+}

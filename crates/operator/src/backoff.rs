@@ -1,0 +1,35 @@
+//! When to try again.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+const FIRST: Duration = Duration::from_secs(1);
+const LONGEST: Duration = Duration::from_secs(30);
+
+/// The pause after this many failures in a row. It doubles, and varies so that sources do not retry in step.
+pub(crate) fn pause(failures: u32) -> Duration {
+    spread(FIRST.saturating_mul(1 << failures.saturating_sub(1).min(16)).min(LONGEST))
+}
+
+/// Up to a fifth less than `duration`.
+pub(crate) fn spread(duration: Duration) -> Duration {
+    duration.mul_f64(1.0 - fastrand::f64() / 5.0)
+}
+
+/// The time `pause` from now.
+pub(crate) fn after(pause: Duration) -> Timestamp {
+    Timestamp::now().checked_add(pause).unwrap_or(Timestamp::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pauses_double_up_to_half_a_minute() {
+        for (failures, seconds) in [(1, 1.0), (2, 2.0), (5, 16.0), (6, 30.0), (u32::MAX, 30.0)] {
+            assert!((0.8 * seconds..=seconds).contains(&pause(failures).as_secs_f64()), "{failures}");
+        }
+    }
+}

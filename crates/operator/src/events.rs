@@ -1,0 +1,76 @@
+//! Events about GitSources, each with its line in the log.
+//!
+//! kube's `Recorder` folds Events with one reason into a series and keeps only the first note. Here each one is a
+//! record of its own.
+
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use mooring_api::GitSource;
+use mooring_cluster::{Cluster, Resource};
+use mooring_core::mask::Mask;
+use mooring_core::text;
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+
+/// Beyond this many unsent Events, sources wait for their turn.
+const QUEUE: usize = 2048;
+const AT_ONCE: usize = 4;
+const MESSAGE_BYTES: usize = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Severity {
+    Normal,
+    Warning,
+}
+
+pub(crate) struct Events {
+    queue: mpsc::Sender<Value>,
+    /// Makes names unique, and sorts them in the order of their Events.
+    serial: AtomicI64,
+}
+
+impl Events {
+    /// The task ends when the `Events` are dropped and all are sent.
+    pub(crate) fn start(cluster: Cluster) -> (Self, JoinHandle<()>) {
+        let (queue, mut queued) = mpsc::channel::<Value>(QUEUE);
+        let task = tokio::spawn(async move {
+            let (cluster, resource) = (&cluster, &Resource::well_known("v1", "Event", "events"));
+            let send = |event: Value| async move {
+                if let Err(error) = cluster.create(resource, &event).await {
+                    tracing::warn!(cause = error.show(&Mask::default()), "an Event could not be recorded");
+                }
+            };
+            futures::stream::poll_fn(|context| queued.poll_recv(context)).for_each_concurrent(AT_ONCE, send).await;
+        });
+        (Self { queue, serial: AtomicI64::new(Timestamp::now().as_microsecond()) }, task)
+    }
+
+    /// Records an Event. `message` is masked already.
+    pub(crate) async fn record(&self, about: &GitSource, severity: Severity, reason: &str, message: &str) {
+        let metadata = &about.metadata;
+        let now = format!("{:.0}", Timestamp::now());
+        let name: String = metadata.name.iter().flat_map(|name| name.chars()).take(200).collect();
+        let name = format!("{}.{:x}", name.trim_end_matches(['.', '-']), self.serial.fetch_add(1, Ordering::Relaxed));
+        let event = json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"namespace": metadata.namespace, "name": name},
+            "involvedObject": {
+                "apiVersion": "mooring.dev/v1alpha1", "kind": "GitSource",
+                "namespace": metadata.namespace, "name": metadata.name, "uid": metadata.uid,
+            },
+            "type": format!("{severity:?}"),
+            "reason": reason,
+            "message": text::line(message, MESSAGE_BYTES),
+            "source": {"component": "mooring"},
+            "reportingComponent": "mooring",
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        });
+        let _ = self.queue.send(event).await;
+    }
+}

@@ -1,0 +1,111 @@
+//! The operator: a task for each GitSource, their status, Events and metrics, and the HTTP endpoints.
+
+mod backoff;
+mod context;
+mod controller;
+mod endpoints;
+mod events;
+mod key;
+mod metrics;
+mod source;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use mooring_cluster::{Cluster, Watches};
+use mooring_core::fields::People;
+use mooring_engine::Shared;
+use mooring_git::{Cache, Helper};
+use tokio_util::sync::CancellationToken;
+
+use crate::context::Context;
+use crate::events::Events;
+use crate::metrics::Metrics;
+
+/// How long work in hand may take once the operator is told to stop.
+const STOP_GRACE: Duration = Duration::from_secs(10);
+
+/// How the operator is run.
+#[derive(Debug)]
+pub struct Config {
+    /// Its own namespace, which holds its key.
+    pub namespace: String,
+    /// Where metrics and probes are served.
+    pub listen: SocketAddr,
+    /// Where clones are kept.
+    pub cache_dir: PathBuf,
+    /// Whether sources may name repositories on the operator's disk.
+    pub allow_file_urls: bool,
+    /// How often every object is compared, whatever the watches say.
+    pub audit_interval: Duration,
+    /// Which field managers are people.
+    pub people: People,
+    /// How to start the Git helper.
+    pub helper: Helper,
+}
+
+/// Why the operator cannot run.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// There is no usable kubeconfig.
+    #[error("cannot set up a connection to the cluster: {0}")]
+    Connect(String),
+    /// The address is taken or forbidden.
+    #[error("cannot listen on {0}: {1}")]
+    Listen(SocketAddr, std::io::Error),
+    /// The cache folder cannot be made.
+    #[error("cannot use {0} as the cache: {1}")]
+    Cache(PathBuf, std::io::Error),
+    /// The key can be neither read nor made.
+    #[error("{0}")]
+    Key(String),
+    /// The metrics cannot be registered.
+    #[error("cannot register the metrics: {0}")]
+    Metrics(#[from] prometheus::Error),
+}
+
+/// Runs until `stop` resolves, and then finishes the requests in hand.
+pub async fn run(config: Config, stop: impl Future<Output = ()> + Send + 'static) -> Result<(), Error> {
+    let stopping = CancellationToken::new();
+    tokio::spawn({
+        let stopping = stopping.clone();
+        async move {
+            stop.await;
+            tracing::info!("stopping");
+            stopping.cancel();
+        }
+    });
+    let cache_dir = std::fs::create_dir_all(&config.cache_dir).and_then(|()| config.cache_dir.canonicalize());
+    let cache_dir = cache_dir.map_err(|error| Error::Cache(config.cache_dir.clone(), error))?;
+    let cluster = Cluster::connect().await.map_err(|error| Error::Connect(error.to_string()))?;
+    let (metrics, ready) = (Arc::new(Metrics::new()?), Arc::new(AtomicBool::new(false)));
+    let address = endpoints::serve(config.listen, metrics.clone(), ready.clone())
+        .await
+        .map_err(|e| Error::Listen(config.listen, e))?;
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), namespace = config.namespace, listen = %address, "starting");
+
+    let Some(key) = stopping.run_until_cancelled(key::load(&cluster, &config.namespace)).await else { return Ok(()) };
+    let (events, events_sent) = Events::start(cluster.clone());
+    let context = Context {
+        watches: Watches::new(cluster.clone()),
+        shared: Arc::new(Shared::new(cluster, key?, config.namespace, config.people)),
+        git: Cache::new(cache_dir, config.helper),
+        allow_file_urls: config.allow_file_urls,
+        audit_interval: config.audit_interval,
+        metrics,
+        events,
+    };
+    let tasks = controller::follow(Arc::new(context), &ready, &stopping).await;
+    let drained = async {
+        tasks.wait().await;
+        let _ = events_sent.await;
+    };
+    if tokio::time::timeout(STOP_GRACE, drained).await.is_err() {
+        tracing::warn!("some requests did not finish in time; the next start picks up from there");
+    }
+    Ok(())
+}

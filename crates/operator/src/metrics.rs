@@ -1,0 +1,214 @@
+//! The Prometheus metrics. Each source's series exist from its first reconcile until it is gone.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use mooring_api::{ConditionType, GitSourceSpec, GitSourceStatus};
+use mooring_core::drift::Drift;
+use mooring_core::id::SourceId;
+use prometheus::core::Collector;
+use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
+
+/// Drifted objects of one source that get a series of their own.
+const NAMED_OBJECTS: usize = 20;
+const BUCKETS: [f64; 11] = [0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0, 180.0, 600.0];
+const RESULTS: [&str; 2] = ["success", "failure"];
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Gauge {
+    Info,
+    Condition,
+    Managed,
+    Drifted,
+    PendingDeletions,
+    DriftedObject,
+    OldestDrift,
+    LastDrift,
+    LastFetch,
+    HoldUntil,
+}
+
+/// In the order of [`Gauge`]: the name, the labels besides the source's, and the help.
+const GAUGES: [(&str, &[&str], &str); 10] = [
+    ("mooring_source_info", &["mode", "suspended"], "How the source is set up. Always 1."),
+    ("mooring_source_condition", &["type", "status"], "1 if the condition has this status, else 0."),
+    ("mooring_managed_objects", &[], "Objects of the synced revision."),
+    ("mooring_drifted_objects", &[], "Objects that differ from Git now."),
+    ("mooring_pending_deletions", &[], "Deletions that wait for approval."),
+    (
+        "mooring_drifted_object_info",
+        &["kind", "object_namespace", "name", "manager"],
+        "1 for each of up to 20 objects that differ now.",
+    ),
+    ("mooring_drift_oldest_timestamp_seconds", &[], "When the oldest present drift was first seen; 0 without any."),
+    ("mooring_last_drift_timestamp_seconds", &[], "When drift was last detected; 0 if never."),
+    (
+        "mooring_last_fetch_success_timestamp_seconds",
+        &[],
+        "When Git last answered; 0 if not since the operator started.",
+    ),
+    (
+        "mooring_hold_until_timestamp_seconds",
+        &[],
+        "When the last hold on the source or its drifted objects ends; 0 without any.",
+    ),
+];
+
+pub(crate) struct Metrics {
+    registry: Registry,
+    gauges: Vec<IntGaugeVec>,
+    detected: IntCounterVec,
+    corrected: IntCounterVec,
+    syncs: HistogramVec,
+    fetches: HistogramVec,
+}
+
+impl Metrics {
+    pub(crate) fn new() -> prometheus::Result<Self> {
+        let registry = Registry::new();
+        fn add<C: Collector + Clone + 'static>(
+            registry: &Registry,
+            made: prometheus::Result<C>,
+        ) -> prometheus::Result<C> {
+            made.and_then(|collector| registry.register(Box::new(collector.clone())).map(|()| collector))
+        }
+        #[cfg(target_os = "linux")]
+        registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+        let labels = |more: &[&'static str]| [&["source_namespace", "source"], more].concat();
+        let gauge = |(name, more, help)| add(&registry, IntGaugeVec::new(Opts::new(name, help), &labels(more)));
+        let counter = |name, help| add(&registry, IntCounterVec::new(Opts::new(name, help), &labels(&[])));
+        let histogram = |name, help| {
+            add(
+                &registry,
+                HistogramVec::new(HistogramOpts::new(name, help).buckets(BUCKETS.into()), &labels(&["result"])),
+            )
+        };
+        Ok(Self {
+            gauges: GAUGES.into_iter().map(gauge).collect::<Result<_, _>>()?,
+            detected: counter("mooring_drift_detected_total", "Times that an object was found to differ from Git.")?,
+            corrected: counter("mooring_drift_corrected_total", "Times that an object was put back.")?,
+            syncs: histogram("mooring_sync_duration_seconds", "From planning a revision to the end of its pruning.")?,
+            fetches: histogram(
+                "mooring_fetch_duration_seconds",
+                "Asking Git for the ref, and fetching it if it moved.",
+            )?,
+            registry,
+        })
+    }
+
+    pub(crate) fn encode(&self) -> prometheus::Result<String> {
+        TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+}
+
+/// One source's series. They go when this is dropped.
+pub(crate) struct SourceMetrics {
+    metrics: std::sync::Arc<Metrics>,
+    source: [String; 2],
+    shown: HashSet<(Gauge, Vec<String>)>,
+    last_drift: i64,
+    last_fetch: i64,
+}
+
+impl SourceMetrics {
+    pub(crate) fn new(metrics: std::sync::Arc<Metrics>, source: &SourceId, status: &GitSourceStatus) -> Self {
+        let source = [source.namespace.to_string(), source.name.to_string()];
+        for counter in [&metrics.detected, &metrics.corrected] {
+            counter.with_label_values(&source);
+        }
+        let known = status.drift.iter().flat_map(|drift| drift.objects.iter().chain(&drift.corrected));
+        let last_drift = known.map(|object| object.since.0.as_second()).max().unwrap_or(0);
+        Self { metrics, source, shown: HashSet::new(), last_drift, last_fetch: 0 }
+    }
+
+    fn with_result(&self, result: &'static str) -> [&str; 3] {
+        [&self.source[0], &self.source[1], result]
+    }
+
+    pub(crate) fn detected(&mut self) {
+        self.metrics.detected.with_label_values(&self.source).inc();
+        self.last_drift = Timestamp::now().as_second();
+    }
+
+    pub(crate) fn corrected(&self) {
+        self.metrics.corrected.with_label_values(&self.source).inc();
+    }
+
+    pub(crate) fn synced(&self, took: Duration, success: bool) {
+        self.metrics
+            .syncs
+            .with_label_values(&self.with_result(RESULTS[usize::from(!success)]))
+            .observe(took.as_secs_f64());
+    }
+
+    pub(crate) fn fetched(&mut self, took: Duration, success: bool) {
+        self.metrics
+            .fetches
+            .with_label_values(&self.with_result(RESULTS[usize::from(!success)]))
+            .observe(took.as_secs_f64());
+        if success {
+            self.last_fetch = Timestamp::now().as_second();
+        }
+    }
+
+    /// Sets every gauge, and removes the series that no longer apply. `drifted` has the oldest first.
+    pub(crate) fn show(
+        &mut self,
+        spec: &GitSourceSpec,
+        status: &GitSourceStatus,
+        drifted: &[&Drift],
+        hold: Option<Timestamp>,
+    ) {
+        let mut shown = HashSet::new();
+        let mut set = |gauge: Gauge, more: &[&str], value: i64| {
+            let labels: Vec<_> =
+                self.source.iter().cloned().chain(more.iter().map(|&label| label.to_owned())).collect();
+            self.metrics.gauges[gauge as usize].with_label_values(&labels).set(value);
+            shown.insert((gauge, labels));
+        };
+        set(Gauge::Info, &[&format!("{:?}", spec.mode), &spec.suspend.to_string()], 1);
+        use ConditionType::*;
+        for type_ in [Fetched, Synced, Healthy, Ready, Drifted, Reconciling, Stalled] {
+            let actual = status.condition(type_).map_or("False", |condition| &condition.status);
+            for state in ["True", "False", "Unknown"] {
+                set(Gauge::Condition, &[&type_.to_string(), state], i64::from(state == actual));
+            }
+        }
+        set(Gauge::Managed, &[], status.objects.unwrap_or(0).into());
+        set(Gauge::Drifted, &[], status.drift.as_ref().map_or(0, |drift| drift.count).into());
+        set(Gauge::PendingDeletions, &[], status.pending_deletion_count.unwrap_or(0).into());
+        for drift in drifted.iter().take(NAMED_OBJECTS) {
+            let id = drift.id();
+            set(
+                Gauge::DriftedObject,
+                &[&id.kind.kind, &id.namespace, &id.name, drift.manager().unwrap_or_default()],
+                1,
+            );
+        }
+        set(Gauge::OldestDrift, &[], drifted.first().map_or(0, |drift| drift.since().as_second()));
+        set(Gauge::LastDrift, &[], self.last_drift);
+        set(Gauge::LastFetch, &[], self.last_fetch);
+        set(Gauge::HoldUntil, &[], hold.map_or(0, Timestamp::as_second));
+        self.keep_only(shown);
+    }
+
+    fn keep_only(&mut self, shown: HashSet<(Gauge, Vec<String>)>) {
+        for (gauge, labels) in self.shown.difference(&shown) {
+            let _ = self.metrics.gauges[*gauge as usize].remove_label_values(labels);
+        }
+        self.shown = shown;
+    }
+}
+
+impl Drop for SourceMetrics {
+    fn drop(&mut self) {
+        self.keep_only(HashSet::new());
+        for counter in [&self.metrics.detected, &self.metrics.corrected] {
+            let _ = counter.remove_label_values(&self.source);
+        }
+        for histogram in [&self.metrics.syncs, &self.metrics.fetches] {
+            RESULTS.into_iter().for_each(|result| drop(histogram.remove_label_values(&self.with_result(result))));
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! The task of one GitSource. It alone writes that source's objects and status, so nothing races it.
+//!
+//! Each turn takes in what has happened, and does one batch of work. Whatever has to wait is a state with a time
+//! to wake, so a newer commit, a change of spec or fresh drift never stands behind it.
+
+mod access;
+mod correct;
+mod fetch;
+mod ledger;
+mod prune;
+mod report;
+mod requests;
+mod restore;
+mod rollout;
+mod spec;
+mod status;
+mod sync;
+mod teardown;
+mod watching;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use mooring_api::{GitSource, GitSourceStatus, Mode};
+use mooring_core::conditions::Finding;
+use mooring_core::id::SourceId;
+use mooring_core::mask::Mask;
+use mooring_engine::Agent;
+use tokio::sync::watch;
+use tracing::Instrument;
+
+use self::access::Access;
+use self::fetch::Fetcher;
+use self::ledger::Ledger;
+use self::requests::Requests;
+use self::restore::Restore;
+use self::status::Publisher;
+use self::sync::Syncer;
+use self::watching::Watching;
+use crate::context::Context;
+use crate::events::Severity;
+use crate::metrics::SourceMetrics;
+
+/// Times are by the wall clock, which may jump. No sleep is longer than this.
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+
+struct Source {
+    context: Arc<Context>,
+    id: SourceId,
+    /// The GitSource as last seen. Its status is stale; see `status`.
+    object: Arc<GitSource>,
+    /// Who acts for the source, or why its spec allows nobody to.
+    agent: Result<Arc<Agent>, Finding>,
+    /// The status to be. The conditions and the drift are filled in when it is published.
+    status: GitSourceStatus,
+    mask: Mask,
+    access: Access,
+    fetcher: Fetcher,
+    restore: Restore,
+    syncer: Syncer,
+    ledger: Ledger,
+    requests: Requests,
+    watching: Watching,
+    publisher: Publisher,
+    metrics: SourceMetrics,
+}
+
+/// Runs until the sender of `updates` is dropped.
+pub(crate) async fn run(context: Arc<Context>, id: SourceId, mut updates: watch::Receiver<Arc<GitSource>>) {
+    let span = tracing::error_span!("source", source_namespace = &*id.namespace, source = &*id.name);
+    let mut source = Source::new(context, id, updates.borrow_and_update().clone());
+    let turns = async move {
+        source.take_spec(None);
+        while updates.has_changed().is_ok() {
+            let latest = updates.borrow_and_update().clone();
+            source.take_update(latest);
+            let busy = source.turn().await;
+            source.publish_when_due(busy).await;
+            if busy {
+                tokio::task::yield_now().await;
+            } else {
+                tokio::select! {
+                    _ = updates.changed() => {}
+                    () = source.wait() => {}
+                }
+            }
+        }
+        source.publish().await;
+    };
+    turns.instrument(span).await;
+}
+
+impl Source {
+    fn new(context: Arc<Context>, id: SourceId, object: Arc<GitSource>) -> Self {
+        let status = object.status.clone().unwrap_or_default();
+        Self {
+            agent: Self::agent_for(&context, &id, &object),
+            mask: Mask::default(),
+            access: Access::default(),
+            fetcher: Fetcher::default(),
+            restore: Restore::new(&status),
+            syncer: Syncer::new(&status),
+            ledger: Ledger::new(&status, context.audit_interval),
+            requests: Requests::default(),
+            watching: Watching::new(&context, &id),
+            publisher: Publisher::new(&object),
+            metrics: SourceMetrics::new(context.metrics.clone(), &id, &status),
+            context,
+            id,
+            object,
+            status,
+        }
+    }
+
+    /// Does what is most urgent. Returns whether there may be more.
+    async fn turn(&mut self) -> bool {
+        self.take_fetched().await;
+        self.rewatch();
+        self.take_notices();
+        if !self.keep_finalizer().await {
+            return false;
+        }
+        if self.is_terminating() {
+            return self.tear_down().await;
+        }
+        let Some(agent) = self.acting_agent() else { return false };
+        self.take_requests();
+        let fetching = self.fetch_when_due(&agent).await;
+        let restored = self.hold_restored();
+        let corrected = self.correct(&agent).await;
+        let advanced = self.advance(&agent).await;
+        self.answer_requests();
+        fetching || restored || corrected || advanced || self.watching.is_stale()
+    }
+
+    /// Sleeps until there is a reason for another turn.
+    async fn wait(&mut self) {
+        let active = self.acting_agent().is_some() && !self.is_terminating();
+        let work =
+            [self.fetcher.wake_at(), self.ledger.wake_at(), self.syncer.wake_at()].map(|time| time.filter(|_| active));
+        let now = Timestamp::now();
+        let rest = [self.publisher.wake_at(), self.syncer.teardown_wake_at(), self.source_hold().end(now)];
+        let next = work.into_iter().chain(rest).flatten().min();
+        let sleep = next.map_or(LONGEST_SLEEP, |next| Duration::try_from(next.duration_since(now)).unwrap_or_default());
+        tokio::select! {
+            () = tokio::time::sleep(sleep.min(LONGEST_SLEEP)) => {}
+            () = self.watching.wait() => {}
+            () = self.fetcher.wait() => {}
+            () = self.context.shared.peers.changed(), if self.syncer.waits_for_peer() => self.syncer.retry_soon(),
+        }
+    }
+
+    /// The agent, if the source is to be worked on now.
+    fn acting_agent(&self) -> Option<Arc<Agent>> {
+        self.agent.clone().ok().filter(|_| !self.object.spec.suspend && self.account_exists() == Some(true))
+    }
+
+    fn observes(&self) -> bool {
+        self.object.spec.mode == Mode::Observe
+    }
+
+    fn is_terminating(&self) -> bool {
+        self.object.metadata.deletion_timestamp.is_some()
+    }
+
+    /// Records an Event, and logs the same.
+    async fn announce(&self, severity: Severity, reason: &str, message: &str) {
+        match severity {
+            Severity::Normal => tracing::info!(reason, "{message}"),
+            Severity::Warning => tracing::warn!(reason, "{message}"),
+        }
+        self.context.events.record(&self.object, severity, reason, message).await;
+    }
+}
+
+impl Drop for Source {
+    fn drop(&mut self) {
+        self.context.shared.peers.declare(&self.id, Vec::new());
+    }
+}
+
+/// Now, to the second: status keeps no more, and has to read back equal.
+fn this_second() -> Timestamp {
+    Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default()
+}

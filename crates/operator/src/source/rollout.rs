@@ -1,0 +1,212 @@
+//! Dry-running the changed objects of a revision, and then writing them in order, a batch at a time.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use mooring_api::Reason;
+use mooring_core::manifest::Manifest;
+use mooring_core::mask::Mask;
+use mooring_core::order::{Obstacle, Remedies, Stage};
+use mooring_core::sighting::Sighting;
+use mooring_engine::{Action, Agent, Change, Problem, Shared};
+
+use crate::backoff;
+
+const BATCH: usize = 128;
+/// In a rollout up to this size the dry runs' results are kept for the writes, which saves two requests an object.
+const SMALL: usize = 32;
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// A change that failed its dry run.
+struct Stuck {
+    change: Change,
+    problem: Problem,
+    /// Whether anything has been written since.
+    outdated: bool,
+}
+
+pub(super) struct Rollout {
+    /// The earliest stage last.
+    unchecked: Vec<Change>,
+    ready: BTreeMap<Stage, Vec<(Change, Action)>>,
+    stuck: Vec<Stuck>,
+    /// Namespaces that this rollout has yet to create.
+    unborn: HashSet<Arc<str>>,
+    written: Remedies,
+    last_write: Timestamp,
+    /// Whether `stuck` has to be sorted out before the next write.
+    untriaged: bool,
+    pause: Duration,
+    small: bool,
+}
+
+/// What a rollout wants next.
+pub(super) enum Next {
+    Check,
+    Write,
+    /// Something that was just written has yet to take effect.
+    Wait(Timestamp),
+    Done,
+    Failed(Vec<(Change, Problem)>),
+}
+
+/// What came of one write.
+pub(super) struct Outcome {
+    pub(super) change: Change,
+    pub(super) created: bool,
+    pub(super) result: Result<Option<Sighting>, Problem>,
+}
+
+/// For how long after a write the API server may still not know of it.
+fn time_to_take_effect(obstacle: &Obstacle) -> SignedDuration {
+    match obstacle {
+        Obstacle::NoKind => SignedDuration::from_secs(30),
+        // That takes a Pod, so it is left to the retries.
+        Obstacle::BackendDown => SignedDuration::ZERO,
+        _ => SignedDuration::from_secs(5),
+    }
+}
+
+impl Rollout {
+    pub(super) fn new(changes: Vec<Change>) -> Self {
+        let mut rollout = Self {
+            small: changes.len() <= SMALL,
+            unchecked: Vec::new(),
+            ready: BTreeMap::new(),
+            stuck: Vec::new(),
+            unborn: HashSet::new(),
+            written: Remedies::default(),
+            last_write: Timestamp::default(),
+            untriaged: false,
+            pause: FIRST_PAUSE,
+        };
+        rollout.queue(changes);
+        rollout
+    }
+
+    fn queue(&mut self, changes: Vec<Change>) {
+        self.unchecked.extend(changes);
+        self.unchecked.sort_by_key(|change| std::cmp::Reverse(Stage::of(&change.manifest.id.kind)));
+    }
+
+    /// Queues the stuck changes that `wanted` accepts for another dry run. Returns whether there were any.
+    fn requeue(&mut self, wanted: impl Fn(&Stuck) -> bool) -> bool {
+        let changes: Vec<_> = self.stuck.extract_if(.., |stuck| wanted(stuck)).map(|stuck| stuck.change).collect();
+        self.queue(changes);
+        !self.unchecked.is_empty()
+    }
+
+    /// Nothing is written while a failure stands that no write of this revision could cure.
+    pub(super) fn next(&mut self, account: Option<&str>, now: Timestamp) -> Next {
+        if !self.unchecked.is_empty() {
+            return Next::Check;
+        }
+        if std::mem::take(&mut self.untriaged) && !self.stuck.is_empty() {
+            let to_come = self.remedies_to_come(account);
+            let hopeless = |stuck: &Stuck| !to_come.may_cure(&stuck.change.manifest.id, &stuck.problem.obstacle);
+            if self.requeue(|stuck| stuck.outdated && hopeless(stuck)) {
+                return Next::Check;
+            }
+            let (written, age) = (std::mem::take(&mut self.written), now.duration_since(self.last_write));
+            let early = self.requeue(|stuck @ Stuck { change, problem, .. }| {
+                hopeless(stuck)
+                    && age < time_to_take_effect(&problem.obstacle)
+                    && written.may_cure(&change.manifest.id, &problem.obstacle)
+            });
+            self.written = written;
+            if early {
+                self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+                return Next::Wait(backoff::after(self.pause));
+            }
+            let failed: Vec<_> =
+                self.stuck.extract_if(.., |stuck| hopeless(stuck)).map(|s| (s.change, s.problem)).collect();
+            if !failed.is_empty() {
+                return Next::Failed(failed);
+            }
+        }
+        if self.ready.is_empty() { Next::Done } else { Next::Write }
+    }
+
+    /// What is ready to be written, and what will be once that has been.
+    fn remedies_to_come(&self, account: Option<&str>) -> Remedies {
+        let mut remedies = Remedies::default();
+        self.ready.values().flatten().for_each(|(change, _)| remedies.add(&change.manifest, account));
+        let mut rest: Vec<_> = self.stuck.iter().collect();
+        loop {
+            let cured: Vec<_> =
+                rest.extract_if(.., |s| remedies.may_cure(&s.change.manifest.id, &s.problem.obstacle)).collect();
+            if cured.is_empty() {
+                return remedies;
+            }
+            cured.iter().for_each(|stuck| remedies.add(&stuck.change.manifest, account));
+        }
+    }
+
+    /// Dry-runs one batch. Returns the manifests that turn out to have been applied already.
+    pub(super) async fn check(&mut self, shared: &Shared, agent: &Agent, mask: &Mask) -> Vec<Arc<Manifest>> {
+        let is_definition = |change: &Change| Stage::of(&change.manifest.id.kind) == Stage::Definitions;
+        // Namespaces go alone, since the dry runs after them depend on which exist.
+        let first = self.unchecked.last().map(is_definition);
+        let size =
+            self.unchecked.iter().rev().take(BATCH).take_while(|change| Some(is_definition(change)) == first).count();
+        let mut batch = self.unchecked.split_off(self.unchecked.len() - size);
+        for change in batch.extract_if(.., |change| self.unborn.contains(&change.manifest.id.namespace)) {
+            let problem =
+                Problem::new(&change.manifest, Reason::Rejected, Obstacle::NoNamespace, "its namespace does not exist");
+            self.stuck.push(Stuck { change, problem, outdated: false });
+        }
+        agent.discover(batch.iter().map(|change| &*change.manifest).collect()).await;
+        let small = self.small;
+        let mut checks = Vec::new();
+        for change in &batch {
+            checks.push(async move {
+                let action = agent.check(change, mask).await?;
+                Ok(if matches!(action, Action::Update(_)) && !small { Action::Update(None) } else { action })
+            });
+        }
+        let (results, mut kept) = (shared.in_bulk(checks).await, Vec::new());
+        for (change, result) in batch.into_iter().zip(results) {
+            let id = &change.manifest.id;
+            match result {
+                Err(problem) => self.stuck.push(Stuck { change, problem, outdated: false }),
+                Ok(Action::Keep) => kept.push(change.manifest),
+                Ok(action) => {
+                    self.unborn
+                        .extend((id.kind.is_namespace() && matches!(action, Action::Create)).then(|| id.name.clone()));
+                    self.ready.entry(Stage::of(&id.kind)).or_default().push((change, action));
+                }
+            }
+        }
+        self.untriaged = true;
+        kept
+    }
+
+    /// Writes one batch of the earliest stage.
+    pub(super) async fn write(&mut self, shared: &Shared, agent: &Agent, mask: &Mask) -> Vec<Outcome> {
+        let Some(mut stage) = self.ready.first_entry() else { return Vec::new() };
+        let rest = stage.get().len().saturating_sub(BATCH);
+        let batch = if rest == 0 { stage.remove() } else { stage.get_mut().split_off(rest) };
+        let mut writes = Vec::new();
+        for (change, action) in batch {
+            writes.push(async move {
+                let created = matches!(action, Action::Create);
+                Outcome { result: agent.carry_out(&change, action, mask).await, change, created }
+            });
+        }
+        let outcomes = shared.in_bulk(writes).await;
+        for Outcome { change: Change { manifest, .. }, .. } in &outcomes {
+            self.written.add(manifest, agent.settings.account.as_deref());
+            if manifest.id.kind.is_namespace() {
+                self.unborn.remove(&manifest.id.name);
+            }
+        }
+        if rest == 0 {
+            self.stuck.iter_mut().for_each(|stuck| stuck.outdated = true);
+            (self.untriaged, self.last_write, self.pause) = (true, Timestamp::now(), FIRST_PAUSE);
+        }
+        outcomes
+    }
+}

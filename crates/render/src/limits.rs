@@ -1,0 +1,33 @@
+//! How much a render takes in. `docs/gitsource.md` states these.
+
+const MIB: usize = 1024 * 1024;
+
+/// The size of one file.
+pub(crate) const FILE_BYTES: usize = 32 * MIB;
+/// The size of one object as JSON. The API server takes 3 MiB.
+pub(crate) const OBJECT_BYTES: usize = 4 * MIB;
+/// The size of all files, and of all that their aliases expand to.
+pub(crate) const TOTAL_BYTES: usize = 512 * MIB;
+/// What the anchors and aliases of one file expand to, where each value counts [`NODE_BYTES`] besides its text.
+pub(crate) const ALIAS_BYTES: usize = 32 * MIB;
+/// Roughly the memory that an empty value takes.
+pub(crate) const NODE_BYTES: usize = 64;
+/// The values in one YAML document.
+pub(crate) const DOCUMENT_NODES: usize = 2_000_000;
+/// Nesting within an object. With `managedFields` and a list around it, it stays within the JSON reader's 128.
+pub(crate) const DEPTH: usize = 100;
+/// Nesting of folders.
+pub(crate) const FOLDER_DEPTH: usize = 64;
+/// Files and folders looked at.
+pub(crate) const ENTRIES: usize = 500_000;
+/// Objects in one render.
+pub(crate) const OBJECTS: usize = 100_000;
+/// Symbolic links followed for one path, as on Linux.
+pub(crate) const LINKS: usize = 40;
+/// Errors after which reading stops.
+pub(crate) const ERRORS: usize = 1000;
+
+/// A limit as a message gives it.
+pub(crate) fn mib(bytes: usize) -> String {
+    format!("{} MiB", bytes / MIB)
+}

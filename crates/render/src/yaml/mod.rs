@@ -1,0 +1,13 @@
+//! YAML as kubectl understands it: libyaml's grammar, and the YAML 1.1 types of go-yaml v2.
+//!
+//! This reads libyaml's events and does not go through serde_yaml, which is built on the same parser. serde hides a
+//! scalar's style, tag and line, and without them `yes` and `!!str yes` cannot be told apart, nor an error be placed.
+
+mod build;
+mod events;
+mod scalar;
+mod write;
+
+pub(crate) use build::{parse, too_deep};
+pub(crate) use scalar::number;
+pub use write::to_yaml;

@@ -1,0 +1,74 @@
+//! `cargo xtask`: the demo, the tests and the generated files.
+
+mod demo;
+mod generate;
+mod setup;
+
+use std::process::Command;
+
+use anyhow::ensure;
+use clap::Parser;
+use mooring_tests::tools;
+
+/// Mooring's development tasks.
+#[derive(Parser)]
+enum Task {
+    /// Show a sync, a push, a corrected edit and a prune on a throwaway control plane
+    Demo {
+        /// Leave it running afterwards, until Enter or Ctrl-C is pressed
+        #[arg(long)]
+        keep: bool,
+    },
+    /// Run every test; further arguments go to the test programs
+    Test {
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        arguments: Vec<String>,
+    },
+    /// Write the files that are made from others: the chart's CRD and deploy/install.yaml
+    Generate {
+        /// Only fail if one is out of date
+        #[arg(long)]
+        check: bool,
+    },
+}
+
+fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::Demo { keep } => {
+            prepare(&setup::CONTROL_PLANE)?;
+            demo::run(keep)
+        }
+        Task::Test { arguments } => {
+            prepare(&[&setup::CONTROL_PLANE[..], &["helm", "prometheus", "promtool"]].concat())?;
+            generate::run(true)?;
+            cargo(
+                ["test", "--workspace", "--locked", "--no-fail-fast", "--"]
+                    .into_iter()
+                    .chain(arguments.iter().map(String::as_str)),
+            )
+        }
+        Task::Generate { check } => {
+            prepare(&["helm"])?;
+            generate::run(check)
+        }
+    }
+}
+
+fn prepare(programs: &[&str]) -> anyhow::Result<()> {
+    setup::provide(programs)?;
+    // With the whole workspace's features, so that the tests do not build everything a second time.
+    cargo(["build", "--workspace", "--locked", "--bin", "mooring"])
+}
+
+fn cargo<'a>(arguments: impl IntoIterator<Item = &'a str>) -> anyhow::Result<()> {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    // What `cargo run` sets for this program would make some build scripts run again.
+    for (name, _) in
+        std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+    {
+        command.env_remove(name);
+    }
+    let status = command.args(arguments).current_dir(tools::root()).status()?;
+    ensure!(status.success(), "cargo ended with {status}");
+    Ok(())
+}

@@ -1,0 +1,174 @@
+//! A throwaway etcd, kube-apiserver and kube-controller-manager.
+
+use std::path::PathBuf;
+use std::process::{Child, Command};
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+use crate::{Api, Sandbox, eventually, free_port, tools};
+
+/// The user that the operator signs in as.
+const OPERATOR: &str = "mooring-operator";
+
+/// A control plane without nodes.
+pub struct ControlPlane {
+    /// Its folder and processes.
+    pub sandbox: Arc<Sandbox>,
+    /// An administrator's client.
+    pub api: Api,
+    api_server: Mutex<(Command, Child)>,
+    others: Vec<Child>,
+}
+
+/// One line of the audit log.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    /// Such as `get` or `patch`.
+    pub verb: String,
+    /// The path and the query.
+    pub uri: String,
+    /// The user that it was made as, if that is not the operator's own.
+    pub impersonated: Option<String>,
+}
+
+impl Request {
+    /// Whether it asks to change an object, other than a GitSource's status or an Event.
+    pub fn is_write(&self) -> bool {
+        let reports = self.uri.contains("/gitsources/") && self.uri.contains("/status") || self.uri.contains("/events");
+        self.changes_something() && !reports
+    }
+
+    /// Whether it asks to store anything at all.
+    pub fn changes_something(&self) -> bool {
+        !matches!(self.verb.as_str(), "get" | "list" | "watch") && !self.uri.contains("dryRun=All")
+    }
+}
+
+impl ControlPlane {
+    /// Starts one, and waits until it is ready.
+    pub fn start() -> Self {
+        let sandbox = Arc::new(Sandbox::default());
+        let [etcd, peer, server] = [(); 3].map(|()| free_port());
+        let (etcd, peer) = (format!("http://127.0.0.1:{etcd}"), format!("http://127.0.0.1:{peer}"));
+        write_credentials(&sandbox, server);
+        let policy = json!({
+            "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["ResponseStarted", "ResponseComplete"],
+            "rules": [{"level": "Metadata", "users": [OPERATOR]}, {"level": "None"}],
+        });
+        sandbox.write("audit.json", policy.to_string());
+        let command = |program, arguments: String| {
+            let mut command = tools::command(program);
+            command.args(arguments.split_whitespace());
+            command
+        };
+        let arguments = format!(
+            "--data-dir etcd --listen-client-urls {etcd} --advertise-client-urls {etcd} --listen-peer-urls {peer}"
+        );
+        let mut others = vec![sandbox.spawn("etcd", &mut command("etcd", arguments))];
+        // Services get loopback addresses, so that no webhook in a manifest can make the server dial another host.
+        // Streaming lists need a newer etcd.
+        let mut api_server = command(
+            "kube-apiserver",
+            format!(
+                "--etcd-servers {etcd} --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --secure-port {server} \
+             --cert-dir certs --endpoint-reconciler-type none --enable-aggregator-routing \
+             --service-cluster-ip-range 127.96.0.0/16 --service-account-key-file accounts.key \
+             --service-account-signing-key-file accounts.key --service-account-issuer https://kubernetes.default.svc \
+             --token-auth-file tokens.csv --authorization-mode RBAC --allow-privileged --feature-gates WatchList=false \
+             --audit-policy-file audit.json --audit-log-path audit.log --audit-log-maxsize 100000"
+            ),
+        );
+        let child = sandbox.spawn("kube-apiserver", &mut api_server);
+        let api = wait_until_ready(&sandbox);
+        let arguments = "--kubeconfig kubeconfig --secure-port 0 --leader-elect=false --kube-api-qps 200 --kube-api-burst 400 \
+                         --service-account-private-key-file accounts.key --root-ca-file certs/apiserver.crt";
+        others.push(
+            sandbox.spawn("kube-controller-manager", &mut command("kube-controller-manager", arguments.to_owned())),
+        );
+        let plane = Self { sandbox, api, api_server: Mutex::new((api_server, child)), others };
+        plane.kubectl(&format!("create clusterrolebinding {OPERATOR} --clusterrole=cluster-admin --user={OPERATOR}"));
+        plane
+    }
+
+    /// The administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.sandbox.path("kubeconfig")
+    }
+
+    /// A program that talks to this control plane as its administrator.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = tools::command(program);
+        command.env("KUBECONFIG", self.kubeconfig()).env("HOME", self.sandbox.path("home"));
+        command
+    }
+
+    /// Runs kubectl with arguments that have no spaces in them, and returns its output.
+    pub fn kubectl(&self, arguments: &str) -> String {
+        self.kubectl_with(arguments, "")
+    }
+
+    /// The same, with `input`.
+    pub fn kubectl_with(&self, arguments: &str, input: &str) -> String {
+        tools::output(self.command("kubectl").args(arguments.split_whitespace()), input)
+    }
+
+    /// Kills the API server, runs `meanwhile`, and starts it again.
+    pub fn restart_api_server(&self, meanwhile: impl FnOnce()) {
+        let (command, child) = &mut *self.api_server.lock().unwrap();
+        child.kill().and_then(|()| child.wait()).unwrap();
+        meanwhile();
+        *child = self.sandbox.spawn("kube-apiserver", command);
+        wait_until_ready(&self.sandbox);
+    }
+
+    /// Every request that the operator has made, in order.
+    pub fn requests(&self) -> Vec<Request> {
+        let read = |line: &str| {
+            let entry: Value = serde_json::from_str(line).ok()?;
+            Some(Request {
+                verb: entry["verb"].as_str()?.to_owned(),
+                uri: entry["requestURI"].as_str()?.to_owned(),
+                impersonated: entry["impersonatedUser"]["username"].as_str().map(Into::into),
+            })
+        };
+        self.sandbox.log("audit").lines().filter_map(read).collect()
+    }
+}
+
+impl Drop for ControlPlane {
+    fn drop(&mut self) {
+        let api_server = self.api_server.get_mut().map(|(_, child)| child);
+        for child in self.others.iter_mut().chain(api_server) {
+            let _ = child.kill().and_then(|()| child.wait());
+        }
+    }
+}
+
+fn write_credentials(sandbox: &Sandbox, port: u16) {
+    sandbox.write("accounts.key", tools::output(tools::command("openssl").args(["genrsa", "2048"]), ""));
+    let mut tokens = String::new();
+    for (file, user, group) in
+        [("kubeconfig", "admin", "system:masters"), ("operator.kubeconfig", OPERATOR, "operators")]
+    {
+        let token = tools::output(tools::command("openssl").args(["rand", "-hex", "16"]), "").trim().to_owned();
+        tokens += &format!("{token},{user},{user},{group}\n");
+        let cluster = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": sandbox.path("certs/apiserver.crt")});
+        let config = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "local",
+            "clusters": [{"name": "local", "cluster": cluster}],
+            "users": [{"name": user, "user": {"token": token}}],
+            "contexts": [{"name": "local", "context": {"cluster": "local", "user": user}}],
+        });
+        let path = sandbox.write(file, config.to_string());
+        std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600)).unwrap();
+    }
+    sandbox.write("tokens.csv", tokens);
+}
+
+fn wait_until_ready(sandbox: &Sandbox) -> Api {
+    eventually("the API server", || {
+        let api = Api::connect(&sandbox.path("kubeconfig")).filter(|api| api.get("/readyz") == "ok");
+        api.ok_or_else(|| sandbox.log("kube-apiserver"))
+    })
+}

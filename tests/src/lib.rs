@@ -1,0 +1,25 @@
+//! The kit for the end-to-end tests and the demo: a real control plane, a real Git server and the built operator,
+//! all on loopback. No container runs; a stand-in node only reports on Pods.
+//!
+//! Everything here panics on failure, with what it saw.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod api;
+mod control_plane;
+mod git;
+mod node;
+mod operator;
+mod sandbox;
+mod source;
+pub mod tools;
+mod wait;
+mod world;
+
+pub use api::Api;
+pub use control_plane::{ControlPlane, Request};
+pub use git::Repository;
+pub use operator::{Operator, http_get};
+pub use sandbox::{Sandbox, free_port};
+pub use source::{Source, Status};
+pub use wait::{eventually, until};
+pub use world::World;

@@ -1,0 +1,260 @@
+//! One GitSource, its repository and its namespace.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::{Repository, Request, World, eventually, tools, until};
+
+/// A GitSource, whether it has been created yet or not.
+pub struct Source<'a> {
+    /// Where it is.
+    pub world: &'a World,
+    /// Its repository.
+    pub repository: Arc<Repository>,
+    /// Its name, and that of its default namespace.
+    pub name: String,
+    home: String,
+}
+
+/// A GitSource's status.
+pub struct Status(pub Value);
+
+impl Status {
+    fn condition(&self, type_: &str) -> &Value {
+        self.0["conditions"].as_array().into_iter().flatten().find(|c| c["type"] == type_).unwrap_or(&Value::Null)
+    }
+
+    /// Whether a condition has this status, or this reason.
+    pub fn is(&self, type_: &str, state: &str) -> bool {
+        self.condition(type_)["status"] == state || self.condition(type_)["reason"] == state
+    }
+
+    /// A condition's message.
+    pub fn message(&self, type_: &str) -> &str {
+        self.condition(type_)["message"].as_str().unwrap_or_default()
+    }
+
+    /// The names of the objects in a list, such as `/pendingDeletions`.
+    pub fn names(&self, pointer: &str) -> Vec<&str> {
+        self.0
+            .pointer(pointer)
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten()
+            .filter_map(|object| object["name"].as_str())
+            .collect()
+    }
+}
+
+impl fmt::Debug for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#}", self.0)
+    }
+}
+
+impl<'a> Source<'a> {
+    pub(crate) fn new(world: &'a World, home: &str, name: &str) -> Self {
+        world.plane.api.create("/api/v1/namespaces", &json!({"metadata": {"name": name}}));
+        Self { world, repository: Arc::default(), name: name.to_owned(), home: home.to_owned() }
+    }
+
+    /// The GitSource's path in the API.
+    pub fn path(&self) -> String {
+        format!("/apis/mooring.dev/v1alpha1/namespaces/{}/gitsources/{}", self.home, self.name)
+    }
+
+    /// Creates the GitSource with these fields in its spec. It polls every second, unless they say otherwise.
+    pub fn create(&self, fields: Value) -> &Self {
+        let mut spec = json!({"url": self.repository.url(), "interval": "1s", "defaultNamespace": self.name});
+        spec.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        let object = json!({"apiVersion": "mooring.dev/v1alpha1", "kind": "GitSource", "metadata": {"name": self.name}, "spec": spec});
+        self.world.plane.api.create(self.path().rsplit_once('/').unwrap().0, &object);
+        self
+    }
+
+    /// Commits `manifests` as `app.yaml`, creates the GitSource, and waits until it is synced.
+    #[track_caller]
+    pub fn start(self, manifests: &str, fields: Value) -> Self {
+        let revision = self.push(manifests);
+        self.create(fields).synced(&revision);
+        self
+    }
+
+    /// Commits `manifests` as `app.yaml`, and returns the commit's id.
+    pub fn push(&self, manifests: &str) -> String {
+        self.repository.write("app.yaml", manifests).commit()
+    }
+
+    /// Changes fields of the spec.
+    pub fn set(&self, fields: Value) -> &Self {
+        self.world.plane.api.merge(&self.path(), "kubectl-patch", &json!({"spec": fields})).unwrap();
+        self
+    }
+
+    /// Sets the annotation `mooring.dev/<name>` on the GitSource.
+    pub fn annotate(&self, name: &str, value: &str) -> &Self {
+        let patch = json!({"metadata": {"annotations": {format!("mooring.dev/{name}"): value}}});
+        self.world.plane.api.merge(&self.path(), "kubectl-annotate", &patch).unwrap();
+        self
+    }
+
+    /// Deletes the GitSource, and waits until it is gone.
+    #[track_caller]
+    pub fn delete(&self) {
+        self.world.plane.api.delete(&self.path());
+        until("the GitSource to go", || self.world.plane.api.get(&self.path()), Value::is_null);
+    }
+
+    /// Waits for a status that is about the present spec, and that `wanted` accepts.
+    #[track_caller]
+    pub fn wait(&self, what: &str, wanted: impl Fn(&Status) -> bool) -> Status {
+        eventually(what, || {
+            let mut object = self.world.plane.api.get(&self.path());
+            let status = Status(object["status"].take());
+            let is_current = !status.0.is_null() && status.0["observedGeneration"] == object["metadata"]["generation"];
+            if is_current && wanted(&status) { Ok(status) } else { Err(format!("{status:?}")) }
+        })
+    }
+
+    /// Waits until a condition has this status, or this reason.
+    #[track_caller]
+    pub fn reaches(&self, type_: &str, state: &str) -> Status {
+        self.wait(&format!("{type_} to be {state}"), |status| status.is(type_, state))
+    }
+
+    /// Waits until this commit is synced.
+    #[track_caller]
+    pub fn synced(&self, revision: &str) -> Status {
+        self.wait(&format!("{revision} to be synced"), |status| {
+            status.0["syncedRevision"] == revision && status.is("Synced", "True")
+        })
+    }
+
+    /// Waits until this commit is fetched and `Synced` has this reason.
+    #[track_caller]
+    pub fn stops_at(&self, revision: &str, reason: &str) -> Status {
+        self.wait(&format!("{reason} at {revision}"), |status| {
+            status.0["fetchedRevision"] == revision && status.is("Synced", reason)
+        })
+    }
+
+    /// Waits until status records at least this many corrections, and no drift.
+    #[track_caller]
+    pub fn corrected(&self, count: usize) -> Status {
+        self.wait("a correction", |status| {
+            status.names("/drift/corrected").len() >= count && status.is("Drifted", "False")
+        })
+    }
+
+    /// Requests a sync, and waits until it is done. Whatever the operator was going to do has then been done.
+    #[track_caller]
+    pub fn sync(&self) -> Status {
+        let token = fastrand::u64(..).to_string();
+        self.annotate("sync-requested", &token)
+            .wait("the requested sync", |status| status.0["lastHandledSync"] == token)
+    }
+
+    /// Runs kubectl in the source's namespace.
+    pub fn kubectl(&self, arguments: &str) -> String {
+        self.kubectl_with(arguments, "")
+    }
+
+    /// The same, with `input`.
+    pub fn kubectl_with(&self, arguments: &str, input: &str) -> String {
+        tools::output(
+            self.world.plane.command("kubectl").args(["-n", &self.name]).args(arguments.split_whitespace()),
+            input,
+        )
+    }
+
+    /// The API path of `resource`, such as `configmaps/a`, in the source's namespace.
+    pub fn path_of(&self, resource: &str) -> String {
+        let group = match resource.split('/').next().unwrap() {
+            "deployments" | "statefulsets" | "replicasets" => "apis/apps/v1",
+            "jobs" => "apis/batch/v1",
+            _ => "api/v1",
+        };
+        format!("/{group}/namespaces/{}/{resource}", self.name)
+    }
+
+    /// An object in the source's namespace; null if there is none.
+    pub fn get(&self, resource: &str) -> Value {
+        self.world.plane.api.get(&self.path_of(resource))
+    }
+
+    /// Whether an object is there, and not being deleted.
+    pub fn has(&self, resource: &str) -> bool {
+        let object = self.get(resource);
+        !object.is_null() && object["metadata"]["deletionTimestamp"].is_null()
+    }
+
+    /// Changes an object in the source's namespace by a merge patch, as `manager`.
+    #[track_caller]
+    pub fn edit(&self, resource: &str, manager: &str, patch: Value) -> Value {
+        self.world.plane.api.merge(&self.path_of(resource), manager, &patch).unwrap()
+    }
+
+    /// The GitSource's Events, oldest first, each as `reason: message`.
+    pub fn events(&self) -> Vec<String> {
+        let events = self.world.plane.api.list(&format!(
+            "/api/v1/namespaces/{}/events?fieldSelector=involvedObject.name%3D{}",
+            self.home, self.name
+        ));
+        events
+            .iter()
+            .map(|event| format!("{}: {}", event["reason"].as_str().unwrap(), event["message"].as_str().unwrap()))
+            .collect()
+    }
+
+    /// Waits for an Event with this reason, and returns the latest.
+    #[track_caller]
+    pub fn event(&self, reason: &str) -> String {
+        let wanted = |event: &String| event.starts_with(&format!("{reason}: "));
+        until(&format!("an Event {reason}"), || self.events(), |events| events.iter().any(wanted))
+            .into_iter()
+            .rfind(wanted)
+            .unwrap()
+    }
+
+    /// The value of the source's first series that starts with `name` and has all of `labels`.
+    pub fn metric(&self, name: &str, labels: &[&str]) -> Option<f64> {
+        let source = format!("source=\"{}\"", self.name);
+        let is_it = |line: &&str| {
+            line.starts_with(&format!("{name}{{")) && line.contains(&source) && labels.iter().all(|l| line.contains(l))
+        };
+        self.world.operator.metrics().lines().find(is_it)?.rsplit(' ').next()?.parse().ok()
+    }
+
+    /// The operator's requests about objects in the source's namespace while `action` runs.
+    pub fn requests_during(&self, action: impl FnOnce()) -> Vec<Request> {
+        let inside = format!("/namespaces/{}/", self.name);
+        self.world.requests_during(action).into_iter().filter(|request| request.uri.contains(&inside)).collect()
+    }
+
+    /// The writes among them.
+    pub fn writes_during(&self, action: impl FnOnce()) -> Vec<Request> {
+        self.requests_during(action).into_iter().filter(Request::is_write).collect()
+    }
+
+    /// Waits until the operator has asked Git this many more times.
+    #[track_caller]
+    pub fn polls(&self, count: usize) {
+        let before = self.repository.requests().len();
+        until("polls", || self.repository.requests().len(), |now| *now >= before + count);
+    }
+}
+
+impl Drop for Source<'_> {
+    /// Keeps a finished test's source from polling on in the shared world.
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = self.world.operator.log();
+            log.lines()
+                .filter(|line| line.contains(&self.name) || line.contains("panicked"))
+                .for_each(|line| eprintln!("{line}"));
+        }
+        let _ = self.world.plane.api.merge(&self.path(), "kubectl-patch", &json!({"spec": {"suspend": true}}));
+    }
+}

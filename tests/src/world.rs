@@ -1,0 +1,58 @@
+//! A cluster with Mooring in it.
+
+use std::sync::LazyLock;
+
+use serde_json::json;
+
+use crate::node::Node;
+use crate::{ControlPlane, Operator, Request, Source, eventually, tools};
+
+/// A control plane with the CRD, a stand-in node and a running operator.
+pub struct World {
+    /// The operator.
+    pub operator: Operator,
+    _node: Node,
+    /// The control plane.
+    pub plane: ControlPlane,
+}
+
+impl World {
+    /// The operator's namespace.
+    pub const NAMESPACE: &str = "mooring-system";
+
+    /// A world of one's own, for what stops the operator or counts all of its requests. `arguments` are the operator's.
+    pub fn start(arguments: &str) -> Self {
+        let plane = ControlPlane::start();
+        plane.kubectl_with("apply --server-side -f -", &tools::output(tools::mooring().arg("crd"), ""));
+        plane.api.create("/api/v1/namespaces", &json!({"metadata": {"name": Self::NAMESPACE}}));
+        eventually("the CRD", || {
+            plane.api.send("GET", "/apis/mooring.dev/v1alpha1/gitsources", "application/json", &json!(null))
+        });
+        let operator = Operator::new(plane.sandbox.clone(), arguments);
+        operator.start();
+        Self { operator, _node: Node::start(plane.api.clone()), plane }
+    }
+
+    /// The world that all other tests share, each in namespaces of its own.
+    pub fn shared() -> &'static Self {
+        static SHARED: LazyLock<World> = LazyLock::new(|| World::start("--log-format json --log-level debug"));
+        &SHARED
+    }
+
+    /// Makes the namespace `name` and an empty repository, for a GitSource of that name in the operator's namespace.
+    pub fn source(&self, name: &str) -> Source<'_> {
+        Source::new(self, Self::NAMESPACE, name)
+    }
+
+    /// The same, for a GitSource in that new namespace, which therefore acts as a ServiceAccount.
+    pub fn tenant(&self, name: &str) -> Source<'_> {
+        Source::new(self, name, name)
+    }
+
+    /// The operator's requests while `action` runs.
+    pub fn requests_during(&self, action: impl FnOnce()) -> Vec<Request> {
+        let before = self.plane.requests().len();
+        action();
+        self.plane.requests().split_off(before)
+    }
+}
