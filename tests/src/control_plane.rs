@@ -53,7 +53,7 @@ impl ControlPlane {
         let (etcd, peer) = (format!("http://127.0.0.1:{etcd}"), format!("http://127.0.0.1:{peer}"));
         write_credentials(&sandbox, server);
         let policy = json!({
-            "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["ResponseStarted", "ResponseComplete"],
+            "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],
             "rules": [{"level": "Metadata", "users": [OPERATOR]}, {"level": "None"}],
         });
         sandbox.write("audit.json", policy.to_string());
@@ -126,7 +126,8 @@ impl ControlPlane {
     pub fn requests(&self) -> Vec<Request> {
         let read = |line: &str| {
             let entry: Value = serde_json::from_str(line).ok()?;
-            Some(Request {
+            // A watch is logged when it starts, and again when it ends.
+            (entry["verb"] != "watch" || entry["stage"] == "ResponseStarted").then_some(Request {
                 verb: entry["verb"].as_str()?.to_owned(),
                 uri: entry["requestURI"].as_str()?.to_owned(),
                 impersonated: entry["impersonatedUser"]["username"].as_str().map(Into::into),

@@ -121,11 +121,11 @@ mod tests {
     fn the_stored_format_is_fixed() {
         let (key, _, _, object) = marked();
         let expected = json!({"metadata": {
-            "labels": {"mooring.dev/source": "@LABEL@"},
-            "annotations": {"mooring.dev/owner": "@OWNER@", "mooring.dev/digest": "@DIGEST@"},
+            "labels": {"mooring.dev/source": "shop-a981d64a84ca47e4"},
+            "annotations": {"mooring.dev/owner": "team/shop:090b82a1593ef678b77fcb48a4ce462c", "mooring.dev/digest": "7e7854345f166b0eec2804ec86d9fe10"},
         }});
         assert_eq!(object, expected);
-        assert_eq!(key.render_digest([&key.manifest_digest(b"{}")]), "@RENDER@");
+        assert_eq!(key.render_digest([&key.manifest_digest(b"{}")]), "120e78e5.3600fa18a3fd81d77561ce7d4edbfb8a");
     }
 
     #[test]
