@@ -1,0 +1,67 @@
+# A Prometheus rule file. docs/alerts.md has a runbook section for each alert.
+# Every expression drops the Pod's own labels, so that an alert lasts through a restart of the operator.
+groups:
+  - name: mooring
+    rules:
+      - alert: MooringDrift
+        expr: max by (source_namespace, source, kind, object_namespace, name, manager) (mooring_drifted_object_info) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.kind }} {{ with $labels.object_namespace }}{{ . }}/{{ end }}{{ $labels.name }} differs from
+            {{ $labels.source_namespace }}/{{ $labels.source }}{{ with $labels.manager }}, changed by {{ . }}{{ end }}
+      - alert: MooringRepeatedCorrections
+        expr: sum by (source_namespace, source) (increase(mooring_drift_corrected_total[30m])) > 5
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Something keeps changing objects of {{ $labels.source_namespace }}/{{ $labels.source }}
+      - alert: MooringDriftUnknown
+        expr: |-
+          max by (source_namespace, source) (mooring_source_condition{type="Drifted", status="Unknown"}) == 1
+          unless on (source_namespace, source) mooring_source_info{suspended="true"}
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Mooring cannot tell whether {{ $labels.source_namespace }}/{{ $labels.source }} has drifted
+      - alert: MooringNotReady
+        expr: |-
+          max by (source_namespace, source) (mooring_source_condition{type="Ready", status="True"}) == 0
+          unless on (source_namespace, source) mooring_source_info{suspended="true"}
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.source_namespace }}/{{ $labels.source }} is not ready"
+      - alert: MooringGitStale
+        expr: |-
+          max by (source_namespace, source) (mooring_source_condition{type="Fetched", status="True"}) == 0
+          unless on (source_namespace, source) mooring_source_info{suspended="true"}
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.source_namespace }}/{{ $labels.source }} cannot fetch, so pushes do not reach the cluster"
+      - alert: MooringDeletionsWaiting
+        expr: max by (source_namespace, source) (mooring_pending_deletions) > 0
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.source_namespace }}/{{ $labels.source }} has deletions that wait for approval: {{ $value }}"
+      - alert: MooringSuspended
+        expr: max by (source_namespace, source) (mooring_source_info{suspended="true"}) == 1
+        for: 12h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.source_namespace }}/{{ $labels.source }} is still suspended"
+      - alert: MooringHeld
+        expr: max by (source_namespace, source) (mooring_hold_until_timestamp_seconds) > time()
+        for: 12h
+        labels: {severity: info}
+        annotations:
+          summary: Drift in {{ $labels.source_namespace }}/{{ $labels.source }} is still on hold
+      - alert: MooringDown
+        expr: absent(up{job="mooring"} == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Mooring is down, so nothing is applied and no drift is seen

@@ -1,0 +1,49 @@
+# values.schema.json describes every value.
+
+image:
+  repository: mooring
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+crd:
+  install: true
+
+operator:
+  auditInterval: 1h
+  # Default: the operator's own list.
+  manualManagers: []
+  logFormat: json
+  logLevel: info
+  env: []
+
+cache:
+  sizeLimit: 2Gi
+
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {memory: 1Gi}
+
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+prometheusRule:
+  enabled: false
+  labels: {}
+  runbookURL: ""
+  # By an alert's name, such as  MooringDrift: {for: 1m, labels: {severity: critical}}
+  alerts: {}
+
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
