@@ -1,0 +1,68 @@
+//! The chart and `deploy/`, against the real API server. No container runs.
+
+use mooring_tests::{ControlPlane, tools, until};
+use serde_json::Value;
+
+use crate::manifests::assert_mentions;
+
+/// One template of the chart, with these values.
+pub fn template(values: &str, name: &str) -> Value {
+    let mut helm = tools::command("helm");
+    helm.args(["template", "charts/mooring", "--set", values, "--show-only", &format!("templates/{name}.yaml")]);
+    let yaml = tools::output(helm.current_dir(tools::root()), "");
+    serde_json::from_str(&tools::output(
+        tools::command("kubectl").args("label --local -f - a=b -o json".split(' ')),
+        &yaml,
+    ))
+    .unwrap()
+}
+
+#[test]
+fn the_chart_installs_under_the_restricted_policy_and_leaves_git_sources_behind() {
+    let plane = ControlPlane::start();
+    let run = |program, arguments: &str| {
+        tools::output(plane.command(program).current_dir(tools::root()).args(arguments.split(' ')), "")
+    };
+    run("kubectl", "create namespace mooring-system");
+    run("kubectl", "label namespace mooring-system pod-security.kubernetes.io/enforce=restricted");
+    run("helm", "lint --strict charts/mooring");
+    run(
+        "helm",
+        "install mooring charts/mooring -n mooring-system --set dashboard.enabled=true,operator.manualManagers={kubectl*,k9s}",
+    );
+    let pods = until("the Pod", || plane.api.list("/api/v1/namespaces/mooring-system/pods"), |pods| !pods.is_empty());
+
+    // The binary takes the Pod's arguments.
+    let arguments =
+        pods[0]["spec"]["containers"][0]["args"].as_array().unwrap().iter().map(|argument| argument.as_str().unwrap());
+    tools::output(tools::mooring().args(arguments).arg("--help"), "");
+
+    run("kubectl", "wait crd/gitsources.mooring.dev --for=condition=Established");
+    run("kubectl", "apply --server-side -f deploy/examples");
+    assert_eq!(run("kubectl", "get gs/shop -n mooring-system -o jsonpath={.status.observedGeneration}"), "-1");
+    run("helm", "uninstall mooring -n mooring-system");
+    assert_mentions(&run("kubectl", "get gitsources -A"), &["shop"]);
+    run("kubectl", "apply --server-side --force-conflicts -f deploy/install.yaml");
+}
+
+#[test]
+fn values_change_single_alerts_and_a_misspelt_one_is_refused() {
+    let values = "prometheusRule.enabled=true,prometheusRule.runbookURL=https://docs.example/alerts,\
+                  prometheusRule.alerts.MooringDrift.labels.severity=critical,prometheusRule.alerts.MooringHeld.enabled=false";
+    let rules = template(values, "prometheus-rule")["spec"]["groups"][0]["rules"].take();
+    assert_eq!(rules[0]["labels"]["severity"], "critical");
+    assert_eq!(rules[0]["annotations"]["runbook_url"], "https://docs.example/alerts#mooringdrift");
+    assert!(!rules.to_string().contains("MooringHeld"));
+    assert_eq!(
+        template("serviceMonitor.enabled=true,serviceMonitor.labels.release=prom", "service-monitor")["metadata"]["labels"]
+            ["release"],
+        "prom"
+    );
+
+    let mut helm = tools::command("helm");
+    let output = tools::run(
+        helm.args(["template", "charts/mooring", "--set", "operator.logLevl=debug"]).current_dir(tools::root()),
+        b"",
+    );
+    assert_mentions(&String::from_utf8_lossy(&output.stderr), &["logLevl"]);
+}

@@ -1,0 +1,86 @@
+//! Every file in `data/drift-cases`, whose README has the format.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use mooring_tests::{Source, World, tools, until};
+use serde_json::{Value, json};
+
+use crate::manifests::assert_mentions;
+
+const AT_ONCE: usize = 4;
+
+struct Case {
+    name: String,
+    fields: Value,
+}
+
+impl Case {
+    /// kubectl reads the file, so that the reader under test has no say in it.
+    fn read(path: PathBuf) -> Self {
+        let name = format!("case-{}", path.file_stem().unwrap().to_str().unwrap());
+        let text = std::fs::read_to_string(path).unwrap().replace("namespace: case", &format!("namespace: {name}"));
+        let object = format!("apiVersion: v1\nkind: Case\nmetadata: {{name: a}}\n{text}");
+        let json = tools::output(tools::command("kubectl").args("label --local -f - a=b -o json".split(' ')), &object);
+        Self { name, fields: serde_json::from_str(&json).unwrap() }
+    }
+
+    fn kubectl(&self, source: &Source, verb: &[&str], arguments: &Value) -> String {
+        let arguments = arguments.as_array().unwrap().iter().map(|argument| argument.as_str().unwrap());
+        tools::output(source.world.plane.command("kubectl").args(["-n", &self.name]).args(verb).args(arguments), "")
+    }
+
+    fn list(&self, key: &str) -> &[Value] {
+        self.fields[key].as_array().map_or(&[], Vec::as_slice)
+    }
+
+    /// Makes the change in Apply mode, so that the report can be read, and then has it corrected.
+    fn run(&self) {
+        let manifest = self.fields["manifest"].as_str().unwrap();
+        let source = World::shared().source(&self.name).start(manifest, json!({"mode": "Apply", "interval": "1h"}));
+        self.list("change").iter().for_each(|change| drop(self.kubectl(&source, &[], change)));
+        if self.fields["expect"] == "drifted" {
+            source.reaches("Drifted", "True");
+            let status = source.sync();
+            let objects = status.0["drift"]["objects"].as_array().unwrap();
+            let report: String =
+                objects.iter().map(|object| format!("{} {}", object["change"], object["fields"])).collect();
+            assert_mentions(&report, &Vec::from_iter(self.list("mentions").iter().map(|text| text.as_str().unwrap())));
+            source.set(json!({"mode": "Enforce"})).corrected(1);
+        } else {
+            source.set(json!({"mode": "Enforce"})).sync();
+            assert_eq!(source.metric("mooring_drift_detected_total", &[]), Some(0.0), "{:?}", source.events());
+        }
+        if let Some(corrected) = self.fields.get("corrected") {
+            until(
+                "the object to be right",
+                || self.kubectl(&source, &["get"], &corrected["get"]),
+                |text| corrected["equals"] == *text,
+            );
+        }
+        let corrections = source.metric("mooring_drift_corrected_total", &[]);
+        assert_eq!(source.writes_during(|| assert!(source.sync().is("Drifted", "False"))), []);
+        assert_eq!(source.metric("mooring_drift_corrected_total", &[]), corrections);
+    }
+}
+
+#[test]
+fn every_case_is_judged_and_corrected_as_it_says() {
+    let files = tools::root().join("tests/data/drift-cases").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let todo = Mutex::new(Vec::from_iter(files.filter(|path| path.extension().is_some_and(|ending| ending == "yaml"))));
+    assert!(!todo.lock().unwrap().is_empty());
+    let (next, failed) = (|| todo.lock().unwrap().pop(), Mutex::new(Vec::new()));
+    std::thread::scope(|scope| {
+        for _ in 0..AT_ONCE {
+            scope.spawn(|| {
+                for case in std::iter::from_fn(next).map(Case::read) {
+                    if catch_unwind(AssertUnwindSafe(|| case.run())).is_err() {
+                        failed.lock().unwrap().push(case.name);
+                    }
+                }
+            });
+        }
+    });
+    assert_eq!(failed.into_inner().unwrap(), Vec::<String>::new());
+}

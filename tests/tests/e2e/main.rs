@@ -1,0 +1,21 @@
+//! The built operator against a real control plane and a real Git server.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod alerts;
+mod apply;
+mod chart;
+mod drift_cases;
+mod drift_random;
+mod faults;
+mod fetch;
+mod health;
+mod manifests;
+mod modes;
+mod ownership;
+mod prune;
+mod restart;
+mod secrets;
+mod shared_fields;
+mod teardown;
+mod tenants;
+mod yaml;
