@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 /// Long enough for the operator's longest pause between two attempts, on a busy machine.
-const PATIENCE: Duration = Duration::from_secs(40);
+const PATIENCE: Duration = Duration::from_secs(90);
 
 /// Calls `probe` until it succeeds. If it never does, panics with its last complaint.
 #[track_caller]

@@ -49,7 +49,9 @@ pub(crate) fn run(keep: bool) -> anyhow::Result<()> {
         println!("\nPress Enter or Ctrl-C to stop and clean up.");
         // Without a terminal the input ends at once, and only a signal stops the demo.
         if std::io::stdin().read_line(&mut String::new())? == 0 {
-            std::iter::repeat(()).for_each(|()| std::thread::park());
+            loop {
+                std::thread::park();
+            }
         }
     }
     step("Cleaning up");

@@ -64,12 +64,14 @@ struct Done {
     poll: Option<Poll>,
 }
 
+type Render = Result<Arc<Target>, TargetError>;
+
 struct Poll {
     took: Duration,
     /// The token of the sync request that this poll was begun for.
     request: Option<String>,
     /// The commit and its render, unless that was known.
-    result: Result<(Revision, Option<Result<Arc<Target>, TargetError>>), Finding>,
+    result: Result<(Revision, Option<Render>), Finding>,
     url: String,
 }
 

@@ -4,8 +4,6 @@
 use std::ffi::CStr;
 use std::mem::MaybeUninit;
 
-use unsafe_libyaml as sys;
-
 use crate::error::AtLine;
 use crate::file::newlines;
 
@@ -30,7 +28,7 @@ pub(super) enum Event {
 
 pub(super) struct Events<'a> {
     /// The parser points to itself, so it must not move, nor be behind a `Box` that claims sole access.
-    parser: *mut sys::yaml_parser_t,
+    parser: *mut unsafe_libyaml::yaml_parser_t,
     input: &'a str,
     first_line: u32,
 }
@@ -38,12 +36,12 @@ pub(super) struct Events<'a> {
 impl<'a> Events<'a> {
     /// Parses `input`, which starts on `first_line` of its file.
     pub(super) fn new(input: &'a str, first_line: u32) -> Self {
-        let parser = Box::into_raw(Box::new(MaybeUninit::<sys::yaml_parser_t>::uninit())).cast();
+        let parser = Box::into_raw(Box::new(MaybeUninit::<unsafe_libyaml::yaml_parser_t>::uninit())).cast();
         // SAFETY: the parser's memory is ours until `drop`, and `input` outlives it. Initialising aborts if memory
         // runs out, and cannot fail otherwise.
         unsafe {
-            let _ = sys::yaml_parser_initialize(parser);
-            sys::yaml_parser_set_input_string(parser, input.as_ptr(), input.len() as u64);
+            let _ = unsafe_libyaml::yaml_parser_initialize(parser);
+            unsafe_libyaml::yaml_parser_set_input_string(parser, input.as_ptr(), input.len() as u64);
         }
         Self { parser, input, first_line }
     }
@@ -51,15 +49,15 @@ impl<'a> Events<'a> {
     /// The next event with its line, leaving out the starts of the stream and the bounds of documents.
     pub(super) fn next(&mut self) -> Result<(Event, u32), AtLine> {
         loop {
-            let mut raw = MaybeUninit::<sys::yaml_event_t>::uninit();
+            let mut raw = MaybeUninit::<unsafe_libyaml::yaml_event_t>::uninit();
             // SAFETY: a successful parse fills the event, which is read by its type and then freed once.
             let (event, line) = unsafe {
-                if !sys::yaml_parser_parse(self.parser, raw.as_mut_ptr()).ok {
+                if !unsafe_libyaml::yaml_parser_parse(self.parser, raw.as_mut_ptr()).ok {
                     return Err(self.error());
                 }
                 let raw = raw.assume_init_mut();
                 let read = (convert(raw), raw.start_mark.line as u32);
-                sys::yaml_event_delete(raw);
+                unsafe_libyaml::yaml_event_delete(raw);
                 read
             };
             if let Some(event) = event {
@@ -74,7 +72,7 @@ impl<'a> Events<'a> {
         let (problem, context) = unsafe { (text(parser.problem.cast()), text(parser.context.cast())) };
         let last_line = newlines(self.input.as_bytes()).saturating_sub(1);
         let line = match parser.error {
-            sys::YAML_READER_ERROR => {
+            unsafe_libyaml::YAML_READER_ERROR => {
                 newlines(self.input.as_bytes().get(..parser.problem_offset as usize).unwrap_or(&[]))
             }
             _ => (parser.problem_mark.line as u32).min(last_line),
@@ -89,33 +87,37 @@ impl Drop for Events<'_> {
     fn drop(&mut self) {
         // SAFETY: `new` allocated and initialised the parser, and nothing uses it after this.
         unsafe {
-            sys::yaml_parser_delete(self.parser);
-            drop(Box::from_raw(self.parser.cast::<MaybeUninit<sys::yaml_parser_t>>()));
+            unsafe_libyaml::yaml_parser_delete(self.parser);
+            drop(Box::from_raw(self.parser.cast::<MaybeUninit<unsafe_libyaml::yaml_parser_t>>()));
         }
     }
 }
 
 /// # Safety
 /// `event` comes from a successful parse.
-unsafe fn convert(event: &sys::yaml_event_t) -> Option<Event> {
+unsafe fn convert(event: &unsafe_libyaml::yaml_event_t) -> Option<Event> {
     // SAFETY: the type says which part of the union is set. Its strings end in NUL, and a scalar has its length.
     unsafe {
         Some(match event.type_ {
-            sys::YAML_ALIAS_EVENT => Event::Alias(text(event.data.alias.anchor)?),
-            sys::YAML_SCALAR_EVENT => {
+            unsafe_libyaml::YAML_ALIAS_EVENT => Event::Alias(text(event.data.alias.anchor)?),
+            unsafe_libyaml::YAML_SCALAR_EVENT => {
                 let scalar = &event.data.scalar;
                 Event::Scalar {
                     anchor: text(scalar.anchor),
                     tag: text(scalar.tag),
                     text: String::from_utf8_lossy(std::slice::from_raw_parts(scalar.value, scalar.length as usize))
                         .into(),
-                    plain: scalar.style == sys::YAML_PLAIN_SCALAR_STYLE,
+                    plain: scalar.style == unsafe_libyaml::YAML_PLAIN_SCALAR_STYLE,
                 }
             }
-            sys::YAML_SEQUENCE_START_EVENT => Event::SequenceStart { anchor: text(event.data.sequence_start.anchor) },
-            sys::YAML_MAPPING_START_EVENT => Event::MappingStart { anchor: text(event.data.mapping_start.anchor) },
-            sys::YAML_SEQUENCE_END_EVENT | sys::YAML_MAPPING_END_EVENT => Event::End,
-            sys::YAML_STREAM_END_EVENT | sys::YAML_NO_EVENT => Event::StreamEnd,
+            unsafe_libyaml::YAML_SEQUENCE_START_EVENT => {
+                Event::SequenceStart { anchor: text(event.data.sequence_start.anchor) }
+            }
+            unsafe_libyaml::YAML_MAPPING_START_EVENT => {
+                Event::MappingStart { anchor: text(event.data.mapping_start.anchor) }
+            }
+            unsafe_libyaml::YAML_SEQUENCE_END_EVENT | unsafe_libyaml::YAML_MAPPING_END_EVENT => Event::End,
+            unsafe_libyaml::YAML_STREAM_END_EVENT | unsafe_libyaml::YAML_NO_EVENT => Event::StreamEnd,
             _ => return None,
         })
     }
