@@ -31,6 +31,8 @@ pub(crate) fn read(bytes: &[u8], sink: &mut Sink) -> usize {
         sink(Err(error));
         return 0;
     }
+    // YAML takes a carriage return alone for a line's end too.
+    let text = if text.contains('\n') { text } else { text.replace('\r', "\n").into() };
     if !text.trim_start().starts_with('{') {
         return read_yaml(&text, sink);
     }

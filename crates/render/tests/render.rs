@@ -80,6 +80,13 @@ fn input_past_a_limit_is_refused() {
 }
 
 #[test]
+fn carriage_returns_end_lines_and_a_tab_is_named() {
+    let two = format!("{MANIFEST} {{}}\n---\n{}", expand("$b"));
+    assert_eq!(of_file(two.replace('\n', "\r")), "a.yaml:1 ConfigMap a\na.yaml:6 ConfigMap b");
+    assert!(of_file(format!("{MANIFEST}\n\ta: b")).ends_with("indent with spaces, not tabs"));
+}
+
+#[test]
 fn another_encoding_is_named_and_not_guessed() {
     assert_eq!(
         of_file([MANIFEST.as_bytes(), b" {a: Gr\xfc\xdfe}"].concat()),

@@ -79,7 +79,10 @@ impl<'a> Events<'a> {
         };
         let start = self.first_line + parser.context_mark.line as u32;
         let context = context.map(|context| format!(" {context} from line {start}")).unwrap_or_default();
-        AtLine(self.first_line + line, format!("invalid YAML: {}{context}", problem.unwrap_or_default()))
+        let has_tab =
+            self.input.lines().nth(line as usize).is_some_and(|text| text.trim_start_matches(' ').starts_with('\t'));
+        let advice = if has_tab { "; indent with spaces, not tabs" } else { "" };
+        AtLine(self.first_line + line, format!("invalid YAML: {}{context}{advice}", problem.unwrap_or_default()))
     }
 }
 
