@@ -4,10 +4,15 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
+  - age
+  - crane
   - etcd=3.4
   - git
+  - go-sops=3.13
   - kubernetes-client=1.34.3
   - kubernetes-helm=4.2
   - kubernetes-server=1.34.3
+  - kustomize=5.8
+  - openssh
   - openssl=3
   - prometheus

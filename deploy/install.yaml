@@ -84,6 +84,30 @@ spec:
                 default: false
                 description: Accept a commit with no objects, and prune accordingly.
                 type: boolean
+              createNamespace:
+                default: false
+                description: Create defaultNamespace if it does not exist. It gets
+                  no marks, and is never deleted.
+                type: boolean
+              decryption:
+                description: The keys for files that are encrypted with SOPS.
+                nullable: true
+                properties:
+                  secretRef:
+                    description: A Secret in this namespace. Each entry whose name
+                      ends in .agekey holds age keys.
+                    properties:
+                      name:
+                        description: The object's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - secretRef
+                type: object
               defaultNamespace:
                 description: 'The namespace of objects that name none. Default: the
                   GitSource''s own.'
@@ -109,6 +133,124 @@ spec:
                   type: string
                 maxItems: 256
                 type: array
+              helm:
+                description: How a chart is rendered.
+                nullable: true
+                properties:
+                  lookup:
+                    default: false
+                    description: Let the function lookup read the cluster, with the
+                      source's permissions. Otherwise it finds nothing.
+                    type: boolean
+                  releaseName:
+                    description: 'The name that templates see as .Release.Name. Default:
+                      the GitSource''s.'
+                    maxLength: 53
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  repositories:
+                    description: How to reach the chart repositories and OCI registries
+                      that Chart.yaml or helmCharts name.
+                    items:
+                      description: A chart repository or an OCI registry.
+                      properties:
+                        plainHttp:
+                          default: false
+                          description: Talk to this OCI registry without TLS.
+                          type: boolean
+                        secretRef:
+                          description: A Secret in this namespace with username and
+                            password, or with .dockerconfigjson; and optionally ca.crt.
+                          nullable: true
+                          properties:
+                            name:
+                              description: The object's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        url:
+                          description: Its https://, http:// or oci:// URL. The entry
+                            also counts for all that lies beneath this URL.
+                          maxLength: 2048
+                          pattern: ^(https?|oci)://.+
+                          type: string
+                      required:
+                      - url
+                      type: object
+                    maxItems: 32
+                    type: array
+                  values:
+                    description: Values that win over all others.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  valuesFiles:
+                    description: Values files, from the chart's folder or, with a
+                      leading /, from the repository's root. Later ones win.
+                    items:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    type: array
+                  valuesFrom:
+                    description: Values from ConfigMaps and Secrets in this namespace.
+                      They win over valuesFiles, and later ones win.
+                    items:
+                      description: An entry of a ConfigMap or Secret that holds values.
+                      properties:
+                        configMapRef:
+                          description: The ConfigMap.
+                          nullable: true
+                          properties:
+                            name:
+                              description: The object's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        key:
+                          description: 'The entry. Default: values.yaml.'
+                          maxLength: 253
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        optional:
+                          default: false
+                          description: Go on without it if the object or the entry
+                            does not exist.
+                          type: boolean
+                        secretRef:
+                          description: The Secret.
+                          nullable: true
+                          properties:
+                            name:
+                              description: The object's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        targetPath:
+                          description: Take the entry as one string, and put it at
+                            this path of the values, such as auth.password.
+                          maxLength: 128
+                          minLength: 1
+                          nullable: true
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set one of configMapRef and secretRef
+                        rule: has(self.configMapRef) != has(self.secretRef)
+                    maxItems: 32
+                    type: array
+                type: object
               ignore:
                 description: Fields that others may set. Each takes Git's value until
                   someone else sets it, and is theirs from then on.
@@ -171,6 +313,38 @@ spec:
                 - message: must be a duration of 1s or more, such as 30s, 5m or 1h
                   rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
                     >= duration('1s')
+              jsonnet:
+                description: How Jsonnet is evaluated.
+                nullable: true
+                properties:
+                  extVars:
+                    description: What std.extVar returns, by name. A value may be
+                      of any type.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  libs:
+                    description: Folders that imports are looked for in, from path
+                      or, with a leading /, from the repository's root. Later ones
+                      win. The lib and vendor beside jsonnetfile.json need no entry.
+                    items:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    type: array
+                  main:
+                    description: 'The file to evaluate, under path. Default: main.jsonnet,
+                      or the only .jsonnet file there.'
+                    maxLength: 1024
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  tlas:
+                    description: The arguments of a top-level function, by name. A
+                      value may be of any type.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
               mode:
                 default: Enforce
                 description: Enforce applies commits and corrects drift. Apply applies
@@ -205,6 +379,15 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              renderer:
+                description: What turns files into objects.
+                enum:
+                - Plain
+                - Kustomize
+                - Helm
+                - Jsonnet
+                nullable: true
+                type: string
               secretRef:
                 description: A Secret in this namespace with the keys username and
                   password. A token goes in password.
@@ -236,6 +419,86 @@ spec:
                 maxLength: 2048
                 minLength: 1
                 type: string
+              vars:
+                additionalProperties:
+                  type: string
+                description: The values of `${vars.NAME}` in the strings of objects.
+                  They win over varsFrom.
+                type: object
+              varsFrom:
+                description: Variables from objects in this namespace, which are watched.
+                  Later ones win.
+                items:
+                  description: An object in this namespace that variables come from.
+                  properties:
+                    configMapRef:
+                      description: A ConfigMap. Each of its entries is a variable.
+                      nullable: true
+                      properties:
+                        name:
+                          description: The object's name.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    objectRef:
+                      description: Fields of any object, read with the source's permissions.
+                        Objects that use one wait until it is set.
+                      nullable: true
+                      properties:
+                        apiVersion:
+                          description: The object's API group and version.
+                          maxLength: 317
+                          minLength: 1
+                          type: string
+                        kind:
+                          description: The object's kind.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        name:
+                          description: The object's name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        vars:
+                          additionalProperties:
+                            type: string
+                          description: For each variable's name, the path of its field,
+                            such as spec.clusterIP.
+                          type: object
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      - vars
+                      type: object
+                    optional:
+                      default: false
+                      description: Go on without the ConfigMap or Secret if it does
+                        not exist.
+                      type: boolean
+                    secretRef:
+                      description: A Secret. Each of its entries is a variable.
+                      nullable: true
+                      properties:
+                        name:
+                          description: The object's name.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set one of configMapRef, secretRef and objectRef
+                    rule: '[has(self.configMapRef), has(self.secretRef), has(self.objectRef)].exists_one(set,
+                      set)'
+                maxItems: 32
+                type: array
             required:
             - url
             type: object
@@ -571,6 +834,15 @@ spec:
                   - reason
                   type: object
                 type: array
+              renderer:
+                description: What turns files into objects.
+                enum:
+                - Plain
+                - Kustomize
+                - Helm
+                - Jsonnet
+                nullable: true
+                type: string
               shortRevision:
                 description: The start of syncedRevision, for display.
                 nullable: true
@@ -677,6 +949,8 @@ spec:
             - --listen=0.0.0.0:8080
             - --cache-dir=/var/cache/mooring
             - --audit-interval=1h
+            - --render-timeout=2m
+            - --render-memory=1Gi
             - --log-format=json
             - --log-level=info
           ports:
@@ -690,7 +964,7 @@ spec:
             timeoutSeconds: 5
           resources:
             limits:
-              memory: 1Gi
+              memory: 2Gi
             requests:
               cpu: 50m
               memory: 64Mi

@@ -14,6 +14,9 @@ operator:
   auditInterval: 1h
   # Default: the operator's own list.
   manualManagers: []
+  allowRemoteInputs: false
+  renderTimeout: 2m
+  renderMemory: 1Gi
   logFormat: json
   logLevel: info
   env: []
@@ -23,7 +26,7 @@ cache:
 
 resources:
   requests: {cpu: 50m, memory: 64Mi}
-  limits: {memory: 1Gi}
+  limits: {memory: 2Gi}
 
 podAnnotations: {}
 priorityClassName: ""

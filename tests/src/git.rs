@@ -44,6 +44,11 @@ fn git() -> Command {
     command
 }
 
+/// The `Authorization` header for a login.
+pub(crate) fn basic(user: &str, password: &str) -> String {
+    format!("Basic {}", STANDARD.encode(format!("{user}:{password}")))
+}
+
 impl Repository {
     /// The working tree.
     pub fn folder(&self) -> PathBuf {
@@ -53,6 +58,11 @@ impl Repository {
     /// Where it is served.
     pub fn url(&self) -> String {
         format!("http://{}/deploy/.git", self.server.server_addr())
+    }
+
+    /// Where the working tree is served as plain files.
+    pub fn files_url(&self) -> String {
+        format!("http://{}/files/deploy", self.server.server_addr())
     }
 
     /// Runs git in the working tree, with arguments that have no spaces in them.
@@ -81,8 +91,7 @@ impl Repository {
 
     /// From now on, asks for this user and password.
     pub fn require_login(&self, user: &str, password: &str) {
-        self.state.lock().unwrap().authorization =
-            Some(format!("Basic {}", STANDARD.encode(format!("{user}:{password}"))));
+        self.state.lock().unwrap().authorization = Some(basic(user, password));
     }
 
     /// From now on, answers every request with 503, or no longer.
@@ -123,6 +132,9 @@ fn serve(mut request: Request, root: &Path, state: &Mutex<State>) {
         reply(302, &format!("Location: {origin}{}", request.url()), b"")
     } else if state.authorization.is_some() && state.authorization != header("Authorization") {
         reply(401, "WWW-Authenticate: Basic realm=\"git\"", b"")
+    } else if let Some(path) = request.url().strip_prefix("/files/") {
+        let file = std::fs::read(root.join(path));
+        reply(if file.is_ok() { 200 } else { 404 }, "Content-Type: application/octet-stream", &file.unwrap_or_default())
     } else {
         drop(state);
         let (path, query) = request.url().split_once('?').unwrap_or((request.url(), ""));

@@ -4,21 +4,25 @@
 //! Everything here panics on failure, with what it saw.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod age;
 mod api;
 mod control_plane;
 mod git;
 mod node;
 mod operator;
+mod registry;
 mod sandbox;
 mod source;
 pub mod tools;
 mod wait;
 mod world;
 
+pub use age::AgeKey;
 pub use api::Api;
 pub use control_plane::{ControlPlane, Request};
 pub use git::Repository;
 pub use operator::{Operator, http_get};
+pub use registry::Registry;
 pub use sandbox::{Sandbox, free_port};
 pub use source::{Source, Status};
 pub use wait::{eventually, until};

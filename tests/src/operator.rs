@@ -34,7 +34,7 @@ impl Operator {
     pub fn start(&self) {
         let mut command = tools::mooring();
         command.args(["operator", "--listen", &self.address, "--cache-dir", "cache"]).args(&self.arguments);
-        command.env("KUBECONFIG", self.sandbox.path("operator.kubeconfig")).env("NO_PROXY", "*");
+        command.env("KUBECONFIG", self.sandbox.path("operator.kubeconfig"));
         *self.process.lock().unwrap() = Some(self.sandbox.spawn("operator", &mut command));
         eventually("the operator", || http_get(&format!("http://{}/readyz", self.address)).map_err(|_| self.log()));
     }

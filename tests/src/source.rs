@@ -65,6 +65,25 @@ impl<'a> Source<'a> {
         format!("/apis/mooring.dev/v1alpha1/namespaces/{}/gitsources/{}", self.home, self.name)
     }
 
+    /// Lets the `default` account of the source's namespace do anything there.
+    pub fn as_admin(self) -> Self {
+        self.kubectl(&format!(
+            "create rolebinding admin --clusterrole=cluster-admin --serviceaccount={}:default",
+            self.name
+        ));
+        self
+    }
+
+    /// Creates or replaces a Secret beside the GitSource.
+    pub fn put_secret(&self, name: &str, entries: Value) -> &Self {
+        let (api, secrets) = (&self.world.plane.api, format!("/api/v1/namespaces/{}/secrets", self.home));
+        let secret = json!({"metadata": {"name": name}, "stringData": entries});
+        if api.send("PUT", &format!("{secrets}/{name}"), "application/json", &secret).is_err() {
+            api.create(&secrets, &secret);
+        }
+        self
+    }
+
     /// Creates the GitSource with these fields in its spec. It polls every second, unless they say otherwise.
     pub fn create(&self, fields: Value) -> &Self {
         let mut spec = json!({"url": self.repository.url(), "interval": "1s", "defaultNamespace": self.name});

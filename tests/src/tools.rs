@@ -41,7 +41,9 @@ pub fn command(program: &str) -> Command {
 pub fn mooring() -> Command {
     let program = profile_dir().join("mooring");
     assert!(program.exists(), "{} is missing; `cargo xtask test` builds it", program.display());
-    Command::new(program)
+    let mut command = Command::new(program);
+    command.env("PATH", path()).env("NO_PROXY", "*");
+    command
 }
 
 /// Runs a command with `input`, whatever its exit status.

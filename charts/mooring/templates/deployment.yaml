@@ -36,6 +36,11 @@ spec:
             - --listen=0.0.0.0:8080
             - --cache-dir=/var/cache/mooring
             - --audit-interval={{ .Values.operator.auditInterval }}
+            - --render-timeout={{ .Values.operator.renderTimeout }}
+            - --render-memory={{ .Values.operator.renderMemory }}
+            {{- if .Values.operator.allowRemoteInputs }}
+            - --allow-remote-inputs
+            {{- end }}
             - --log-format={{ .Values.operator.logFormat }}
             - --log-level={{ .Values.operator.logLevel }}
             {{- with .Values.operator.manualManagers }}

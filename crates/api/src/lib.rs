@@ -3,12 +3,14 @@
 mod crd;
 pub mod names;
 mod reason;
+mod rendering;
 mod spec;
 mod status;
 
 pub use crd::crd;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 pub use reason::{ConditionType, Reason};
+pub use rendering::{ChartRepository, Decryption, FieldsRef, HelmSpec, JsonnetSpec, Renderer, ValuesFrom, VarsFrom};
 pub use spec::{DeletionPolicy, GitRef, GitSource, GitSourceSpec, IgnoreRule, LocalRef, Mode, parse_interval};
 pub use status::{
     Change, DeletionGuard, DriftStatus, DriftedField, DriftedObject, GitSourceStatus, ObjectRef, PendingDeletion,

@@ -20,6 +20,8 @@ pub const CEDED: &str = "mooring.dev/ceded";
 /// Annotation in Git: `disabled` or `confirm`.
 pub const PRUNE: &str = "mooring.dev/prune";
 
+/// Annotation in Git: a CEL expression over `vars`, which must be true for the object to be rendered.
+pub const WHEN: &str = "mooring.dev/when";
 /// Annotation on a GitSource: fetch, render and compare everything now.
 pub const SYNC_REQUESTED: &str = "mooring.dev/sync-requested";
 /// Annotation on a GitSource: let the deletions listed now go ahead.

@@ -46,6 +46,10 @@ pub enum Reason {
 
     /// The commit's files are not valid manifests.
     RenderFailed,
+    /// The operator lacks a program that the render needs.
+    ProgramMissing,
+    /// A ConfigMap or Secret that the spec refers to is missing or unusable.
+    InputMissing,
     /// The commit has no objects, and `allowEmpty` is not set.
     EmptyRender,
     /// The API server refused an object in a dry run.

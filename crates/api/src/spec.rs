@@ -1,12 +1,13 @@
 //! What a user asks for. The doc comments here are what `kubectl explain` prints.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::GitSourceStatus;
+use crate::{Decryption, GitSourceStatus, HelmSpec, JsonnetSpec, Renderer, VarsFrom};
 
 /// Where the manifests are, and how the cluster is held to them.
 #[derive(CustomResource, KubeSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -108,6 +109,28 @@ pub struct GitSourceSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub ignore: Vec<IgnoreRule>,
+    /// Create defaultNamespace if it does not exist. It gets no marks, and is never deleted.
+    #[serde(default)]
+    pub create_namespace: bool,
+    /// Plain, Kustomize, Helm or Jsonnet. Default: by whether path holds kustomization.yaml, Chart.yaml or main.jsonnet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub renderer: Option<Renderer>,
+    /// How a chart is rendered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub helm: Option<HelmSpec>,
+    /// How Jsonnet is evaluated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub jsonnet: Option<JsonnetSpec>,
+    /// The values of `${vars.NAME}` in the strings of objects. They win over varsFrom.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub vars: BTreeMap<String, String>,
+    /// Variables from objects in this namespace, which are watched. Later ones win.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub vars_from: Vec<VarsFrom>,
+    /// The keys for files that are encrypted with SOPS.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decryption: Option<Decryption>,
 }
 
 /// Reads a duration such as `1m30s`, provided that it is a second or more.

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, ConditionType, Time};
+use crate::{Condition, ConditionType, Renderer, Time};
 
 /// How the cluster stands against Git.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -34,6 +34,9 @@ pub struct GitSourceStatus {
     /// A keyed hash of the objects that were applied for syncedRevision.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub synced_digest: Option<String>,
+    /// What rendered syncedRevision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub renderer: Option<Renderer>,
     /// How many objects the source has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub objects: Option<u32>,
@@ -78,6 +81,7 @@ impl Default for GitSourceStatus {
             synced_revision: None,
             short_revision: None,
             synced_digest: None,
+            renderer: None,
             objects: None,
             kinds: Vec::new(),
             jobs: Vec::new(),

@@ -1,5 +1,7 @@
 //! The `mooring` binary: it parses arguments and prints.
 
+mod folder;
+mod limits;
 mod logging;
 mod operator;
 mod render;
@@ -28,19 +30,24 @@ enum Command {
     #[command(after_help = "Example:\n  mooring crd | kubectl apply --server-side -f -")]
     Crd,
     /// Print the objects that a folder declares; needs no cluster
-    #[command(after_help = "Examples:\n  mooring render clusters/prod\n  mooring render . --exclude 'docs' -o json")]
-    Render(render::Arguments),
+    #[command(after_help = "Examples:\n  mooring render clusters/prod\n  mooring render . --exclude docs -o json\n  \
+    mooring render charts/shop -n shop --values values-prod.yaml --set replicas=3\n  \
+    mooring render environments/prod --var REGION=eu --age-key-file key.txt")]
+    Render(Box<render::Arguments>),
     #[command(name = GIT_HELPER, hide = true)]
     GitHelper,
 }
 
 fn main() -> ExitCode {
+    if let Some(code) = mooring_render::serve() {
+        return code;
+    }
     let result = match Arguments::parse().command {
         Command::Operator(arguments) => operator::run(arguments),
         Command::Crd => {
             std::io::stdout().write_all(mooring_render::to_yaml(&mooring_api::crd()).as_bytes()).map_err(Into::into)
         }
-        Command::Render(arguments) => render::run(arguments),
+        Command::Render(arguments) => render::run(*arguments),
         Command::GitHelper => mooring_git::serve().map_err(Into::into),
     };
     match result {

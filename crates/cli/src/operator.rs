@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use anyhow::Context;
 use mooring_core::fields::People;
+use mooring_engine::Allowances;
 use mooring_git::Helper;
 use mooring_operator::Config;
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::limits::{Limits, duration};
 use crate::{GIT_HELPER, logging};
 
 #[derive(clap::Args)]
@@ -20,12 +22,17 @@ pub(crate) struct Arguments {
     /// Where /metrics, /healthz and /readyz are served
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
-    /// Where clones are kept [default: a temporary folder, removed at the end]
+    /// Where clones and charts are kept [default: a temporary folder, removed at the end]
     #[arg(long, value_name = "DIR")]
     cache_dir: Option<PathBuf>,
     /// Let GitSources name repositories on this machine's disk
     #[arg(long)]
     allow_file_urls: bool,
+    /// Let GitSources outside the operator's namespace use remote charts, bases and packages
+    #[arg(long)]
+    allow_remote_inputs: bool,
+    #[command(flatten)]
+    limits: Limits,
     /// How often every object is compared with Git, besides watching
     #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = duration)]
     audit_interval: Duration,
@@ -38,10 +45,6 @@ pub(crate) struct Arguments {
     /// The least severe messages to log: error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: tracing::Level,
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    mooring_api::parse_interval(text).ok_or("must be a duration of 1s or more, such as 30m or 1h")
 }
 
 pub(crate) fn run(arguments: Arguments) -> anyhow::Result<()> {
@@ -58,7 +61,9 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<()> {
         namespace: arguments.namespace,
         listen: arguments.listen,
         cache_dir,
-        allow_file_urls: arguments.allow_file_urls,
+        allowances: Allowances { file_urls: arguments.allow_file_urls, remote_inputs: arguments.allow_remote_inputs },
+        render_timeout: arguments.limits.render_timeout,
+        render_memory: arguments.limits.render_memory,
         audit_interval: arguments.audit_interval,
         people: People::new(&arguments.manual_managers),
         helper: Helper { program: std::env::current_exe()?, argument: GIT_HELPER.to_owned() },

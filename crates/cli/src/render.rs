@@ -1,29 +1,29 @@
 //! `mooring render`.
 
 use std::io::{BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::Context;
 use clap::ValueEnum;
 use mooring_core::manifest::Document;
 use mooring_core::text;
-use mooring_render::{Directory, Options, render, to_yaml};
+use mooring_render::to_yaml;
 use serde_json::json;
+
+use crate::folder::Settings;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// A folder, or one file
     #[arg(value_name = "DIR")]
     path: PathBuf,
-    /// Read only what matches this glob; may be repeated
-    #[arg(long, value_name = "GLOB")]
-    include: Vec<String>,
-    /// Skip what matches this glob; may be repeated
-    #[arg(long, value_name = "GLOB")]
-    exclude: Vec<String>,
+    /// The namespace that charts and Tanka environments see
+    #[arg(short, long, default_value = "default")]
+    namespace: String,
     /// YAML documents, or one List as JSON
     #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
     output: Output,
+    #[command(flatten)]
+    settings: Settings,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -32,11 +32,8 @@ enum Output {
     Json,
 }
 
-pub(crate) fn run(Arguments { path, include, exclude, output }: Arguments) -> anyhow::Result<()> {
-    let path = path.canonicalize().with_context(|| text::line(&path.to_string_lossy(), 1000))?;
-    let root = root_of(&path);
-    let options = Options { path: path.strip_prefix(root)?.to_string_lossy().into_owned(), include, exclude };
-    let rendered = render(&Directory(root.to_owned()), &options)?;
+pub(crate) fn run(Arguments { path, namespace, output, settings }: Arguments) -> anyhow::Result<()> {
+    let rendered = settings.render(&path, &namespace)?;
     for note in &rendered.notes {
         writeln!(std::io::stderr(), "note: {note}")?;
     }
@@ -50,10 +47,4 @@ pub(crate) fn run(Arguments { path, include, exclude, output }: Arguments) -> an
         }
     }
     Ok(out.flush()?)
-}
-
-/// The working tree around `path`, so that links reach as far as they do in the operator; else `path` alone.
-fn root_of(path: &Path) -> &Path {
-    let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
-    folder.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(folder)
 }

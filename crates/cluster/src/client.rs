@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderValue, Method, Request, StatusCode, header};
+use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use serde::de::DeserializeOwned;
 
 use crate::ApiError;
@@ -70,6 +70,17 @@ impl Cluster {
         }
         let body = call.body.as_ref().map(|(_, body)| body.clone().into_bytes()).unwrap_or_default();
         request.body(body).map_err(|error| ApiError::unanswered(format!("the request cannot be made: {error}")))
+    }
+
+    /// Sends a GET for someone else, and returns the answer whatever its status.
+    pub async fn relay(&self, uri: String, accept: Option<HeaderValue>) -> Result<Response<Vec<u8>>, ApiError> {
+        let mut request = self.request(&Call::get(uri, JSON))?;
+        request.headers_mut().extend(accept.map(|accept| (header::ACCEPT, accept)));
+        within_deadline(async {
+            let (head, body) = self.client.send(request.map(Into::into)).await?.into_parts();
+            Ok(Response::from_parts(head, body.collect_bytes().await?.into()))
+        })
+        .await
     }
 
     pub(crate) async fn call<T: DeserializeOwned>(&self, call: Call) -> Result<T, ApiError> {

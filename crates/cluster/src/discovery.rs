@@ -1,6 +1,6 @@
 //! Which kinds a cluster serves, and where.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use mooring_core::id::GroupKind;
 use mooring_core::sighting::Detail;
 use tokio::time::Instant;
 
-use crate::client::Call;
+use crate::client::{Call, JSON};
 use crate::{ApiError, Cluster};
 
 /// The least time between two readings, however many sources ask.
@@ -47,7 +47,7 @@ impl Resource {
         })
     }
 
-    fn discovered(group: &str, version: &str, found: APIResourceDiscovery) -> Option<Self> {
+    fn discovered(group: &str, api_version: &str, found: APIResourceDiscovery) -> Option<Self> {
         let has = |name| found.subresources.iter().any(|sub| sub.subresource.as_deref() == Some(name));
         let allows = |verb| found.verbs.iter().any(|allowed| allowed == verb);
         // A custom resource may have a status without the subresource.
@@ -57,7 +57,7 @@ impl Resource {
             scalable: has("scale"),
             watchable: allows("list") && allows("watch"),
             detail: if built_in && !has("status") { Detail::Metadata } else { Detail::Whole },
-            api_version: if group.is_empty() { version.to_owned() } else { format!("{group}/{version}") },
+            api_version: api_version.to_owned(),
             kind: GroupKind::new(group, &found.response_kind?.kind?),
             plural: found.resource?,
         })
@@ -80,23 +80,39 @@ pub struct Catalog {
     /// The preferred version first.
     kinds: HashMap<GroupKind, Vec<Arc<Resource>>>,
     stale_groups: HashSet<String>,
+    /// Every API version, alone and with each of its kinds.
+    apis: Arc<BTreeSet<String>>,
 }
 
 impl Catalog {
-    fn add(&mut self, list: APIGroupDiscoveryList) {
+    fn add(&mut self, list: APIGroupDiscoveryList, earlier: &Self) {
+        let apis = Arc::make_mut(&mut self.apis);
         for item in list.items {
             let group = item.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
             for served in item.versions {
+                let version = served.version.unwrap_or_default();
+                let api = if group.is_empty() { version.clone() } else { format!("{group}/{version}") };
+                let resources =
+                    served.resources.into_iter().filter_map(|found| Resource::discovered(&group, &api, found));
+                let resources: Vec<_> = resources.map(Arc::new).collect();
+                apis.extend(resources.iter().map(|resource| format!("{api}/{}", resource.kind.kind)));
                 if served.freshness.as_deref() == Some("Stale") {
                     self.stale_groups.insert(group.clone());
-                    continue;
+                    // A chart that is told that an API has gone drops objects, which would then be pruned.
+                    apis.extend(earlier.apis.iter().filter(|known| known.starts_with(&format!("{api}/"))).cloned());
+                } else {
+                    resources
+                        .into_iter()
+                        .for_each(|resource| self.kinds.entry(resource.kind.clone()).or_default().push(resource));
                 }
-                let version = served.version.unwrap_or_default();
-                for resource in served.resources.into_iter().filter_map(|r| Resource::discovered(&group, &version, r)) {
-                    self.kinds.entry(resource.kind.clone()).or_default().push(Arc::new(resource));
-                }
+                apis.insert(api);
             }
         }
+    }
+
+    /// Every API version, alone and with each of its kinds, as Helm takes them. Those that are down count.
+    pub fn apis(&self) -> &Arc<BTreeSet<String>> {
+        &self.apis
     }
 
     /// Whether discovery has not been read yet.
@@ -126,6 +142,14 @@ impl Catalog {
     /// Every kind that can be listed and watched, in its preferred version.
     pub fn watchable(&self) -> impl Iterator<Item = &Arc<Resource>> {
         self.kinds.values().filter_map(|versions| versions.first()).filter(|resource| resource.watchable)
+    }
+}
+
+impl Cluster {
+    /// The API server's version, such as `v1.34.3`.
+    pub async fn version(&self) -> Result<String, ApiError> {
+        let answer: serde_json::Value = self.call(Call::get("/version".to_owned(), JSON)).await?;
+        Ok(answer["gitVersion"].as_str().unwrap_or_default().to_owned())
     }
 }
 
@@ -159,7 +183,10 @@ impl Discovery {
         }
         let (now, mut catalog) = (Instant::now(), Catalog::default());
         for path in ["/api", "/apis"] {
-            catalog.add(self.cluster.call(Call::get(path.to_owned(), ACCEPT_AGGREGATED_DISCOVERY_V2)).await?);
+            catalog.add(
+                self.cluster.call(Call::get(path.to_owned(), ACCEPT_AGGREGATED_DISCOVERY_V2)).await?,
+                &self.catalog(),
+            );
         }
         if catalog.is_empty() {
             return Err(ApiError::unanswered(

@@ -2,7 +2,9 @@
 
 pub mod conditions;
 pub mod drift;
+pub mod expression;
 pub mod fields;
+mod generated;
 pub mod health;
 pub mod id;
 pub mod manifest;
@@ -14,3 +16,4 @@ pub mod ownership;
 pub mod prune;
 pub mod sighting;
 pub mod text;
+pub mod versions;

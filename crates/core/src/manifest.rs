@@ -8,6 +8,8 @@ use base64::engine::general_purpose::STANDARD;
 use mooring_api::names;
 use serde_json::Value;
 
+use crate::fields::FieldPath;
+use crate::generated;
 use crate::id::{GroupKind, ObjectId};
 use crate::marks::{Digest, Key};
 use crate::mask::decode_base64;
@@ -38,19 +40,39 @@ pub struct Document {
     pub id: ObjectId,
     /// Where it is written.
     pub origin: Origin,
+    /// The field in the cluster that one of its variables waits for.
+    pub awaits: Option<Box<str>>,
     json: Box<str>,
+    /// What a second render gave, if that differs.
+    twin: Option<Box<str>>,
 }
 
 impl Document {
     /// Keeps `object`, which has an `apiVersion`, a `kind` and a name.
     pub fn new(object: &Value, origin: Origin) -> Self {
         let kind = GroupKind::of(object.text("/apiVersion"), object.text("/kind"));
-        Self { id: ObjectId::new(kind, object.namespace(), object.name()), origin, json: object.to_string().into() }
+        Self {
+            id: ObjectId::new(kind, object.namespace(), object.name()),
+            origin,
+            awaits: None,
+            json: object.to_string().into(),
+            twin: None,
+        }
     }
 
     /// The object.
     pub fn value(&self) -> Value {
         parse(&self.json)
+    }
+
+    /// Whether the two say the same.
+    pub fn equals(&self, other: &Self) -> bool {
+        self.json == other.json
+    }
+
+    /// Takes note of what a second render of the same input gave.
+    pub fn pair(&mut self, twin: Self) {
+        self.twin = (!self.equals(&twin)).then_some(twin.json);
     }
 
     /// Its size as JSON, in bytes.
@@ -67,8 +89,12 @@ pub struct Manifest {
     pub api_version: Arc<str>,
     /// Where it is written.
     pub origin: Origin,
-    /// Changes exactly when what would be applied changes.
+    /// Changes exactly when what would be applied changes, but for generated values.
     pub digest: Digest,
+    /// The fields that differ from one render to the next. They are set at creation, and then keep their live value.
+    pub generated: Box<[FieldPath]>,
+    /// The field in the cluster that one of its variables waits for. Until that is set, this must not be applied.
+    pub awaits: Option<Box<str>>,
     json: Box<str>,
 }
 
@@ -77,12 +103,20 @@ impl Manifest {
     pub fn new(document: Document, namespace: &str, key: &Key) -> Self {
         let mut object = document.value();
         normalise(&mut object, &document.id.kind, namespace);
-        let json = object.to_string();
+        let generated = document.twin.as_deref().map(parse).map_or_else(Vec::new, |mut twin| {
+            normalise(&mut twin, &document.id.kind, namespace);
+            generated::fields(&object, &twin)
+        });
+        let (json, api_version) = (object.to_string(), object.text("/apiVersion").into());
+        generated.iter().for_each(|path| path.set(&mut object, Value::Null));
+        let steady = (!generated.is_empty()).then(|| object.to_string());
         Self {
             id: ObjectId { namespace: namespace.into(), ..document.id },
-            api_version: object.text("/apiVersion").into(),
+            api_version,
             origin: document.origin,
-            digest: key.manifest_digest(json.as_bytes()),
+            digest: key.manifest_digest(steady.as_ref().unwrap_or(&json).as_bytes()),
+            generated: generated.into(),
+            awaits: document.awaits,
             json: json.into(),
         }
     }

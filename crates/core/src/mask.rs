@@ -16,7 +16,7 @@ pub const MASKED: &str = "***";
 const SHORT: usize = 6;
 
 /// A set of secret values. Text from the cluster or a Git server passes through one before anyone sees it.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Mask(Vec<Arc<BTreeSet<Box<str>>>>);
 
 impl Mask {
@@ -52,6 +52,11 @@ impl Mask {
         }
     }
 
+    /// Adds every string and number in `value`.
+    pub fn add_all(&mut self, value: &Value) {
+        self.add_leaves(value, false);
+    }
+
     fn add_leaves(&mut self, value: &Value, encoded: bool) {
         match value {
             Value::Object(map) => map.values().for_each(|value| self.add_leaves(value, encoded)),
@@ -73,6 +78,11 @@ impl Mask {
 
     /// `text` without secret values, on one line of at most `limit` bytes. It is masked before it is cut.
     pub fn show(&self, text: &str, limit: usize) -> String {
+        text::line(&self.hide(text), limit)
+    }
+
+    /// `text` without secret values, and otherwise as it is.
+    pub fn hide(&self, text: &str) -> String {
         let mut found: Vec<(usize, usize)> = Vec::new();
         for value in self.0.iter().flat_map(|set| set.iter()).filter(|value| value.len() <= text.len()) {
             let places = text.match_indices(&**value).map(|(start, _)| (start, start + value.len()));
@@ -88,8 +98,13 @@ impl Mask {
             done = done.max(end);
         }
         out.push_str(&text[done..]);
-        text::line(&out, limit)
+        out
     }
+}
+
+/// The text of a Secret's entry.
+pub fn secret_entry(secret: &Value, key: &str) -> Option<String> {
+    String::from_utf8(decode_base64(secret["data"][key].as_str()?)?).ok()
 }
 
 /// Decodes a Secret's `data` entry as the API server does: line breaks and spare bits are let through.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use mooring_api::Reason;
 use mooring_cluster::{ApiError, Cluster, Discovery, Lookup, Resource};
-use mooring_core::conditions::Finding;
+
 use mooring_core::fields::People;
 use mooring_core::id::{ObjectId, SourceId};
 use mooring_core::manifest::Manifest;
@@ -19,13 +19,13 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use crate::{Peers, Problem, Settings, TargetError};
+use crate::{Peers, Problem, Settings, Workbench};
 
 /// Objects that one source works on at once.
 const AT_ONCE: usize = 16;
 /// Objects that all sources together apply, audit or prune at once. Corrections do not count, and so never queue.
 const BULK_AT_ONCE: usize = 64;
-const RENDERS_AT_ONCE: usize = 4;
+
 /// For how long an answer to "is that GitSource still there?" is believed.
 const LIVENESS: Duration = Duration::from_secs(1);
 
@@ -45,13 +45,14 @@ pub struct Shared {
     pub peers: Peers,
     /// The GitSource kind.
     pub git_sources: Arc<Resource>,
+    /// What commits are fetched and rendered with.
+    pub workbench: Workbench,
     bulk: Semaphore,
-    renders: Arc<Semaphore>,
 }
 
 impl Shared {
     /// Brings the parts together.
-    pub fn new(cluster: Cluster, key: Key, namespace: String, people: People) -> Self {
+    pub fn new(cluster: Cluster, key: Key, namespace: String, people: People, workbench: Workbench) -> Self {
         Self {
             discovery: Discovery::new(cluster.clone()),
             cluster,
@@ -61,21 +62,8 @@ impl Shared {
             peers: Peers::default(),
             git_sources: Resource::well_known("mooring.dev/v1alpha1", "GitSource", "gitsources"),
             bulk: Semaphore::new(BULK_AT_ONCE),
-            renders: Arc::new(Semaphore::new(RENDERS_AT_ONCE)),
+            workbench,
         }
-    }
-
-    /// Runs blocking work in the render pool.
-    pub(crate) async fn compute<T: Send + 'static>(
-        &self,
-        work: impl FnOnce() -> T + Send + 'static,
-    ) -> Result<T, TargetError> {
-        // The place is held by the work, which runs on if its caller loses interest.
-        let place = self.renders.clone().acquire_owned().await;
-        let failed = |_| {
-            TargetError::Passing(Finding::new(Reason::RenderFailed, "the renderer stopped; see the operator's log"))
-        };
-        tokio::task::spawn_blocking(move || (work(), place).0).await.map_err(failed)
     }
 
     /// Runs `work` several at a time, and returns the results in its order.

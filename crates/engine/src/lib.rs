@@ -1,22 +1,30 @@
 //! Fetching, rendering and planning for one source. It holds no state between calls, and writes no status.
 
 mod agent;
+mod commit_tree;
+mod lookup;
 mod occupancy;
 mod peers;
 mod plan;
 mod problem;
 mod prune;
+mod references;
 mod repair;
 mod settings;
+mod surroundings;
 mod target;
 mod verdict;
+mod workbench;
 
 pub use agent::{Agent, Shared};
 pub use peers::Peers;
 pub use plan::{Action, Change};
 pub use problem::Problem;
 pub use prune::{Fate, Leftover};
+pub use references::{Reference, Referenced, supplies};
 pub use repair::Written;
 pub use settings::{Inputs, Settings};
+pub use surroundings::{Facts, Reach, Surroundings};
 pub use target::{Target, TargetError, git_finding};
 pub use verdict::{Assessment, Question, Verdict};
+pub use workbench::{Allowances, Workbench};

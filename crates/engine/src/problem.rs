@@ -27,7 +27,7 @@ impl Problem {
         let cause = error.show(mask);
         let advice = match error.obstacle() {
             Obstacle::Denied => "; grant this to the source's ServiceAccount",
-            Obstacle::NoNamespace => "; add the Namespace to Git, or create it",
+            Obstacle::NoNamespace => "; add the Namespace to Git, or see spec.createNamespace",
             Obstacle::Invalid if cause.contains("immutable") => {
                 "; to change this, rename the object or delete it first"
             }

@@ -1,7 +1,9 @@
 //! The writes that make an object conform.
 
 use mooring_cluster::{ApiError, Resource, Run};
-use mooring_core::id::ObjectId;
+use mooring_core::conditions::Finding;
+use mooring_core::id::{GroupKind, ObjectId};
+use mooring_core::mask::Mask;
 use mooring_core::object::Object;
 use mooring_core::sighting::Sighting;
 use serde_json::{Value, json};
@@ -28,6 +30,28 @@ fn outcome(result: Result<Value, ApiError>, resource: &Resource, question: Quest
 }
 
 impl Agent {
+    /// Creates the default namespace, if the spec asks for that and it does not exist. It gets no marks.
+    pub async fn provide_namespace(&self) -> Result<(), Finding> {
+        let (kind, name) = (GroupKind::new("", "Namespace"), &self.settings.inputs.render.namespace);
+        let resource = self.shared.discovery.catalog().resource(&kind, None);
+        let Some(resource) = resource.filter(|_| self.settings.create_namespace) else { return Ok(()) };
+        // An account may be allowed to work in a namespace that it cannot read.
+        if !matches!(self.cluster.get(&resource, &ObjectId::new(kind, "", name)).await, Ok(None)) {
+            return Ok(());
+        }
+        match self
+            .cluster
+            .create(&resource, &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
+            .await
+        {
+            Err(error) if !error.is_conflict() => Err(Finding::new(
+                error.reason(),
+                format!("cannot create the Namespace {name}: {}", error.show(&Mask::default())),
+            )),
+            _ => Ok(()),
+        }
+    }
+
     /// Creates an object that was found missing.
     pub async fn create(&self, question: Question<'_>) -> Result<Written, Problem> {
         let resource = self.resource(question.manifest)?;

@@ -1,5 +1,6 @@
 //! A GitSource's spec, checked and with its defaults filled in.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use mooring_api::{GitSourceSpec, Reason, parse_interval};
@@ -7,18 +8,32 @@ use mooring_core::conditions::Finding;
 use mooring_core::drift::IgnoreRules;
 use mooring_core::id::SourceId;
 use mooring_git::Wanted;
-use mooring_render::Options;
+use mooring_render::{Options, Supplies};
 
 /// All that decides, besides the commit, which objects a source has.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Inputs {
     pub(crate) render: Options,
-    pub(crate) default_namespace: String,
+    pub(crate) supplies: Arc<Supplies>,
     pub(crate) allow_empty: bool,
+    /// Who `lookup` reads as.
+    reader: Option<String>,
+}
+
+impl Inputs {
+    /// These inputs, with what the spec's references hold.
+    pub fn with(&self, supplies: Arc<Supplies>) -> Self {
+        Self { supplies, ..self.clone() }
+    }
+
+    /// Whether the two come from the same spec, whatever its references held.
+    pub fn has_spec_of(&self, other: &Self) -> bool {
+        *self == other.with(self.supplies.clone())
+    }
 }
 
 /// What a source is to do.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Settings {
     /// The ref to follow.
     pub wanted: Wanted,
@@ -30,6 +45,7 @@ pub struct Settings {
     pub account: Option<String>,
     pub(crate) ignore: IgnoreRules,
     pub(crate) adopt: bool,
+    pub(crate) create_namespace: bool,
 }
 
 impl Settings {
@@ -37,19 +53,28 @@ impl Settings {
     pub fn new(source: &SourceId, spec: &GitSourceSpec, operator_namespace: &str) -> Result<Self, Finding> {
         let invalid = |message: String| Finding::new(Reason::InvalidSpec, message);
         let is_tenant = &*source.namespace != operator_namespace;
-        let path = spec.path.clone().unwrap_or_default();
+        let account = spec.service_account_name.clone().or_else(|| is_tenant.then(|| "default".to_owned()));
+        let mut helm = spec.helm.clone().unwrap_or_default();
+        helm.release_name.get_or_insert_with(|| source.name.to_string());
+        let reader = account.clone().filter(|_| helm.lookup);
+        let render = Options {
+            path: spec.path.clone().unwrap_or_default(),
+            include: spec.include.clone(),
+            exclude: spec.exclude.clone(),
+            renderer: spec.renderer,
+            namespace: spec.default_namespace.clone().unwrap_or_else(|| source.namespace.to_string()),
+            helm,
+            jsonnet: spec.jsonnet.clone().unwrap_or_default(),
+        };
         Ok(Self {
             wanted: spec.git_ref.as_ref().and_then(|r| r.branch.clone()).map_or(Wanted::DefaultBranch, Wanted::Branch),
             interval: parse_interval(&spec.interval)
                 .ok_or_else(|| invalid("spec.interval must be a duration of 1s or more".into()))?,
-            inputs: Inputs {
-                render: Options { path, include: spec.include.clone(), exclude: spec.exclude.clone() },
-                default_namespace: spec.default_namespace.clone().unwrap_or_else(|| source.namespace.to_string()),
-                allow_empty: spec.allow_empty,
-            },
-            account: spec.service_account_name.clone().or_else(|| is_tenant.then(|| "default".to_owned())),
+            inputs: Inputs { render, supplies: Arc::default(), allow_empty: spec.allow_empty, reader },
+            account,
             ignore: IgnoreRules::new(&spec.ignore).map_err(invalid)?,
             adopt: spec.adopt,
+            create_namespace: spec.create_namespace,
         })
     }
 }

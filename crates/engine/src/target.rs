@@ -1,11 +1,9 @@
 //! From a commit to the objects that the cluster should have.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use mooring_api::Reason;
+use mooring_api::{Reason, Renderer};
 use mooring_cluster::Catalog;
 use mooring_core::conditions::{Finding, MESSAGE_BYTES};
 use mooring_core::id::{GroupKind, ObjectId, Revision};
@@ -14,10 +12,14 @@ use mooring_core::marks::Key;
 use mooring_core::mask::Mask;
 use mooring_core::order::defined_kind;
 use mooring_core::text;
-use mooring_git::{Commit, FileKind, GitError, Snapshot};
-use mooring_render::{Diagnostic, Entry, EntryKind, RenderError, Rendered, Tree};
+use mooring_git::{Commit, GitError, Remote};
+use mooring_render::{Diagnostic, Fault, RenderError, Rendered};
+use parking_lot::Mutex;
 
-use crate::{Inputs, Shared};
+use crate::{Agent, Inputs};
+
+/// The APIs that a chart was told of, if there was a chart.
+pub(crate) type Apis = Option<Arc<BTreeSet<String>>>;
 
 /// Status lists every kind and every Job, and has to stay small.
 const KINDS: usize = 400;
@@ -30,6 +32,8 @@ pub struct Target {
     pub revision: Revision,
     /// How it was rendered.
     pub inputs: Inputs,
+    /// By what.
+    pub renderer: Renderer,
     /// Its objects.
     pub manifests: BTreeMap<ObjectId, Arc<Manifest>>,
     /// The kinds and API versions among them.
@@ -42,10 +46,12 @@ pub struct Target {
     pub notes: Vec<String>,
     /// Kinds that nothing was known of, and that were taken to have namespaces.
     guessed: BTreeSet<GroupKind>,
+    apis: Mutex<Apis>,
+    origin: (Remote, Commit),
 }
 
 /// Why a commit gives no target.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum TargetError {
     /// The commit is at fault, and will be until it or the inputs change.
     Broken(Finding),
@@ -69,10 +75,9 @@ pub fn git_finding(error: &GitError, mask: &Mask) -> Finding {
 
 impl Target {
     /// Renders `commit`, and gives each object its namespace.
-    pub async fn build(shared: &Shared, commit: Commit, inputs: Inputs) -> Result<Self, TargetError> {
-        let revision = Revision::new(&commit.id());
-        let options = inputs.render.clone();
-        let rendered = shared.compute(move || render(&commit, &options)).await??;
+    pub async fn build(agent: &Agent, remote: &Remote, commit: Commit, inputs: Inputs) -> Result<Self, TargetError> {
+        let (shared, revision) = (&agent.shared, Revision::new(&commit.id()));
+        let (rendered, apis) = agent.render(remote, &commit, &inputs).await?;
         if rendered.documents.is_empty() && !inputs.allow_empty {
             let (commit, path) = (revision.short(), &inputs.render.path);
             let message = format!(
@@ -93,18 +98,24 @@ impl Target {
             };
             catalog = shared.discovery.refresh().await.map_err(unavailable)?;
         }
-        let key = shared.key.clone();
-        shared.compute(move || Self::place(revision, inputs, rendered, &catalog, &key)).await?
+        let (key, origin) = (shared.key.clone(), (remote.clone(), commit));
+        let placed = shared.workbench.compute(move || Self::place(origin, inputs, rendered, &catalog, &key)).await??;
+        Ok(Self { apis: Mutex::new(apis), ..placed })
+    }
+
+    /// Renders the same again, for new generated values.
+    pub async fn again(&self, agent: &Agent) -> Result<Self, TargetError> {
+        Self::build(agent, &self.origin.0, self.origin.1.clone(), self.inputs.clone()).await
     }
 
     fn place(
-        revision: Revision,
+        origin: (Remote, Commit),
         inputs: Inputs,
         rendered: Rendered,
         catalog: &Catalog,
         key: &Key,
     ) -> Result<Self, TargetError> {
-        let Rendered { documents, notes, mask } = rendered;
+        let Rendered { renderer, documents, mut notes, mask } = rendered;
         let defined: HashMap<_, _> =
             documents.iter().filter(|d| d.id.kind.is_crd()).map(|d| defined_kind(&d.value())).collect();
         let (mut manifests, mut guessed, mut errors) = (BTreeMap::new(), BTreeSet::new(), Vec::new());
@@ -115,7 +126,7 @@ impl Target {
             guessed.extend(known.is_none().then(|| kind.clone()));
             let namespace = match (known.unwrap_or(true), &*document.id.namespace) {
                 (false, _) => String::new(),
-                (true, "") => inputs.default_namespace.clone(),
+                (true, "") => inputs.render.namespace.clone(),
                 (true, written) => written.to_owned(),
             };
             let manifest = Arc::new(Manifest::new(document, &namespace, key));
@@ -132,10 +143,48 @@ impl Target {
             let message = format!("there are more than {KINDS} kinds or {JOBS} Jobs; split the source");
             return Err(TargetError::Broken(Finding::new(Reason::RenderFailed, message)));
         }
-        let more = (notes.len() > NOTES).then(|| format!("and {} more; mooring render shows all", notes.len() - NOTES));
+        for manifest in manifests.values().filter(|manifest| !manifest.generated.is_empty()) {
+            let fields = text::list(manifest.generated.iter().map(|path| path.show(&mask, 100)), ", ", 150);
+            notes.push(Diagnostic::new(
+                manifest.origin.clone(),
+                format!("{} keeps its generated {fields}", manifest.id),
+            ));
+        }
+        let more = (notes.len() > NOTES).then(|| format!("and {} more notes", notes.len() - NOTES));
         let notes = notes.iter().take(NOTES).map(|note| text::line(&note.to_string(), 300)).chain(more).collect();
         let digest = key.render_digest(manifests.values().map(|manifest| &manifest.digest));
-        Ok(Self { revision, inputs, manifests, versions, digest, mask, notes, guessed })
+        let revision = Revision::new(&origin.1.id());
+        Ok(Self {
+            revision,
+            inputs,
+            renderer,
+            manifests,
+            versions,
+            digest,
+            mask,
+            notes,
+            guessed,
+            apis: Mutex::default(),
+            origin,
+        })
+    }
+
+    /// Whether a chart was told of other APIs than the cluster has now.
+    pub fn has_old_capabilities(&self, catalog: &Catalog) -> bool {
+        self.apis.lock().as_ref().is_some_and(|apis| apis != catalog.apis())
+    }
+
+    /// Whether a later render came to the same. If so, this one can stand for it, and its generated values stay.
+    pub fn absorbs(&self, later: &Self) -> bool {
+        let same = self.revision == later.revision
+            && self.digest == later.digest
+            && self.inputs == later.inputs
+            && self.origin == later.origin;
+        if same {
+            let apis = later.apis.lock().clone();
+            *self.apis.lock() = apis;
+        }
+        same
     }
 
     /// Whether a kind has since turned out to have no namespaces, so that the target has to be built again.
@@ -145,51 +194,12 @@ impl Target {
 }
 
 impl From<RenderError> for TargetError {
-    fn from(RenderError(errors): RenderError) -> Self {
-        Self::Broken(Finding::new(Reason::RenderFailed, text::list(errors.iter(), "; ", MESSAGE_BYTES - 512)))
-    }
-}
-
-fn render(commit: &Commit, options: &mooring_render::Options) -> Result<Rendered, TargetError> {
-    let damaged = |error: GitError| TargetError::Damaged(git_finding(&error, &Mask::default()));
-    let tree = CommitTree { snapshot: commit.open().map_err(damaged)?, damaged: AtomicBool::new(false) };
-    mooring_render::render(&tree, options).map_err(|error| match tree.damaged.into_inner() {
-        true => TargetError::Damaged(Finding::new(Reason::CacheFailed, error.to_string())),
-        false => error.into(),
-    })
-}
-
-struct CommitTree {
-    snapshot: Snapshot,
-    damaged: AtomicBool,
-}
-
-impl CommitTree {
-    fn io<T>(&self, result: Result<T, GitError>) -> io::Result<T> {
-        result.inspect_err(|_| self.damaged.store(true, Ordering::Relaxed)).map_err(io::Error::other)
-    }
-}
-
-fn entry_kind(kind: FileKind) -> EntryKind {
-    match kind {
-        FileKind::File => EntryKind::File,
-        FileKind::Folder => EntryKind::Folder,
-        FileKind::Link => EntryKind::Link,
-        FileKind::Submodule => EntryKind::Submodule,
-    }
-}
-
-impl Tree for CommitTree {
-    fn kind(&self, path: &str) -> io::Result<Option<EntryKind>> {
-        Ok(self.io(self.snapshot.kind(path))?.map(entry_kind))
-    }
-
-    fn list(&self, folder: &str) -> io::Result<Vec<Entry>> {
-        let entries = self.io(self.snapshot.list(folder))?.into_iter();
-        Ok(entries.map(|(name, kind)| Entry { name, kind: entry_kind(kind) }).collect())
-    }
-
-    fn read(&self, path: &str, limit: usize) -> io::Result<Option<Vec<u8>>> {
-        self.io(self.snapshot.read(path, limit))
+    fn from(error: RenderError) -> Self {
+        let finding = |reason| Finding::new(reason, text::list(error.0.iter(), "; ", MESSAGE_BYTES - 512));
+        match error.fault() {
+            Fault::Input => Self::Broken(finding(Reason::RenderFailed)),
+            Fault::Passing => Self::Passing(finding(Reason::RenderFailed)),
+            Fault::Program => Self::Passing(finding(Reason::ProgramMissing)),
+        }
     }
 }

@@ -186,6 +186,7 @@ impl Inquiry<'_> {
             id: self.id(),
             purpose,
             previous: previous.as_ref(),
+            generated: &manifest.generated,
             people: &self.agent.shared.people,
             ignore: &self.agent.settings.ignore,
             scalable: self.resource.scalable,

@@ -8,7 +8,7 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use crate::helper::{Request, Task};
-use crate::refs::Refs;
+use crate::refs::{Refs, Resolved, is_commit_id};
 use crate::{Commit, GitError, Helper, Remote, Wanted};
 
 /// Transfers at once with one server, so that a server that hangs cannot take every place.
@@ -59,12 +59,19 @@ impl Cache {
             Some((begun, refs)) if *begun >= asked => refs.clone(),
             _ => listing.insert((Instant::now(), self.transfer(remote, Task::List).await.map(Arc::new))).1.clone(),
         };
-        let (name, id) = refs?.resolve(wanted)?;
+        let (name, id) = match refs?.resolve(wanted)? {
+            Resolved::Ref(name, id) => (name, id),
+            Resolved::Commit(id) => {
+                drop(listing);
+                return self.fetch_commit(remote, &id).await;
+            }
+        };
         if let Some(commit) = self.find(remote, &id).await {
             return Ok(commit);
         }
         // The ref may have moved or gone since it was listed, and libgit2 fetches a missing one without complaint.
-        let (_, id) = self.transfer(remote, Task::FetchRef(name)).await?.resolve(wanted)?;
+        let (Resolved::Ref(_, id) | Resolved::Commit(id)) =
+            self.transfer(remote, Task::FetchRef(name.clone())).await?.resolve(&Wanted::Any(name))?;
         self.find(remote, &id)
             .await
             .ok_or_else(|| GitError::Unreachable(format!("{} did not send commit {id}", remote.url())))
@@ -73,7 +80,7 @@ impl Cache {
     /// Fetches the commit with this full id.
     pub async fn fetch_commit(&self, remote: &Remote, id: &str) -> Result<Commit, GitError> {
         let missing = || GitError::RefNotFound(format!("{} has no commit {id}", remote.url()));
-        let id = id.parse::<git2::Oid>().map_err(|_| missing())?.to_string();
+        let id = Some(id.to_ascii_lowercase()).filter(|id| is_commit_id(id)).ok_or_else(missing)?;
         let clone = self.clones.get(&remote.key(), Default::default);
         let _turn = clone.lock().await;
         if self.find(remote, &id).await.is_none() {

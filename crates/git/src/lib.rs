@@ -10,6 +10,7 @@ mod refs;
 mod remote;
 mod snapshot;
 mod transfer;
+mod web;
 
 pub use cache::Cache;
 pub use error::GitError;
@@ -17,3 +18,4 @@ pub use helper::{Helper, serve};
 pub use refs::Wanted;
 pub use remote::{Credentials, Remote};
 pub use snapshot::{Commit, FileKind, Snapshot};
+pub use web::download;

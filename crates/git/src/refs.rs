@@ -2,9 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use mooring_core::versions::{self, Range};
 use serde::{Deserialize, Serialize};
 
 use crate::GitError;
+
+const BRANCHES: &str = "refs/heads/";
+const TAGS: &str = "refs/tags/";
+/// How many refs an error suggests.
+const SUGGESTIONS: usize = 5;
 
 /// What to follow.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,43 +19,111 @@ pub enum Wanted {
     DefaultBranch,
     /// A branch, by name.
     Branch(String),
+    /// A tag, by name.
+    Tag(String),
+    /// The tag with the highest version in a range.
+    Semver(Range),
+    /// A commit, by its id or the start of it.
+    Commit(String),
+    /// A tag, a branch or a commit, as `git fetch` would take the name.
+    Any(String),
 }
 
-/// HEAD and the branches, by full name.
+/// What a [`Wanted`] comes to.
+pub(crate) enum Resolved {
+    /// A ref's full name, and its commit.
+    Ref(String, String),
+    Commit(String),
+}
+
+/// HEAD, the branches and the tags, by full name. An annotated tag stands for its commit.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Refs {
-    pub(crate) commits: BTreeMap<String, String>,
+    commits: BTreeMap<String, String>,
     /// The branch that HEAD points to.
-    pub(crate) head: Option<String>,
+    head: Option<String>,
 }
 
-const BRANCHES: &str = "refs/heads/";
+pub(crate) fn is_commit_id(text: &str) -> bool {
+    (7..=40).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
 
 impl Refs {
     pub(crate) fn new(heads: &[git2::RemoteHead<'_>]) -> Self {
-        let kept = heads.iter().filter(|head| head.name() == "HEAD" || head.name().starts_with(BRANCHES));
+        let kept =
+            heads.iter().filter(|head| ["HEAD", BRANCHES, TAGS].iter().any(|start| head.name().starts_with(start)));
         Self {
-            commits: kept.map(|head| (head.name().to_owned(), head.oid().to_string())).collect(),
+            // What a tag points to is listed right after the tag, and so takes its place.
+            commits: kept
+                .map(|head| (head.name().trim_end_matches("^{}").to_owned(), head.oid().to_string()))
+                .collect(),
             head: heads.iter().find(|head| head.name() == "HEAD").and_then(|head| head.symref_target()).map(Into::into),
         }
     }
 
-    /// The full name of the wanted ref, and its commit.
-    pub(crate) fn resolve(&self, wanted: &Wanted) -> Result<(String, String), GitError> {
-        let name = match wanted {
-            Wanted::DefaultBranch => self.head.clone().unwrap_or_else(|| "HEAD".to_owned()),
-            Wanted::Branch(branch) => format!("{BRANCHES}{}", branch.strip_prefix(BRANCHES).unwrap_or(branch)),
+    fn names(&self, folder: &'static str) -> impl Iterator<Item = &str> {
+        self.commits.keys().filter_map(move |name| name.strip_prefix(folder))
+    }
+
+    fn find(&self, folder: &str, name: &str) -> Option<Resolved> {
+        let name = format!("{folder}{}", name.strip_prefix(folder).unwrap_or(name));
+        self.commits.get(&name).map(|commit| Resolved::Ref(name, commit.clone()))
+    }
+
+    /// The tags that are versions, the highest first.
+    fn versions(&self) -> Vec<(versions::Version, &str)> {
+        let mut tags: Vec<_> = self.names(TAGS).filter_map(|tag| Some((versions::parse(tag)?, tag))).collect();
+        tags.sort_by(|a, b| b.cmp(a));
+        tags
+    }
+
+    pub(crate) fn resolve(&self, wanted: &Wanted) -> Result<Resolved, GitError> {
+        let found = match wanted {
+            Wanted::DefaultBranch => self.find("", self.head.as_deref().unwrap_or("HEAD")),
+            Wanted::Branch(name) => self.find(BRANCHES, name),
+            Wanted::Tag(name) => self.find(TAGS, name),
+            Wanted::Semver(range) => self
+                .versions()
+                .iter()
+                .find(|(version, _)| range.contains(version))
+                .and_then(|(_, tag)| self.find(TAGS, tag)),
+            Wanted::Commit(id) => Some(Resolved::Commit(id.clone())),
+            Wanted::Any(name) => ([TAGS, BRANCHES, ""].iter().find_map(|folder| self.find(folder, name)))
+                .or_else(|| is_commit_id(name).then(|| Resolved::Commit(name.clone()))),
         };
-        if let Some(commit) = self.commits.get(&name) {
-            return Ok((name, commit.clone()));
-        }
-        let branches: Vec<_> = self.commits.keys().filter_map(|name| name.strip_prefix(BRANCHES)).take(5).collect();
-        Err(GitError::RefNotFound(match wanted {
-            _ if branches.is_empty() => "the repository has no branches; push a commit".to_owned(),
+        found.ok_or_else(|| GitError::RefNotFound(self.complaint(wanted)))
+    }
+
+    fn complaint(&self, wanted: &Wanted) -> String {
+        let missing = |what, name: &str| format!("there is no {what} {name}; the nearest are {}", self.nearest(name));
+        match wanted {
+            _ if self.commits.is_empty() => "the repository is empty; push a commit".to_owned(),
             Wanted::DefaultBranch => {
-                format!("there is no default branch; set spec.ref.branch, such as {}", branches.join(", "))
+                format!("there is no default branch; set spec.ref, such as to {}", self.nearest("main"))
             }
-            Wanted::Branch(branch) => format!("there is no branch {branch}; there are {}", branches.join(", ")),
-        }))
+            Wanted::Branch(name) => missing("branch", name),
+            Wanted::Tag(name) => missing("tag", name),
+            Wanted::Commit(name) | Wanted::Any(name) => missing("branch or tag", name),
+            Wanted::Semver(range) => {
+                match Vec::from_iter(self.versions().iter().take(SUGGESTIONS).map(|(_, tag)| *tag)) {
+                    tags if tags.is_empty() => {
+                        format!("no tag is a version, so none is in {range}; push one such as v1.0.0")
+                    }
+                    tags => format!(
+                        "no tag is in {range}; the highest are {}. Pre-releases need a bound such as >=1.0.0-0",
+                        tags.join(", ")
+                    ),
+                }
+            }
+        }
+    }
+
+    fn nearest(&self, wanted: &str) -> String {
+        let all = self.names(BRANCHES).map(|name| ("branch", name)).chain(self.names(TAGS).map(|name| ("tag", name)));
+        let mut all: Vec<_> = all
+            .map(|(what, name)| (strsim::jaro_winkler(&wanted.to_lowercase(), &name.to_lowercase()), what, name))
+            .collect();
+        all.sort_by(|a, b| b.0.total_cmp(&a.0));
+        Vec::from_iter(all.iter().take(SUGGESTIONS).map(|(_, what, name)| format!("{what} {name}"))).join(", ")
     }
 }

@@ -50,6 +50,13 @@ impl Remote {
         &self.url
     }
 
+    /// Another repository that this one names. The credentials go along only to the same server.
+    pub fn beside(&self, url: &str, allow_local: bool) -> Result<Self, GitError> {
+        let other = Self::new(url, None, allow_local)?;
+        let shared = self.credentials.clone().filter(|_| other.server() == self.server());
+        Ok(Self { credentials: other.credentials.clone().or(shared), ..other })
+    }
+
     /// The values that must appear in no message.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
         // Without a password, the user's name is the token.

@@ -16,7 +16,7 @@ pub struct Commit {
 impl Commit {
     /// The commit `id`, if the clone has it.
     pub(crate) fn find(clone: &Path, id: &str) -> Option<Self> {
-        let id = Repository::open_bare(clone).ok()?.find_commit(id.parse().ok()?).ok()?.id();
+        let id = Repository::open_bare(clone).ok()?.find_commit_by_prefix(id).ok()?.id();
         Some(Self { clone: clone.to_owned(), id })
     }
 

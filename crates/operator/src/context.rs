@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use mooring_cluster::Watches;
 use mooring_engine::Shared;
-use mooring_git::Cache;
 
 use crate::events::Events;
 use crate::metrics::Metrics;
@@ -13,9 +12,9 @@ use crate::metrics::Metrics;
 pub(crate) struct Context {
     pub(crate) shared: Arc<Shared>,
     pub(crate) watches: Arc<Watches>,
-    pub(crate) git: Cache,
+
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) events: Events,
-    pub(crate) allow_file_urls: bool,
+
     pub(crate) audit_interval: Duration,
 }

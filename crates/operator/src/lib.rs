@@ -17,8 +17,9 @@ use std::time::Duration;
 
 use mooring_cluster::{Cluster, Watches};
 use mooring_core::fields::People;
-use mooring_engine::Shared;
+use mooring_engine::{Allowances, Shared, Workbench};
 use mooring_git::{Cache, Helper};
+use mooring_render::Workshop;
 use tokio_util::sync::CancellationToken;
 
 use crate::context::Context;
@@ -37,13 +38,17 @@ pub struct Config {
     pub listen: SocketAddr,
     /// Where clones are kept.
     pub cache_dir: PathBuf,
-    /// Whether sources may name repositories on the operator's disk.
-    pub allow_file_urls: bool,
+    /// What sources may name.
+    pub allowances: Allowances,
+    /// How long a renderer may run.
+    pub render_timeout: Duration,
+    /// The bytes of memory that a renderer may take.
+    pub render_memory: u64,
     /// How often every object is compared, whatever the watches say.
     pub audit_interval: Duration,
     /// Which field managers are people.
     pub people: People,
-    /// How to start the Git helper.
+    /// How to start the Git helper. The same program is the renderers' helper.
     pub helper: Helper,
 }
 
@@ -90,11 +95,18 @@ pub async fn run(config: Config, stop: impl Future<Output = ()> + Send + 'static
 
     let Some(key) = stopping.run_until_cancelled(key::load(&cluster, &config.namespace)).await else { return Ok(()) };
     let (events, events_sent) = Events::start(cluster.clone());
+    let workshop = Workshop {
+        helper: config.helper.program.clone(),
+        folder: cache_dir.clone(),
+        timeout: config.render_timeout,
+        memory: config.render_memory,
+    };
+    // A kill leaves the files of renders behind, decrypted ones among them.
+    workshop.clear_stages();
+    let workbench = Workbench::new(Cache::new(cache_dir.join("git"), config.helper), workshop, config.allowances);
     let context = Context {
         watches: Watches::new(cluster.clone()),
-        shared: Arc::new(Shared::new(cluster, key?, config.namespace, config.people)),
-        git: Cache::new(cache_dir, config.helper),
-        allow_file_urls: config.allow_file_urls,
+        shared: Arc::new(Shared::new(cluster, key?, config.namespace, config.people, workbench)),
         audit_interval: config.audit_interval,
         metrics,
         events,

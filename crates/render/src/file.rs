@@ -1,5 +1,7 @@
 //! From a file's bytes to its documents, by kubectl's rules for encodings, separators and JSON streams.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use crate::error::AtLine;
@@ -15,24 +17,62 @@ pub(crate) struct Parsed {
     pub(crate) notes: Vec<AtLine>,
 }
 
+impl Parsed {
+    pub(crate) fn new(value: Value, line: u32) -> Self {
+        Self { value, line, item_lines: Vec::new(), notes: Vec::new() }
+    }
+}
+
 /// Takes each document or error, and says whether to go on.
 pub(crate) type Sink<'a> = dyn FnMut(Result<Parsed, AtLine>) -> bool + 'a;
 
-/// Reads all documents. Returns how many bytes aliases added.
-pub(crate) fn read(bytes: &[u8], sink: &mut Sink) -> usize {
+/// The text of a file, unless it is in no known encoding or is something that Git left in its place.
+pub(crate) fn text(bytes: &[u8]) -> Result<Cow<'_, str>, AtLine> {
     let (text, encoding, malformed) = encoding_rs::UTF_8.decode(bytes);
-    let checked = match text.find(char::REPLACEMENT_CHARACTER).filter(|_| malformed) {
-        Some(at) => {
-            Err(AtLine(line_at(&text, at), format!("this is not valid {}; save the file as UTF-8", encoding.name())))
-        }
-        None => check_leftovers(&text),
-    };
-    if let Err(error) = checked {
-        sink(Err(error));
-        return 0;
+    if let Some(at) = text.find(char::REPLACEMENT_CHARACTER).filter(|_| malformed) {
+        return Err(AtLine(
+            line_at(&text, at),
+            format!("this is not valid {}; save the file as UTF-8", encoding.name()),
+        ));
     }
     // YAML takes a carriage return alone for a line's end too.
     let text = if text.contains('\n') { text } else { text.replace('\r', "\n").into() };
+    check_leftovers(&text).map(|()| text)
+}
+
+/// All documents, or the first error.
+pub(crate) fn documents(bytes: &[u8]) -> Result<Vec<Value>, AtLine> {
+    let mut found = Vec::new();
+    read(bytes, &mut |document| {
+        found.push(document.map(|document| document.value));
+        found.len() <= limits::OBJECTS
+    });
+    found.into_iter().collect()
+}
+
+/// The map that a file of settings holds. An empty file holds an empty one.
+pub(crate) fn settings(bytes: &[u8]) -> Result<Value, AtLine> {
+    match &mut documents(bytes)?[..] {
+        [] => Ok(serde_json::Map::new().into()),
+        [map @ Value::Object(_)] => Ok(map.take()),
+        _ => Err(AtLine::new(1, "this must be one map of fields")),
+    }
+}
+
+/// Reads Helm values. The error names the line, and quotes nothing.
+pub fn read_values(text: &str) -> Result<Value, String> {
+    settings(text.as_bytes()).map_err(|AtLine(line, message)| format!("line {line}: {message}"))
+}
+
+/// Reads all documents. Returns how many bytes aliases added.
+pub(crate) fn read(bytes: &[u8], sink: &mut Sink) -> usize {
+    let text = match text(bytes) {
+        Ok(text) => text,
+        Err(error) => {
+            sink(Err(error));
+            return 0;
+        }
+    };
     if !text.trim_start().starts_with('{') {
         return read_yaml(&text, sink);
     }
@@ -87,7 +127,7 @@ fn read_json(text: &str) -> Result<Vec<Parsed>, AtLine> {
             None => break,
             Some(Ok(mut value)) => {
                 tidy(&mut value, 0).ok_or_else(|| AtLine(line, yaml::too_deep()))?;
-                documents.push(Parsed { value, line, item_lines: Vec::new(), notes: Vec::new() });
+                documents.push(Parsed::new(value, line));
             }
             Some(Err(error)) => return Err(AtLine(error.line() as u32, format!("invalid JSON: {error}"))),
         }
@@ -96,7 +136,7 @@ fn read_json(text: &str) -> Result<Vec<Parsed>, AtLine> {
 }
 
 /// Makes `1.0` the integer that kubectl sends. Fails if the value is nested too deep.
-fn tidy(value: &mut Value, depth: usize) -> Option<()> {
+pub(crate) fn tidy(value: &mut Value, depth: usize) -> Option<()> {
     match value {
         Value::Object(_) | Value::Array(_) if depth >= limits::DEPTH => return None,
         Value::Object(map) => map.values_mut().try_for_each(|value| tidy(value, depth + 1))?,

@@ -1,15 +1,36 @@
-//! Turns a tree of files into Kubernetes objects, reading them as kubectl does. It reads nothing outside the tree.
+//! Turns a tree of files into Kubernetes objects. It reads nothing outside the tree but what the tree names, and
+//! that only through [`Outside`].
+//!
+//! kustomize, Helm, sops and Jsonnet run in confined processes. The program that uses this crate provides those, by
+//! calling [`serve`].
 
+mod choose;
+mod collect;
 mod error;
 mod file;
+mod helm;
+mod job;
+mod jsonnet;
+mod kustomize;
 mod limits;
 mod object;
 mod plain;
+mod program;
+mod run;
 mod select;
+mod sops;
+mod stage;
 mod tree;
+mod vars;
 mod yaml;
 
-pub use error::{Diagnostic, RenderError};
-pub use plain::{Options, Rendered, render};
+pub use choose::choose;
+pub use collect::Rendered;
+pub use error::{Diagnostic, Fault, RenderError};
+pub use file::read_values;
+pub use job::{Capabilities, Job, Login, Options, Outside, Supplies, Workshop};
+pub use program::serve;
+pub use run::render;
 pub use tree::{Directory, Entry, EntryKind, Tree};
+pub use vars::Var;
 pub use yaml::to_yaml;

@@ -1,4 +1,4 @@
-//! How much a render takes in. `docs/gitsource.md` states these.
+//! How much a render takes in. `docs/rendering.md` states these.
 
 const MIB: usize = 1024 * 1024;
 
@@ -24,6 +24,10 @@ pub(crate) const ENTRIES: usize = 500_000;
 pub(crate) const OBJECTS: usize = 100_000;
 /// Symbolic links followed for one path, as on Linux.
 pub(crate) const LINKS: usize = 40;
+/// What a program prints, and any one file that it writes.
+pub(crate) const OUTPUT_BYTES: usize = 256 * MIB;
+/// Remote bases, files, charts and Jsonnet packages in one render.
+pub(crate) const REMOTES: usize = 200;
 /// Errors after which reading stops.
 pub(crate) const ERRORS: usize = 1000;
 

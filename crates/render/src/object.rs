@@ -1,5 +1,6 @@
 //! From a document to the objects in it.
 
+use mooring_core::id::{GroupKind, ObjectId};
 use mooring_core::object::Object;
 use serde_json::Value;
 
@@ -17,6 +18,11 @@ pub(crate) fn resembles_manifest(value: &Value) -> bool {
         Value::String(text) => text.split_whitespace().any(is_head) && text.contains("apiVersion"),
         _ => false,
     }
+}
+
+/// The object's identity, with its namespace as written.
+pub(crate) fn id(object: &Value) -> ObjectId {
+    ObjectId::new(GroupKind::of(object.text("/apiVersion"), object.text("/kind")), object.namespace(), object.name())
 }
 
 /// Whether the object is meant for tools, and not for a cluster.
@@ -44,12 +50,12 @@ pub(crate) fn unpack(document: Parsed, file: &str, sink: &mut dyn FnMut(u32, Res
             item["kind"] = item_kind.into();
         }
         let line = item_lines.get(index).copied().unwrap_or(line);
-        let item = Parsed { value: item, line, item_lines: Vec::new(), notes: Vec::new() };
+        let item = Parsed::new(item, line);
         unpack(item, file, &mut |line, found| sink(line, found.map_err(|error| format!("items[{index}]: {error}"))));
     }
 }
 
-fn check(object: &Value, file: &str) -> Result<(), String> {
+pub(crate) fn check(object: &Value, file: &str) -> Result<(), String> {
     match object {
         Value::Object(_) => {}
         Value::Array(_) => return Err("this is a bare list; separate objects with '---', or use kind: List".into()),
@@ -59,11 +65,9 @@ fn check(object: &Value, file: &str) -> Result<(), String> {
         || file.ends_with("/Chart.yaml")
         || file == "Chart.yaml"
     {
-        return Err("this file is for kustomize or Helm, and only plain manifests are read; exclude it".into());
+        return Err("this file is for kustomize or Helm; point the path at its folder, or exclude that".into());
     }
-    if object["sops"].get("mac").is_some() {
-        return Err("this file is encrypted with SOPS, and cannot be read".into());
-    }
+
     let api_version = required(object, "/apiVersion")?;
     let kind = required(object, "/kind")?;
     let is_word = |text: &str| !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');

@@ -3,9 +3,9 @@
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use crate::error::Diagnostic;
-use crate::limits;
-use crate::plain::Options;
-use crate::tree::{Entry, EntryKind, ResolveError, Tree, join, resolve};
+use crate::job::Options;
+use crate::tree::{Entry, EntryKind, ResolveError, Tree, join, resolve, tidy_path};
+use crate::{choose, limits};
 
 /// A file to read: the name under which it was found, and where it really is.
 pub(crate) struct Selected {
@@ -21,8 +21,7 @@ pub(crate) struct Selection {
 }
 
 pub(crate) fn select(tree: &dyn Tree, options: &Options) -> Result<Selection, Diagnostic> {
-    let parts = options.path.split('/').filter(|part| !matches!(*part, "" | "."));
-    let root = parts.collect::<Vec<_>>().join("/");
+    let root = tidy_path(&options.path);
     let refuse = |message: String| Diagnostic::at(&root, 0, message);
     let (location, kind) = resolve(tree, &root).map_err(|error| refuse(format!("the path {error}")))?;
     let mut walk = Walk {
@@ -58,7 +57,7 @@ fn globs(field: &str, globs: &[String]) -> Result<GlobSet, String> {
     set.build().map_err(|error| format!("{field}: {error}"))
 }
 
-fn is_manifest_name(name: &str) -> bool {
+pub(crate) fn is_manifest_name(name: &str) -> bool {
     name.rsplit_once('.')
         .is_some_and(|(_, ending)| ["yaml", "yml", "json"].iter().any(|e| ending.eq_ignore_ascii_case(e)))
 }
@@ -90,7 +89,8 @@ impl Walk<'_> {
         self.above.push(location.clone());
         for Entry { name, kind } in entries {
             let relative = join(relative, &name);
-            if !name.starts_with('.') && !self.exclude.is_match(&relative) {
+            // At the top, such a file is here only because the renderer was set to Plain.
+            if !name.starts_with('.') && !self.exclude.is_match(&relative) && !choose::is_marker(&relative) {
                 let included = included || self.include.is_match(&relative);
                 self.entry(&relative, join(&location, &name), kind, included)?;
             }
@@ -108,6 +108,9 @@ impl Walk<'_> {
             }
             EntryKind::Folder => self.folder(relative, location, included)?,
             EntryKind::File if wanted => self.found.files.push(Selected { name, location }),
+            EntryKind::File if included && name.ends_with(".jsonnet") => {
+                self.found.notes.push(Diagnostic::at(&name, 0, "skipped: it is Jsonnet; see spec.jsonnet.main"));
+            }
             EntryKind::Link => match resolve(self.tree, &location) {
                 Ok((location, kind)) => self.entry(relative, location, kind, included)?,
                 Err(ResolveError::Missing) if !wanted => {}

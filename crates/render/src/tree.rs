@@ -95,6 +95,49 @@ pub(crate) fn join(folder: &str, name: &str) -> String {
     if folder.is_empty() || name.is_empty() { format!("{folder}{name}") } else { format!("{folder}/{name}") }
 }
 
+/// The folder that `path` is in.
+pub(crate) fn parent(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
+/// The last name of `path`.
+pub(crate) fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// `path` without empty names and `.`.
+pub(crate) fn tidy_path(path: &str) -> String {
+    path.split('/').filter(|name| !matches!(*name, "" | ".")).collect::<Vec<_>>().join("/")
+}
+
+/// `path` without `..` too, going by its text alone; `None` if it leaves the root.
+pub(crate) fn collapse(path: &str) -> Option<String> {
+    let mut names = Vec::new();
+    for name in path.split('/').filter(|name| !matches!(*name, "" | ".")) {
+        if name == ".." {
+            names.pop()?;
+        } else {
+            names.push(name);
+        }
+    }
+    Some(names.join("/"))
+}
+
+/// A path that the spec gives: from `folder` or, with a leading `/`, from the root.
+pub(crate) fn from_spec(folder: &str, path: &str) -> String {
+    if path.starts_with('/') { path.to_owned() } else { join(folder, path) }
+}
+
+/// Resolves a path that a file in `folder` gives. An absolute one would be a path of the machine.
+pub(crate) fn resolve_from(tree: &dyn Tree, folder: &str, path: &str) -> Result<(String, EntryKind), ResolveError> {
+    if path.starts_with('/') { Err(ResolveError::Outside) } else { resolve(tree, &join(folder, path)) }
+}
+
+/// Where `path` really is, if it is a `kind`.
+pub(crate) fn find(tree: &dyn Tree, path: &str, kind: EntryKind) -> Option<String> {
+    resolve(tree, path).ok().filter(|(_, found)| *found == kind).map(|(location, _)| location)
+}
+
 /// Where `path` really is, with links, `.` and `..` resolved, and what is there.
 pub(crate) fn resolve(tree: &dyn Tree, path: &str) -> Result<(String, EntryKind), ResolveError> {
     let reversed = |path: &str| path.rsplit('/').map(str::to_owned).collect::<Vec<_>>();

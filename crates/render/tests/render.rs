@@ -1,12 +1,40 @@
 //! The cases in `files.txt`, the limits, and damaged input.
 #![allow(clippy::unwrap_used)]
 
-use mooring_render::{Directory, Options, render};
+use std::rc::Rc;
+
+use mooring_render::{Capabilities, Directory, Job, Options, Outside, Supplies, Tree, Workshop, render};
 
 const MANIFEST: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata:";
 
+/// Plain manifests need nothing from outside.
+struct Nothing;
+
+impl Outside for Nothing {
+    fn refusal(&self) -> Option<&str> {
+        None
+    }
+    fn repository(&self, _: &str, _: Option<&str>) -> Result<Rc<dyn Tree>, String> {
+        unreachable!()
+    }
+    fn download(&self, _: &str, _: usize) -> Result<Vec<u8>, String> {
+        unreachable!()
+    }
+    fn capabilities(&self) -> Result<Capabilities, String> {
+        unreachable!()
+    }
+    fn looked_up(&self) -> mooring_core::mask::Mask {
+        Default::default()
+    }
+    fn is_abandoned(&self) -> bool {
+        false
+    }
+}
+
 fn outcome(folder: &tempfile::TempDir, options: &Options) -> Vec<String> {
-    match render(&Directory(folder.path().to_owned()), options) {
+    let workshop = &Workshop { helper: "".into(), folder: "".into(), timeout: Default::default(), memory: 0 };
+    let tree = &Directory(folder.path().to_owned());
+    match render(Job { tree, options, supplies: &Supplies::default(), workshop, outside: &Nothing }) {
         Ok(rendered) => {
             let objects = rendered.documents.iter().map(|document| format!("{} {}", document.origin, document.id));
             objects.chain(rendered.notes.iter().map(|note| format!("note {note}"))).collect()

@@ -39,7 +39,7 @@ fn main() -> anyhow::Result<()> {
             demo::run(keep)
         }
         Task::Test { arguments } => {
-            prepare(&[&setup::CONTROL_PLANE[..], &["helm", "prometheus", "promtool"]].concat())?;
+            prepare(&[&setup::CONTROL_PLANE[..], &setup::TESTS].concat())?;
             generate::run(true)?;
             cargo(
                 ["test", "--workspace", "--locked", "--no-fail-fast", "--"]

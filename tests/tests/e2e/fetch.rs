@@ -32,8 +32,7 @@ fn a_branch_is_followed_through_its_absence_and_a_force_push() {
 
 #[test]
 fn credentials_come_from_the_secret_and_a_change_to_it_counts_at_once() {
-    let source = World::shared().tenant("logins");
-    source.kubectl("create rolebinding edit --clusterrole=cluster-admin --serviceaccount=logins:default");
+    let source = World::shared().tenant("logins").as_admin();
     source.repository.require_login("deploy", "right-password");
     let revision = source.push(&config_maps(1));
     source.create(json!({"interval": "1h"}));

@@ -30,6 +30,10 @@ pub fn namespace(name: &str) -> String {
     format!("---\napiVersion: v1\nkind: Namespace\nmetadata:\n  name: {name}\n")
 }
 
+pub fn chart_file(name: &str, version: &str) -> String {
+    format!("apiVersion: v2\nname: {name}\nversion: {version}\n")
+}
+
 /// The Deployment `web`, with `more` in its spec.
 pub fn deployment(image: &str, more: Value) -> String {
     let mut spec = json!({

@@ -31,6 +31,8 @@ pub struct Terms<'a> {
     pub purpose: Purpose,
     /// For a commit, the manifest that was applied before, if it is known.
     pub previous: Option<&'a Value>,
+    /// The fields that keep their live value.
+    pub generated: &'a [FieldPath],
     /// Which managers are people.
     pub people: &'a People,
     /// The source's `ignore` rules.

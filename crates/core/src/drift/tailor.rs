@@ -23,7 +23,12 @@ pub(super) fn replicas() -> FieldPath {
     FieldPath::of(&["spec", "replicas"])
 }
 
-pub(super) fn tailor(manifest: Value, live: &Value, managed: &ManagedFields, terms: &Terms) -> Tailored {
+pub(super) fn tailor(mut manifest: Value, live: &Value, managed: &ManagedFields, terms: &Terms) -> Tailored {
+    for path in terms.generated {
+        if let Some(value) = path.get(live) {
+            path.set(&mut manifest, value.clone());
+        }
+    }
     let recorded = live.annotation(names::CEDED).and_then(|json| serde_json::from_str(json).ok());
     let mut tailor = Tailor {
         body: manifest,

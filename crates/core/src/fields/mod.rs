@@ -11,6 +11,6 @@ pub(crate) use diff::diff;
 pub use managed::People;
 pub(crate) use managed::{Entry, ManagedFields, Role};
 pub use path::FieldPath;
-pub(crate) use path::Step;
+pub(crate) use path::{Scalar, Step};
 pub use pattern::{Pattern, PatternError};
 pub(crate) use set::FieldSet;

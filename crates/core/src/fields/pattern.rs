@@ -134,6 +134,11 @@ impl Pattern {
         !self.find(&skeleton, &FieldSet::default()).is_empty()
     }
 
+    /// The first value in `object` that matches.
+    pub fn first<'a>(&self, object: &'a Value) -> Option<&'a Value> {
+        self.find(object, &FieldSet::default()).first()?.get(object)
+    }
+
     /// The fields of `object` that match. `known` shows which lists have keys.
     pub(crate) fn find(&self, object: &Value, known: &FieldSet) -> Vec<FieldPath> {
         let mut found = Vec::new();

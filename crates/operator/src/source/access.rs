@@ -1,14 +1,14 @@
-//! The ServiceAccount and the Git credentials that a source refers to. Both are watched, so an idle source reads neither.
+//! The ServiceAccount and the other objects that a source refers to. All are watched, so an idle source reads none.
 
 use std::sync::Arc;
 
 use mooring_api::Reason;
-use mooring_cluster::{Resource, Scope, WatchKey, WatchState};
+use mooring_cluster::{Catalog, Resource, Scope, WatchKey, WatchState};
 use mooring_core::conditions::Finding;
 use mooring_core::id::ObjectId;
 use mooring_core::mask::{Mask, decode_base64};
 use mooring_core::object::Object;
-use mooring_engine::git_finding;
+use mooring_engine::{Agent, Inputs, Reference, Referenced, TargetError, git_finding, supplies};
 use mooring_git::{Credentials, Remote};
 use serde_json::Value;
 
@@ -16,38 +16,50 @@ use super::Source;
 
 #[derive(Default)]
 pub(super) struct Access {
-    /// What the Secret held, and at which version; none for a Secret that does not exist.
-    credentials: Option<(Option<u64>, Result<Credentials, Finding>)>,
+    references: Vec<Reference>,
+    objects: Referenced,
+    /// Whether `provisions` may be out of date.
+    stale: bool,
+    provisions: Option<Provisions>,
+}
+
+/// What the references come to.
+#[derive(Clone, PartialEq)]
+pub(super) struct Provisions {
+    pub(super) remote: Result<Remote, Finding>,
+    pub(super) inputs: Result<Inputs, TargetError>,
 }
 
 impl Access {
-    pub(super) fn forget_credentials(&mut self) {
-        self.credentials = None;
+    /// Forgets what was read: the spec may name other objects now, or another identity to read them as.
+    pub(super) fn forget(&mut self) {
+        (self.objects, self.provisions) = (Referenced::new(), None);
     }
 }
 
-impl Source {
-    fn reference(&self, resource: Arc<Resource>, name: &str) -> (WatchKey, ObjectId) {
-        let id = ObjectId::new(resource.kind.clone(), &self.id.namespace, name);
-        (WatchKey { resource, scope: Scope::Named(id.clone()) }, id)
-    }
+fn watch_of(resource: &Arc<Resource>, id: &ObjectId) -> WatchKey {
+    WatchKey { resource: resource.clone(), scope: Scope::Named(id.clone()) }
+}
 
+impl Source {
     fn account(&self) -> Option<(WatchKey, ObjectId)> {
         let name = self.agent.as_ref().ok()?.settings.account.as_ref()?;
-        Some(self.reference(Resource::well_known("v1", "ServiceAccount", "serviceaccounts"), name))
+        let resource = Resource::well_known("v1", "ServiceAccount", "serviceaccounts");
+        let id = ObjectId::new(resource.kind.clone(), &self.id.namespace, name);
+        Some((watch_of(&resource, &id), id))
     }
 
-    fn secret(&self) -> Option<(WatchKey, ObjectId)> {
-        Some(
-            self.reference(
-                Resource::well_known("v1", "Secret", "secrets"),
-                &self.object.spec.secret_ref.as_ref()?.name,
-            ),
-        )
+    /// Works out what the spec refers to. Returns whether the cluster serves the kinds of all.
+    pub(super) fn find_references(&mut self, catalog: &Catalog) -> bool {
+        let (references, served) = Reference::all(&self.object.spec, &self.id.namespace, catalog);
+        self.access.stale |= references != self.access.references;
+        self.access.references = references;
+        served
     }
 
-    pub(super) fn reference_watches(&self) -> impl Iterator<Item = WatchKey> + use<> {
-        self.account().into_iter().chain(self.secret()).map(|(key, _)| key)
+    pub(super) fn reference_watches(&self) -> impl Iterator<Item = WatchKey> {
+        let others = self.access.references.iter().map(|reference| watch_of(&reference.resource, &reference.id));
+        self.account().map(|(key, _)| key).into_iter().chain(others)
     }
 
     /// Whether the source's identity exists; `None` while that is not known. The server would not object to
@@ -78,35 +90,80 @@ impl Source {
         })
     }
 
-    /// Fetches at once if the Secret is no longer the one that was read.
-    pub(super) fn notice_credentials(&mut self) {
-        let (Some((key, id)), Some((read, _))) = (self.secret(), &self.access.credentials) else { return };
-        let seen = self.watching.subscription.get(&key, &id).and_then(|sighting| sighting.version);
-        if seen != *read && self.watching.subscription.state(&key) == Some(WatchState::Up) {
-            self.access.forget_credentials();
-            self.fetcher.restart();
+    /// Forgets the objects that are no longer as they were read.
+    pub(super) fn notice_references(&mut self) {
+        let (subscription, Access { references, objects, stale, .. }) = (&self.watching.subscription, &mut self.access);
+        for Reference { resource, id, .. } in references {
+            let key = watch_of(resource, id);
+            let read =
+                objects.get(id).map(|object| object.as_ref().and_then(|object| object.resource_version().parse().ok()));
+            let seen = subscription.get(&key, id).and_then(|sighting| sighting.version);
+            if read != Some(seen) && subscription.state(&key) == Some(WatchState::Up) {
+                objects.remove(id);
+                *stale = true;
+            }
         }
     }
 
-    /// The repository, with its credentials.
-    pub(super) async fn remote(&mut self) -> Result<Remote, Finding> {
-        let credentials = match (self.secret(), &self.access.credentials) {
-            (None, _) => None,
-            (Some(_), Some((_, known))) => Some(known.clone()?),
-            (Some((key, id)), None) => {
-                let unreadable = |cause| {
-                    Finding::new(Reason::AuthenticationFailed, format!("{id}, named in spec.secretRef, {cause}"))
-                };
-                let secret = self.context.shared.cluster.get(&key.resource, &id).await;
-                let secret = secret.map_err(|error| {
-                    Finding::new(error.reason(), format!("cannot read {id}: {}", error.show(&self.mask)))
-                })?;
-                let version = secret.as_ref().and_then(|secret| secret.resource_version().parse().ok());
-                let read = secret.as_ref().ok_or("does not exist").and_then(credentials_in).map_err(unreadable);
-                Some(self.access.credentials.insert((version, read)).1.clone()?)
+    /// Fetches and renders at once if a referenced object has changed in something that the source uses.
+    pub(super) async fn review_references(&mut self, agent: &Agent) {
+        if std::mem::take(&mut self.access.stale) && self.access.provisions.is_some() {
+            self.provisions(agent).await;
+        }
+    }
+
+    /// Reads the objects that are not known, and works out what all of them come to.
+    pub(super) async fn provisions(&mut self, agent: &Agent) -> Provisions {
+        let discovery = &self.context.clone().shared.discovery;
+        if !self.find_references(&discovery.catalog()) {
+            // No watch will tell when a kind appears.
+            let _ = discovery.refresh().await.map(|catalog| self.find_references(&catalog));
+        }
+        let (mut failures, Access { references, objects, .. }) = (Vec::new(), &mut self.access);
+        // An object that is named twice is read for each, in case the source's own permission is needed.
+        let unknown: Vec<_> = references.iter().filter(|reference| !objects.contains_key(&reference.id)).collect();
+        let reads = self.context.shared.at_once(unknown.iter().map(|reference| agent.read(reference)).collect()).await;
+        for (Reference { id, .. }, read) in unknown.into_iter().zip(reads) {
+            match read {
+                Ok(object) => drop(objects.insert(id.clone(), object)),
+                Err(error) => failures.push((
+                    id.clone(),
+                    Finding::new(error.reason(), format!("cannot read {id}: {}", error.show(&self.mask))),
+                )),
             }
+        }
+        failures.iter().for_each(|(id, _)| drop(objects.remove(id)));
+
+        let inputs = match failures.first() {
+            Some((_, finding)) => Err(TargetError::Passing(finding.clone())),
+            None => supplies(&self.object.spec, &self.id.namespace, &discovery.catalog(), objects)
+                .map(|supplies| agent.settings.inputs.with(Arc::new(supplies)))
+                .map_err(TargetError::Broken),
         };
-        let remote = Remote::new(&self.object.spec.url, credentials, self.context.allow_file_urls);
+        let provisions = Provisions { remote: self.remote(&failures), inputs };
+        self.access.stale = false;
+        if self.access.provisions.replace(provisions.clone()).is_some_and(|before| before != provisions) {
+            self.fetcher.restart();
+        }
+        provisions
+    }
+
+    /// The repository, with its credentials.
+    fn remote(&self, failures: &[(ObjectId, Finding)]) -> Result<Remote, Finding> {
+        const FIELD: &str = "spec.secretRef";
+        let read = |reference: Reference| {
+            if let Some((_, finding)) = failures.iter().find(|(id, _)| *id == reference.id) {
+                return Err(finding.clone());
+            }
+            let secret = reference.required(&self.access.objects, FIELD);
+            let credentials =
+                secret.and_then(|secret| credentials_in(secret).map_err(|cause| reference.complaint(FIELD, cause)));
+            credentials.map_err(|finding| Finding { reason: Reason::AuthenticationFailed, ..finding })
+        };
+        let spec = &self.object.spec;
+        let credentials =
+            spec.secret_ref.as_ref().map(|name| read(Reference::secret(&self.id.namespace, name))).transpose()?;
+        let remote = Remote::new(&spec.url, credentials, self.context.shared.workbench.allowances.file_urls);
         remote.map_err(|error| git_finding(&error, &Mask::default()))
     }
 }

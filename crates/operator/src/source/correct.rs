@@ -53,6 +53,10 @@ impl Source {
         for ((manifest, _), verdict) in held.iter().zip(verdicts) {
             corrections.extend(self.take_verdict(manifest, verdict).await);
         }
+        if corrections.iter().any(|correction| correction.found.is_none()) {
+            // If this fails, so does each creation, and says why.
+            let _ = agent.provide_namespace().await;
+        }
         corrections.sort_by_key(|correction| Stage::of(&correction.manifest.id.kind));
         for stage in corrections.chunk_by(|a, b| Stage::of(&a.manifest.id.kind) == Stage::of(&b.manifest.id.kind)) {
             let mut writes = Vec::new();
@@ -138,6 +142,10 @@ impl Source {
             .as_ref()
             .and_then(|streak| streak.pause(drift.manager(), by_person, drift.since()));
         match respond(self.object.spec.mode, self.requests.is_rejected(id), hold, pause, now) {
+            Response::Correct if found.is_none() && !self.renewal.admits(manifest) => {
+                self.leave(drift.clone(), Reason::DriftDetected, None, None);
+                return None;
+            }
             Response::Correct => {
                 match found.as_ref().filter(|found| !found.is_repairable()).and_then(|f| f.refusal.as_ref()) {
                     Some(refusal) => self.give_up(drift.clone(), refusal),
@@ -196,6 +204,7 @@ impl Source {
         let (id, now) = (&manifest.id, Timestamp::now());
         match written {
             Ok(Written::Done(sighting)) => {
+                self.renewal.used(id);
                 self.ledger.compared(id, Some(&sighting), true);
                 self.ledger.settle(id);
                 if let Some(held) = self.ledger.get_mut(id) {

@@ -8,12 +8,13 @@ use mooring_api::Reason;
 use mooring_core::conditions::Finding;
 use mooring_core::id::Revision;
 use mooring_core::mask::Mask;
-use mooring_engine::{Agent, Target, TargetError, git_finding};
-use mooring_git::{GitError, Remote};
+use mooring_engine::{Agent, Inputs, Target, TargetError, git_finding};
+use mooring_git::{Commit, GitError, Remote};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::Source;
+use super::access::Provisions;
 use super::restore::{Restored, Wish};
 use crate::backoff;
 use crate::context::Context;
@@ -25,6 +26,8 @@ pub(super) struct Fetcher {
     /// When to ask next; the default is long past.
     due: Timestamp,
     failures: u32,
+    /// Whether the newest commit has been rendered with the present inputs.
+    rendered: bool,
     /// What the last poll came to: a description of the commit, or the failure.
     pub(super) result: Option<Result<String, Finding>>,
 }
@@ -79,6 +82,7 @@ struct Job {
     context: Arc<Context>,
     agent: Arc<Agent>,
     remote: Remote,
+    inputs: Result<Inputs, TargetError>,
     wish: Option<Wish>,
     /// The commit that need not be rendered again, and the targets that are at hand.
     known: Option<Revision>,
@@ -88,31 +92,24 @@ struct Job {
 
 impl Job {
     async fn poll(mut self) -> Done {
-        let (context, settings, begun) = (&*self.context, &self.agent.settings, Instant::now());
+        let (git, begun) = (&self.context.shared.workbench.git, Instant::now());
         let mut mask = Mask::default();
         self.remote.secrets().for_each(|secret| mask.add(secret));
-        let fetched = context.git.fetch(&self.remote, &settings.wanted).await;
+        let fetched = git.fetch(&self.remote, &self.agent.settings.wanted).await;
         let took = begun.elapsed();
-        let restored = match (&self.wish, &fetched) {
-            (Some(wish), Ok(_) | Err(GitError::RefNotFound(_))) => {
-                wish.fulfil(context, &self.remote, &settings.inputs, true).await
-            }
-            _ => None,
+        let restored = match &fetched {
+            Ok(_) | Err(GitError::RefNotFound(_)) => self.restored(true).await,
+            Err(_) => None,
         };
         self.at_hand.extend(restored.iter().flat_map(Restored::targets).cloned());
         let result = match fetched {
             Err(error) => Err(git_finding(&error, &mask)),
             Ok(commit) => {
                 let revision = Revision::new(&commit.id());
-                let at_hand =
-                    self.at_hand.iter().find(|target| target.revision == revision && target.inputs == settings.inputs);
-                let render = match at_hand {
-                    _ if self.known.as_ref() == Some(&revision) => None,
-                    Some(target) => Some(Ok(target.clone())),
-                    None => Some(Target::build(&context.shared, commit, settings.inputs.clone()).await.map(Arc::new)),
-                };
+                let render =
+                    if self.known.as_ref() == Some(&revision) { None } else { Some(self.render(commit).await) };
                 if let Some(Err(TargetError::Damaged(_))) = render {
-                    context.git.discard(&self.remote).await;
+                    git.discard(&self.remote).await;
                 }
                 Ok((revision, render))
             }
@@ -120,12 +117,21 @@ impl Job {
         Done { restored, poll: Some(Poll { took, request: self.request, result, url: self.remote.url().to_owned() }) }
     }
 
+    async fn render(&self, commit: Commit) -> Render {
+        let inputs = self.inputs.clone()?;
+        match self.at_hand.iter().find(|target| target.revision.as_str() == commit.id() && target.inputs == inputs) {
+            Some(target) => Ok(target.clone()),
+            None => Target::build(&self.agent, &self.remote, commit, inputs).await.map(Arc::new),
+        }
+    }
+
+    async fn restored(&self, online: bool) -> Option<Restored> {
+        self.wish.as_ref()?.fulfil(&self.context, &self.agent, &self.remote, self.inputs.as_ref().ok()?, online).await
+    }
+
     /// Right after a start: gets the synced commit from the cache, so that drift is corrected even if Git hangs.
     async fn restore(self) -> Done {
-        let restored = match &self.wish {
-            Some(wish) => wish.fulfil(&self.context, &self.remote, &self.agent.settings.inputs, false).await,
-            None => None,
-        };
+        let restored = self.restored(false).await;
         Done { restored, poll: None }
     }
 }
@@ -137,7 +143,8 @@ impl Source {
             return false;
         }
         let request = self.requests.sync_to_fetch();
-        let remote = match self.remote().await {
+        let Provisions { remote, inputs } = self.provisions(agent).await;
+        let remote = match remote {
             Ok(remote) => remote,
             Err(finding) => {
                 self.fetcher.due = Timestamp::MAX;
@@ -146,14 +153,15 @@ impl Source {
             }
         };
         let catalog = self.context.shared.discovery.catalog();
-        let afresh = request.is_some() || self.syncer.target().is_some_and(|target| target.is_outdated(&catalog));
+        let afresh = request.is_some() || self.syncer.needs_new_render(&catalog);
         let job = Job {
             context: self.context.clone(),
             agent: agent.clone(),
             remote,
+            inputs,
             wish: self.restore.wish(),
-            known: self.syncer.rendered().filter(|_| !afresh),
-            at_hand: if afresh { Vec::new() } else { self.syncer.held_targets().to_vec() },
+            known: self.syncer.rendered().filter(|_| !afresh && self.fetcher.rendered),
+            at_hand: if afresh { Vec::new() } else { self.syncer.targets().cloned().collect() },
             request,
         };
         let task = if self.restore.take_first_try() {
@@ -202,6 +210,7 @@ impl Source {
             self.status.fetched_revision = Some(revision.to_string());
             let description = format!("Fetched {} from {url}", revision.short());
             if let Some(render) = render {
+                self.fetcher.rendered = true;
                 self.take_render(revision, render);
             }
             description

@@ -285,6 +285,10 @@ impl Ledger {
         self.later.values().copied().chain(failing).chain([self.next_audit]).min()
     }
 
+    pub(super) fn has_suspects(&self) -> bool {
+        !self.suspects.is_empty()
+    }
+
     /// Whether nothing waits to be compared right now.
     pub(super) fn is_idle(&self) -> bool {
         self.suspects.is_empty() && self.audit.is_empty()

@@ -8,6 +8,7 @@ mod correct;
 mod fetch;
 mod ledger;
 mod prune;
+mod renewal;
 mod report;
 mod requests;
 mod restore;
@@ -33,6 +34,7 @@ use tracing::Instrument;
 use self::access::Access;
 use self::fetch::Fetcher;
 use self::ledger::Ledger;
+use self::renewal::Renewal;
 use self::requests::Requests;
 use self::restore::Restore;
 use self::status::Publisher;
@@ -60,6 +62,7 @@ struct Source {
     restore: Restore,
     syncer: Syncer,
     ledger: Ledger,
+    renewal: Renewal,
     requests: Requests,
     watching: Watching,
     publisher: Publisher,
@@ -102,6 +105,7 @@ impl Source {
             restore: Restore::new(&status),
             syncer: Syncer::new(&status),
             ledger: Ledger::new(&status, context.audit_interval),
+            renewal: Renewal::default(),
             requests: Requests::default(),
             watching: Watching::new(&context, &id),
             publisher: Publisher::new(&object),
@@ -126,12 +130,14 @@ impl Source {
         }
         let Some(agent) = self.acting_agent() else { return false };
         self.take_requests();
+        self.review_references(&agent).await;
         let fetching = self.fetch_when_due(&agent).await;
         let restored = self.hold_restored();
         let corrected = self.correct(&agent).await;
+        self.renew(&agent).await;
         let advanced = self.advance(&agent).await;
         self.answer_requests();
-        fetching || restored || corrected || advanced || self.watching.is_stale()
+        fetching || restored || corrected || advanced || self.watching.is_stale() || self.ledger.has_suspects()
     }
 
     /// Sleeps until there is a reason for another turn.
@@ -147,6 +153,7 @@ impl Source {
             () = tokio::time::sleep(sleep.min(LONGEST_SLEEP)) => {}
             () = self.watching.wait() => {}
             () = self.fetcher.wait() => {}
+            () = self.renewal.wait(), if active => {}
             () = self.context.shared.peers.changed(), if self.syncer.waits_for_peer() => self.syncer.retry_soon(),
         }
     }

@@ -70,7 +70,7 @@ impl Source {
 
     /// Echoes the tokens of the requests that are done.
     pub(super) fn answer_requests(&mut self) {
-        if !self.ledger.is_idle() {
+        if !self.ledger.is_idle() || self.renewal.is_busy() {
             return;
         }
         let settled = !self.syncer.is_working() && !self.restore.is_pending();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use mooring_api::GitSourceStatus;
-use mooring_engine::{Inputs, Target, TargetError};
+use mooring_engine::{Agent, Inputs, Target, TargetError};
 use mooring_git::{GitError, Remote};
 
 use super::Source;
@@ -33,23 +33,24 @@ impl Wish {
     pub(super) async fn fulfil(
         &self,
         context: &Context,
+        agent: &Agent,
         remote: &Remote,
         inputs: &Inputs,
         online: bool,
     ) -> Option<Restored> {
-        let mut targets = [None, None];
+        let (git, mut targets) = (&context.shared.workbench.git, [None, None]);
         for (id, target) in [&self.synced, &self.applying].into_iter().zip(&mut targets) {
             let Some(id) = id else { continue };
-            let commit = match context.git.find(remote, id).await {
+            let commit = match git.find(remote, id).await {
                 Some(commit) => commit,
                 None if !online => return None,
-                None => match context.git.fetch_commit(remote, id).await {
+                None => match git.fetch_commit(remote, id).await {
                     Ok(commit) => commit,
                     Err(GitError::RefNotFound(_)) => continue,
                     Err(_) => return None,
                 },
             };
-            match Target::build(&context.shared, commit, inputs.clone()).await {
+            match Target::build(agent, remote, commit, inputs.clone()).await {
                 Ok(built) => *target = Some(Arc::new(built)),
                 Err(TargetError::Broken(_)) => {}
                 Err(TargetError::Passing(_) | TargetError::Damaged(_)) => return None,

@@ -59,15 +59,18 @@ impl Source {
         self.status.observed_generation = generation;
         self.watching.invalidate();
         self.fetcher.restart();
+        self.access.forget();
         let Some(before) = before.map(|before| &before.spec) else { return };
 
         let same_origin = (&before.url, &before.git_ref) == (&spec.url, &spec.git_ref);
         if !same_origin || before.secret_ref != spec.secret_ref {
-            self.access.forget_credentials();
             self.fetcher.forget_result();
         }
         let inputs = self.agent.as_ref().ok().map(|agent| &agent.settings.inputs).filter(|_| same_origin);
-        self.syncer.replan_if_rendered_with(inputs);
+        // The variables are among the supplies, which are not known yet.
+        let same_vars =
+            (&before.vars, &before.vars_from, &before.decryption) == (&spec.vars, &spec.vars_from, &spec.decryption);
+        self.syncer.replan_if_rendered_with(inputs.filter(|_| same_vars));
         if (before.mode == Mode::Observe) != self.observes() {
             // What was only compared has not been applied, and the other way round nothing is held any more.
             self.ledger.clear();

@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use mooring_api::{ConditionType, GitSourceStatus, Reason};
+use mooring_cluster::Catalog;
 use mooring_core::conditions::Finding;
 use mooring_core::id::{GroupKind, ObjectId, Revision};
 use mooring_core::manifest::Manifest;
 use mooring_core::order::Stage;
 use mooring_core::sighting::Sighting;
+use mooring_core::text;
 use mooring_engine::{Agent, Change, Inputs, Problem, Target, TargetError};
 
 use super::Source;
@@ -110,9 +112,20 @@ impl Syncer {
 
     /// After a change of spec: plans the target again, or drops it if it was not rendered with `inputs`.
     pub(super) fn replan_if_rendered_with(&mut self, inputs: Option<&Inputs>) {
-        self.target.take_if(|target| Some(&target.inputs) != inputs || self.broken.is_some());
+        self.target.take_if(|target| {
+            !inputs.is_some_and(|inputs| inputs.has_spec_of(&target.inputs)) || self.broken.is_some()
+        });
         (self.broken, self.failure, self.failures) = (None, None, 0);
         self.replan();
+    }
+
+    /// Whether the cluster's kinds have changed in a way that the target depends on.
+    pub(super) fn needs_new_render(&self, catalog: &Catalog) -> bool {
+        // A chart's own CRDs change the capabilities, and a new render in mid-rollout would mix two sets of generated values.
+        let is_outdated = |target: &Arc<Target>| {
+            target.is_outdated(catalog) || !self.is_working() && target.has_old_capabilities(catalog)
+        };
+        self.broken.is_none() && self.target.as_ref().is_some_and(is_outdated)
     }
 
     pub(super) fn is_working(&self) -> bool {
@@ -148,9 +161,7 @@ impl Source {
         let syncer = &mut self.syncer;
         match render {
             Ok(target) => {
-                let known = syncer.targets().find(|old| {
-                    old.revision == target.revision && old.digest == target.digest && old.inputs == target.inputs
-                });
+                let known = syncer.targets().find(|old| Arc::ptr_eq(old, &target) || old.absorbs(&target));
                 let target = known.cloned().unwrap_or(target);
                 if !syncer.target.as_ref().is_some_and(|old| Arc::ptr_eq(old, &target)) {
                     (syncer.failure, syncer.failures) = (None, 0);
@@ -223,7 +234,10 @@ impl Source {
             Phase::Plan if !self.syncer.scanned => {
                 self.scan(agent).await.map_or_else(|found| self.fail(found, Vec::new()), |()| Phase::Plan)
             }
-            Phase::Plan => self.plan(&target),
+            Phase::Plan => match agent.provide_namespace().await {
+                Ok(()) => self.plan(&target),
+                Err(finding) => self.fail(finding, Vec::new()),
+            },
             Phase::Apply(rollout) => self.apply(agent, &target, rollout).await,
             Phase::Synced => Phase::Prune(Box::default()),
             Phase::Prune(pruning) => self.prune(agent, &target, pruning).await,
@@ -250,11 +264,13 @@ impl Source {
     /// In Observe mode a revision is synced as soon as it is the one compared with.
     async fn observe(&mut self, target: &Arc<Target>) -> Phase {
         self.restore.give_up();
-        self.ledger.retain(|id| target.manifests.contains_key(id));
-        target.manifests.values().for_each(|manifest| self.hold(manifest.clone(), None));
+        self.ledger.retain(|id| target.manifests.get(id).is_some_and(|manifest| manifest.awaits.is_none()));
+        let complete = target.manifests.values().filter(|manifest| manifest.awaits.is_none());
+        complete.for_each(|manifest| self.hold(manifest.clone(), None));
         self.syncer.leftovers = Leftovers::default();
         (self.status.pending_deletions, self.status.pending_deletion_count) = (Vec::new(), None);
         self.finish(target, None).await;
+        self.syncer.failure = awaited(target);
         Phase::Synced
     }
 
@@ -263,7 +279,7 @@ impl Source {
         self.syncer.begun = Some(Instant::now());
         let jobs: BTreeSet<_> = self.status.jobs.iter().cloned().collect();
         let mut changes = Vec::new();
-        for manifest in target.manifests.values() {
+        for manifest in target.manifests.values().filter(|manifest| manifest.awaits.is_none()) {
             // The ledger knows better than the watch, which may not have caught up with the last write.
             let held = self.ledger.get(&manifest.id);
             let has_run = manifest.id.kind.is_job() && jobs.contains(&manifest.digest.short());
@@ -313,6 +329,11 @@ impl Source {
             Next::Done if self.syncer.broken.is_some() => {
                 self.syncer.target = None;
                 return Phase::Idle;
+            }
+            Next::Done if let Some(finding) = awaited(target) => {
+                // The watch of the referenced object brings the next render.
+                (self.syncer.failure, self.syncer.due) = (Some(finding), Some(Timestamp::MAX));
+                return Phase::Failed(Vec::new());
             }
             Next::Done => {
                 self.record_kinds(target);
@@ -404,6 +425,7 @@ impl Source {
         self.status.short_revision = Some(revision.short().to_owned());
         self.status.synced_digest = (!observes).then(|| target.digest.clone());
         self.status.applying_revision = None;
+        self.status.renderer = Some(target.renderer);
         self.status.objects = Some(target.manifests.len() as u32);
         self.status.notes.clone_from(&target.notes);
         if !observes {
@@ -433,6 +455,16 @@ impl Source {
             self.announce(Severity::Normal, "Synced", &message).await;
         }
     }
+}
+
+/// What the objects that cannot be applied yet are waiting for.
+fn awaited(target: &Target) -> Option<Finding> {
+    let waiting = target
+        .manifests
+        .values()
+        .filter_map(|manifest| Some(format!("{manifest} waits for {}", manifest.awaits.as_ref()?)));
+    let waiting: Vec<_> = waiting.collect();
+    (!waiting.is_empty()).then(|| Finding::new(Reason::Progressing, text::list(waiting.iter(), "; ", 2048)))
 }
 
 fn insert_sorted(list: &mut Vec<String>, item: String) {

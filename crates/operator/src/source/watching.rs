@@ -78,13 +78,15 @@ impl Source {
         if self.watching.basis.as_ref().is_some_and(|(old, names)| Arc::ptr_eq(old, &catalog) && names == unmarked) {
             return;
         }
+        let unmarked = unmarked.clone();
         self.watching.basis = Some((catalog.clone(), unmarked.clone()));
         if self.object.spec.suspend {
             return self.watching.subscription.set(HashMap::new());
         }
-        if self.syncer.target().is_some_and(|target| target.is_outdated(&catalog)) {
+        if self.syncer.needs_new_render(&catalog) {
             self.fetcher.hurry();
         }
+        self.find_references(&catalog);
         let before: Vec<_> =
             self.ledger.manifests().map(|manifest| self.watch_of(manifest).map(|key| key.scope)).collect();
         self.watching.resources = self.resources(&catalog);
@@ -133,7 +135,7 @@ impl Source {
     pub(super) fn take_notices(&mut self) {
         let notices = self.watching.subscription.take();
         if self.reference_watches().any(|key| notices.listed.contains(&key) || notices.changed.contains_key(&key)) {
-            self.notice_credentials();
+            self.notice_references();
         }
         for (key, changed) in &notices.changed {
             changed.iter().for_each(|(id, version)| self.look(key, id, Some(*version)));

@@ -9,5 +9,5 @@ mod scalar;
 mod write;
 
 pub(crate) use build::{parse, too_deep};
-pub(crate) use scalar::number;
+pub(crate) use scalar::{go_float, is_text, number};
 pub use write::to_yaml;

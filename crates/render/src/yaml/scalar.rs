@@ -53,7 +53,7 @@ impl Scalar {
         match self {
             Self::Bool(value) => Ok(value.to_string()),
             Self::Int(value) if i64::try_from(value).is_ok() => Ok(value.to_string()),
-            Self::Float(value) => Ok(float_key(value as f32)),
+            Self::Float(value) => Ok(go_float(value as f32)),
             Self::Text(text) => Ok(text),
             Self::Merge => Ok("<<".to_owned()),
             Self::Null | Self::Int(_) => {
@@ -70,8 +70,8 @@ pub(crate) fn number(float: f64) -> Option<Value> {
     integer.map(Value::from).or_else(|| serde_json::Number::from_f64(float).map(Value::Number))
 }
 
-/// Go's `%g` for a 32-bit float.
-fn float_key(float: f32) -> String {
+/// Go's `%g`.
+pub(crate) fn go_float(float: impl std::fmt::Display + std::fmt::LowerExp) -> String {
     let scientific = format!("{float:e}");
     match scientific.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {
         Some((digits, exponent)) if !(-4..6).contains(&exponent) => format!("{digits}e{exponent:+03}"),
@@ -80,8 +80,13 @@ fn float_key(float: f32) -> String {
     }
 }
 
+/// Whether `text` without quotes would be read as text.
+pub(crate) fn is_text(text: &str) -> bool {
+    resolve(text).is_none()
+}
+
 /// What a plain scalar is, unless it is text.
-pub(super) fn resolve(text: &str) -> Option<Scalar> {
+fn resolve(text: &str) -> Option<Scalar> {
     Some(match text {
         "" | "~" | "null" | "Null" | "NULL" => Scalar::Null,
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => Scalar::Bool(true),

@@ -3,7 +3,7 @@
 use mooring_core::text::{escape_json, needs_escape};
 use serde_json::Value;
 
-use super::scalar::resolve;
+use super::is_text;
 
 /// libyaml takes no key longer than 1024 characters without a `?` before it.
 const SIMPLE_KEY_BYTES: usize = 1000;
@@ -67,6 +67,6 @@ fn inline(text: &str) -> String {
         && !text.ends_with([' ', ':'])
         && !text.contains(": ")
         && text.chars().all(|c| c.is_alphanumeric() || " ./:_-=@+()".contains(c))
-        && resolve(text).is_none();
+        && is_text(text);
     if bare { text.to_owned() } else { escape_json(&Value::from(text).to_string()) }
 }

@@ -1,0 +1,24 @@
+//! The flags that limit a renderer.
+
+use std::time::Duration;
+
+#[derive(clap::Args)]
+pub(crate) struct Limits {
+    /// How long kustomize, Helm, sops or Jsonnet may run
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = duration)]
+    pub(crate) render_timeout: Duration,
+    /// The memory that each of them may take, such as 512Mi or 2Gi
+    #[arg(long, value_name = "SIZE", default_value = "1Gi", value_parser = size)]
+    pub(crate) render_memory: u64,
+}
+
+pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
+    mooring_api::parse_interval(text).ok_or("must be a duration of 1s or more, such as 30m or 1h")
+}
+
+pub(crate) fn size(text: &str) -> Result<u64, &'static str> {
+    let units = [("Ki", 10), ("Mi", 20), ("Gi", 30)].into_iter();
+    let bytes =
+        units.filter_map(|(unit, bits)| text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(1 << bits)).next();
+    bytes.filter(|bytes| *bytes > 0).ok_or("must be a size such as 512Mi or 2Gi")
+}

@@ -1,0 +1,248 @@
+//! The objects that a GitSource refers to, and what a render takes from them.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use mooring_api::{ChartRepository, FieldsRef, GitSourceSpec, LocalRef, Reason, ValuesFrom};
+use mooring_cluster::{ApiError, Catalog, Resource};
+use mooring_core::conditions::Finding;
+use mooring_core::fields::Pattern;
+use mooring_core::id::{GroupKind, ObjectId};
+use mooring_core::mask::{decode_base64, secret_entry};
+use mooring_core::object::Object;
+use mooring_render::{Login, Supplies, Var, read_values};
+use serde_json::{Value, json};
+
+use crate::Agent;
+
+/// An object in the GitSource's namespace that its spec names.
+#[derive(Clone, PartialEq)]
+pub struct Reference {
+    /// Where it is served.
+    pub resource: Arc<Resource>,
+    /// Which.
+    pub id: ObjectId,
+    /// Whether it takes the source's own permission to read it. A Pod in the namespace could mount the others.
+    as_source: bool,
+}
+
+/// What was read for each reference; `None` for an object that does not exist.
+pub type Referenced = HashMap<ObjectId, Option<Value>>;
+
+const SECRET: (&str, &str) = ("Secret", "secrets");
+const CONFIG_MAP: (&str, &str) = ("ConfigMap", "configmaps");
+
+impl Reference {
+    fn core((kind, plural): (&str, &str), namespace: &str, name: &LocalRef) -> Self {
+        let resource = Resource::well_known("v1", kind, plural);
+        Self { id: ObjectId::new(resource.kind.clone(), namespace, &name.name), resource, as_source: false }
+    }
+
+    /// A Secret.
+    pub fn secret(namespace: &str, name: &LocalRef) -> Self {
+        Self::core(SECRET, namespace, name)
+    }
+
+    /// All that `spec` refers to, and whether the cluster serves the kinds of all.
+    pub fn all(spec: &GitSourceSpec, namespace: &str, catalog: &Catalog) -> (Vec<Self>, bool) {
+        let values = spec.helm.iter().flat_map(|helm| &helm.values_from);
+        let pairs = values.map(|from| (&from.config_map_ref, &from.secret_ref));
+        let pairs = pairs.chain(spec.vars_from.iter().map(|from| (&from.config_map_ref, &from.secret_ref)));
+        let logins = spec.helm.iter().flat_map(|helm| &helm.repositories).flat_map(|repository| &repository.secret_ref);
+        let secrets = spec.secret_ref.iter().chain(logins).chain(spec.decryption.iter().map(|keys| &keys.secret_ref));
+        let mut all: Vec<_> = secrets.map(|name| Self::secret(namespace, name)).collect();
+        all.extend(pairs.filter_map(|(config_map, secret)| Self::either(namespace, config_map, secret)));
+        let mut served = true;
+        for fields in spec.vars_from.iter().flat_map(|from| &from.object_ref) {
+            let id = object_id(fields, namespace);
+            let resource = catalog.resource(&id.kind, Some(&fields.api_version));
+            served &= resource.is_some();
+            let resource = resource.filter(|resource| resource.namespaced && resource.watchable);
+            all.extend(resource.map(|resource| Self { resource, id, as_source: true }));
+        }
+        (all, served)
+    }
+
+    fn either(namespace: &str, config_map: &Option<LocalRef>, secret: &Option<LocalRef>) -> Option<Self> {
+        let config_map = config_map.as_ref().map(|name| Self::core(CONFIG_MAP, namespace, name));
+        config_map.or_else(|| Some(Self::secret(namespace, secret.as_ref()?)))
+    }
+
+    /// The object as it was read. `field` is where the spec names it.
+    pub fn required<'a>(&self, objects: &'a Referenced, field: &str) -> Result<&'a Value, Finding> {
+        objects.get(&self.id).and_then(Option::as_ref).ok_or_else(|| self.complaint(field, "does not exist"))
+    }
+
+    /// What is wrong with the object.
+    pub fn complaint(&self, field: &str, cause: &str) -> Finding {
+        Finding::new(Reason::InputMissing, format!("{}, named in {field}, {cause}", self.id))
+    }
+}
+
+fn object_id(fields: &FieldsRef, namespace: &str) -> ObjectId {
+    ObjectId::new(GroupKind::of(&fields.api_version, &fields.kind), namespace, &fields.name)
+}
+
+impl Agent {
+    /// Reads an object that the spec refers to.
+    pub async fn read(&self, reference: &Reference) -> Result<Option<Value>, ApiError> {
+        let cluster = if reference.as_source { &self.cluster } else { &self.shared.cluster };
+        let mut object = cluster.get(&reference.resource, &reference.id).await?;
+        object.iter_mut().for_each(|object| drop(object["metadata"]["managedFields"].take()));
+        Ok(object)
+    }
+}
+
+/// The text entries of a ConfigMap or Secret.
+fn entries(id: &ObjectId, object: &Value) -> BTreeMap<String, String> {
+    let text = |key: &String| match id.kind.is_secret() {
+        true => secret_entry(object, key),
+        false => object["data"][key].as_str().map(Into::into),
+    };
+    let keys = object["data"].as_object().into_iter().flatten().map(|(key, _)| key);
+    keys.filter_map(|key| Some((key.clone(), text(key)?))).collect()
+}
+
+/// What a render takes from `objects`, which are those of [`Reference::all`].
+pub fn supplies(
+    spec: &GitSourceSpec,
+    namespace: &str,
+    catalog: &Catalog,
+    objects: &Referenced,
+) -> Result<Supplies, Finding> {
+    let mut supplier = Supplier { namespace, objects, supplies: Supplies::default() };
+    for from in &spec.vars_from {
+        if let Some(fields) = &from.object_ref {
+            supplier.fields(fields, catalog)?;
+        } else if let Some(reference) = Reference::either(namespace, &from.config_map_ref, &from.secret_ref) {
+            let var = if reference.id.kind.is_secret() { Var::Secret } else { Var::Plain };
+            for (name, value) in supplier.entries(&reference, "spec.varsFrom", from.optional)? {
+                supplier.supplies.mask.add(if reference.id.kind.is_secret() { &value } else { "" });
+                supplier.supplies.vars.insert(name, var(value));
+            }
+        }
+    }
+    supplier.supplies.vars.extend(spec.vars.iter().map(|(name, value)| (name.clone(), Var::Plain(value.clone()))));
+    if let Some(helm) = &spec.helm {
+        helm.values_from.iter().try_for_each(|from| supplier.values(from))?;
+        helm.repositories.iter().try_for_each(|repository| supplier.login(repository))?;
+    }
+    if let Some(decryption) = &spec.decryption {
+        supplier.age_keys(&decryption.secret_ref)?;
+    }
+    Ok(supplier.supplies)
+}
+
+struct Supplier<'a> {
+    namespace: &'a str,
+    objects: &'a Referenced,
+    supplies: Supplies,
+}
+
+impl Supplier<'_> {
+    fn entries(&self, reference: &Reference, field: &str, optional: bool) -> Result<BTreeMap<String, String>, Finding> {
+        match reference.required(self.objects, field) {
+            Err(_) if optional => Ok(BTreeMap::new()),
+            found => Ok(entries(&reference.id, found?)),
+        }
+    }
+
+    fn fields(&mut self, fields: &FieldsRef, catalog: &Catalog) -> Result<(), Finding> {
+        let id = object_id(fields, self.namespace);
+        let invalid = |cause: String| Finding::new(Reason::InvalidSpec, format!("spec.varsFrom: {id}: {cause}"));
+        let resource = catalog.resource(&id.kind, Some(&fields.api_version));
+        if resource.is_some_and(|resource| !resource.namespaced || !resource.watchable) {
+            return Err(invalid("only objects in the GitSource's namespace can be read".to_owned()));
+        }
+        let object = self.objects.get(&id).and_then(Option::as_ref);
+        for (name, path) in &fields.vars {
+            let pattern: Pattern = path.parse().map_err(|error| invalid(format!("{path}: {error}")))?;
+            let value = match object.and_then(|object| pattern.first(object)) {
+                None | Some(Value::Null) => None,
+                Some(Value::String(text)) => Some(text.clone()).filter(|text| !text.is_empty()),
+                Some(Value::Array(_) | Value::Object(_)) => {
+                    return Err(invalid(format!("{path} is not a single value")));
+                }
+                Some(other) => Some(other.to_string()),
+            };
+            if let Some(secret) = object.filter(|_| id.kind.is_secret()) {
+                self.supplies.mask.add_secret(secret);
+            }
+            let var = value.map_or_else(|| Var::Awaited(format!("{path} of {id}")), Var::Observed);
+            self.supplies.vars.insert(name.clone(), var);
+        }
+        Ok(())
+    }
+
+    fn values(&mut self, from: &ValuesFrom) -> Result<(), Finding> {
+        const FIELD: &str = "spec.helm.valuesFrom";
+        let Some(reference) = Reference::either(self.namespace, &from.config_map_ref, &from.secret_ref) else {
+            return Ok(());
+        };
+        let key = from.key.as_deref().unwrap_or("values.yaml");
+        let Some(text) = self.entries(&reference, FIELD, from.optional)?.remove(key) else {
+            return if from.optional {
+                Ok(())
+            } else {
+                Err(reference.complaint(FIELD, &format!("has no entry {key}")))
+            };
+        };
+        let values = match &from.target_path {
+            Some(path) => path.rsplit('.').fold(Value::from(text), |inner, name| json!({name: inner})),
+            None => {
+                read_values(&text).map_err(|cause| reference.complaint(FIELD, &format!("has in {key}, {cause}")))?
+            }
+        };
+        if reference.id.kind.is_secret() {
+            self.supplies.mask.add_all(&values);
+        }
+        self.supplies.values.push(values);
+        Ok(())
+    }
+
+    fn login(&mut self, ChartRepository { url, secret_ref, plain_http, .. }: &ChartRepository) -> Result<(), Finding> {
+        const FIELD: &str = "spec.helm.repositories";
+        let mut login = Login { url: url.clone(), plain_http: *plain_http, ..Login::default() };
+        if let Some(reference) = secret_ref.as_ref().map(|name| Reference::secret(self.namespace, name)) {
+            let entries = self.entries(&reference, FIELD, false)?;
+            let entry = |key: &str| entries.get(key).map_or("", |text| text.trim_end_matches(['\r', '\n'])).to_owned();
+            (login.username, login.password) =
+                docker_login(&entry(".dockerconfigjson"), url).unwrap_or((entry("username"), entry("password")));
+            login.ca = entry("ca.crt");
+            if login.password.is_empty() && login.ca.is_empty() {
+                return Err(
+                    reference.complaint(FIELD, "has no password, no ca.crt and no .dockerconfigjson for this host")
+                );
+            }
+        }
+        self.supplies.add_login(login);
+        Ok(())
+    }
+
+    fn age_keys(&mut self, name: &LocalRef) -> Result<(), Finding> {
+        const FIELD: &str = "spec.decryption";
+        let reference = Reference::secret(self.namespace, name);
+        let entries = self.entries(&reference, FIELD, false)?;
+        entries
+            .iter()
+            .filter(|(name, _)| name.ends_with(".agekey"))
+            .for_each(|(_, text)| self.supplies.add_age_keys(text));
+        if self.supplies.age_keys.is_empty() {
+            return Err(reference.complaint(FIELD, "has no age key in an entry whose name ends in .agekey"));
+        }
+        Ok(())
+    }
+}
+
+/// The user and password that a Docker configuration has for the host of `url`.
+fn docker_login(config: &str, url: &str) -> Option<(String, String)> {
+    fn host(url: &str) -> Option<&str> {
+        let host = url.split_once("://").map_or(url, |(_, rest)| rest).split('/').next()?;
+        Some(if host.ends_with(".docker.io") { "docker.io" } else { host })
+    }
+    let config: Value = serde_json::from_str(config).ok()?;
+    let (_, entry) = config["auths"].as_object()?.iter().find(|(server, _)| host(server) == host(url))?;
+    let joined = decode_base64(entry.text("/auth")).and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();
+    let (user, password) = joined.split_once(':').unwrap_or((entry.text("/username"), entry.text("/password")));
+    Some((user.to_owned(), password.to_owned()))
+}

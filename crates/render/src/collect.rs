@@ -1,0 +1,153 @@
+//! What every renderer's objects go through: conditions, variables and checks.
+
+use std::collections::HashMap;
+
+use mooring_api::Renderer;
+use mooring_core::manifest::{Document, Origin};
+use mooring_core::mask::Mask;
+use serde_json::Value;
+
+use crate::error::{Diagnostic, RenderError};
+use crate::file::Parsed;
+use crate::run::Run;
+use crate::{helm, limits, object, sops, vars};
+
+/// The objects of a tree.
+pub struct Rendered {
+    /// What made them.
+    pub renderer: Renderer,
+    /// The objects, in the order in which they were made.
+    pub documents: Vec<Document>,
+    /// What was skipped, and why.
+    pub notes: Vec<Diagnostic>,
+    /// The secret values that went into them.
+    pub mask: Mask,
+}
+
+impl Rendered {
+    /// Takes note of how a second render of the same input differs.
+    pub(crate) fn pair(&mut self, second: Self) -> Result<(), RenderError> {
+        let mut twins: HashMap<_, _> = second.documents.into_iter().map(|twin| (twin.id.clone(), twin)).collect();
+        let mut errors = Vec::new();
+        for document in &mut self.documents {
+            match twins.remove(&document.id) {
+                Some(twin) => document.pair(twin),
+                None => {
+                    let message = format!(
+                        "the {}'s name differs from one render to the next; give it a fixed one",
+                        document.id.kind.kind
+                    );
+                    errors.push(Diagnostic::new(document.origin.clone(), message));
+                }
+            }
+        }
+        if errors.is_empty() { Ok(()) } else { Err(RenderError(errors)) }
+    }
+}
+
+/// Takes each document that a program made, and says whether to go on.
+pub(crate) type Sink<'a> = dyn FnMut(Origin, Result<Parsed, String>) -> bool + 'a;
+
+pub(crate) struct Collector<'a> {
+    run: &'a Run<'a>,
+    rendered: Rendered,
+    errors: Vec<Diagnostic>,
+    /// What has been read, and what has been made of it.
+    pub(crate) bytes_in: usize,
+    bytes_out: usize,
+}
+
+impl<'a> Collector<'a> {
+    pub(crate) fn new(run: &'a Run<'a>, renderer: Renderer) -> Self {
+        let rendered = Rendered { renderer, documents: Vec::new(), notes: Vec::new(), mask: Mask::default() };
+        Self { run, rendered, errors: Vec::new(), bytes_in: 0, bytes_out: 0 }
+    }
+
+    pub(crate) fn note(&mut self, note: Diagnostic) {
+        self.rendered.notes.push(note);
+    }
+
+    pub(crate) fn error(&mut self, error: Diagnostic) {
+        self.errors.push(error);
+    }
+
+    /// The limit that has been passed.
+    pub(crate) fn excess(&self) -> Option<String> {
+        match self {
+            _ if self.errors.len() > limits::ERRORS => Some(format!("{} errors", limits::ERRORS)),
+            _ if self.rendered.documents.len() > limits::OBJECTS => Some(format!("{} objects", limits::OBJECTS)),
+            _ if self.bytes_in.max(self.bytes_out) > limits::TOTAL_BYTES => {
+                Some(format!("{} of manifests", limits::mib(limits::TOTAL_BYTES)))
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether there is room for more. If not, that is an error at `file`.
+    pub(crate) fn goes_on_after(&mut self, file: &str) -> bool {
+        let excess = self.excess().map(|excess| format!("reading stops here: there are more than {excess}"));
+        excess.map(|message| self.error(Diagnostic::at(file, 0, message))).is_none()
+    }
+
+    /// A [`Sink`]. The lines of a program's output are those of no file, so all counts as being at `origin`.
+    pub(crate) fn take(&mut self, origin: Origin, found: Result<Parsed, String>) -> bool {
+        match found {
+            Ok(document) => object::unpack(document, "", &mut |_, found| self.add(origin.clone(), found)),
+            Err(message) => self.error(Diagnostic::new(origin.clone(), message)),
+        }
+        self.goes_on_after(&origin.file)
+    }
+
+    pub(crate) fn add(&mut self, origin: Origin, found: Result<Value, String>) {
+        match found.and_then(|object| self.admit(object, &origin)) {
+            Ok(document) => self.rendered.documents.extend(document),
+            Err(message) => self.errors.push(Diagnostic::new(origin, message)),
+        }
+    }
+
+    fn admit(&mut self, mut object: Value, origin: &Origin) -> Result<Option<Document>, String> {
+        let (variables, id) = (&self.run.job.supplies.vars, object::id(&object));
+        let about = |message| format!("{id}: {message}");
+        if helm::is_test(&object) || !vars::is_wanted(&object, variables).map_err(about)? {
+            return Ok(None);
+        }
+        let skipped = (object::is_local(&object).then_some("local configuration"))
+            .or((self.rendered.renderer == Renderer::Helm && helm::is_hook(&object)).then_some("a hook"));
+        if let Some(what) = skipped {
+            self.note(Diagnostic::new(origin.clone(), format!("skipped: {id} is {what}")));
+            return Ok(None);
+        }
+        let awaits = vars::substitute(&mut object, variables).map_err(about)?;
+        object::check(&object, "")?;
+        sops::check_decrypted(&object).map_err(about)?;
+        let mut document = Document::new(&object, origin.clone());
+        if document.size() > limits::OBJECT_BYTES {
+            return Err(format!("{id} is larger than {}", limits::mib(limits::OBJECT_BYTES)));
+        }
+        if id.kind.is_secret() {
+            self.run.mask.borrow_mut().add_secret(&object);
+        }
+        self.bytes_out += document.size();
+        document.awaits = awaits.map(Into::into);
+        Ok(Some(document))
+    }
+
+    pub(crate) fn finish(self) -> Result<Rendered, RenderError> {
+        let Self { mut rendered, mut errors, .. } = self;
+        let (mut places, mut kept) = (HashMap::new(), Vec::<Document>::new());
+        for document in rendered.documents {
+            let place = *places.entry(document.id.clone()).or_insert(kept.len());
+            match kept.get(place) {
+                None => kept.push(document),
+                // Subcharts and libraries often bring the same object twice, and their users cannot help it.
+                Some(first) if rendered.renderer != Renderer::Plain && first.equals(&document) => {}
+                Some(Document { id, origin, .. }) => {
+                    errors
+                        .push(Diagnostic::new(document.origin, format!("{id} is also declared at {origin}; keep one")));
+                }
+            }
+        }
+        rendered.documents = kept;
+        if errors.is_empty() { Ok(rendered) } else { Err(RenderError(errors)) }
+    }
+}

@@ -1,0 +1,136 @@
+//! All that a render is given.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use mooring_api::{HelmSpec, JsonnetSpec, Renderer};
+use mooring_core::mask::Mask;
+use serde_json::Value;
+
+use crate::{Tree, Var};
+
+/// What to render.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Options {
+    /// The folder or file, from the tree's root.
+    pub path: String,
+    /// Globs under `path`, for plain manifests. If there are any, only what matches is read.
+    pub include: Vec<String>,
+    /// Globs under `path` for what is not read.
+    pub exclude: Vec<String>,
+    /// The renderer, unless it is to be chosen by what `path` holds.
+    pub renderer: Option<Renderer>,
+    /// The namespace of objects that name none, and of a Helm release.
+    pub namespace: String,
+    /// For a chart. What it refers to in the cluster comes in [`Supplies`].
+    pub helm: HelmSpec,
+    /// For Jsonnet.
+    pub jsonnet: JsonnetSpec,
+}
+
+/// What a render takes from elsewhere than Git. It may be secret, so it has no `Debug`.
+#[derive(Clone, Default, PartialEq)]
+pub struct Supplies {
+    /// The variables.
+    pub vars: BTreeMap<String, Var>,
+    /// Helm values that come after the values files, and before the spec's own.
+    pub values: Vec<Value>,
+    /// age keys, one to a line.
+    pub age_keys: String,
+    /// The ways into chart repositories.
+    pub logins: Vec<Login>,
+    /// The secret values among all this.
+    pub mask: Mask,
+}
+
+impl Supplies {
+    /// Adds the age keys in the text of a key file.
+    pub fn add_age_keys(&mut self, text: &str) {
+        let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim());
+        for key in lines.filter(|line| line.starts_with("AGE-SECRET-KEY-")) {
+            self.mask.add(key);
+            self.age_keys.extend([key, "\n"]);
+        }
+    }
+
+    /// Adds a way into chart repositories.
+    pub fn add_login(&mut self, login: Login) {
+        if !login.password.is_empty() {
+            self.mask.add(&login.password);
+            self.mask.add(&format!("{}:{}", login.username, login.password));
+        }
+        self.logins.push(login);
+    }
+}
+
+/// The way into the chart repositories at and beneath a URL.
+#[derive(Clone, Default, PartialEq, serde::Serialize)]
+pub struct Login {
+    /// That URL.
+    pub url: String,
+    /// The user's name.
+    pub username: String,
+    /// A password or a token; empty for none.
+    pub password: String,
+    /// CA certificates as PEM; empty for the system's.
+    pub ca: String,
+    /// Whether an OCI registry is reached without TLS.
+    pub plain_http: bool,
+}
+
+/// Where and within which limits programs run.
+#[derive(Clone, Debug)]
+pub struct Workshop {
+    /// A program that calls [`serve`](crate::serve) first.
+    pub helper: PathBuf,
+    /// Where charts are cached, and files are laid out for programs.
+    pub folder: PathBuf,
+    /// How long one program may run.
+    pub timeout: Duration,
+    /// The bytes of memory that one program may take.
+    pub memory: u64,
+}
+
+/// What a chart may know of the cluster.
+#[derive(Clone, Debug)]
+pub struct Capabilities {
+    /// Its version, unless Helm's default is to be used.
+    pub version: Option<String>,
+    /// Its API versions, each alone and with each of its kinds.
+    pub apis: Vec<String>,
+    /// A URL on loopback at which `lookup` is answered, if it is to be.
+    pub lookup: Option<String>,
+}
+
+/// All that lies beyond the tree. Errors are masked already.
+pub trait Outside {
+    /// Why nothing may be fetched, if that is so.
+    fn refusal(&self) -> Option<&str>;
+    /// The files of a repository at a branch, tag or commit, or else at its default branch.
+    fn repository(&self, url: &str, reference: Option<&str>) -> Result<Rc<dyn Tree>, String>;
+    /// The file at an HTTP URL, of at most `limit` bytes.
+    fn download(&self, url: &str, limit: usize) -> Result<Vec<u8>, String>;
+    /// What the cluster is and serves.
+    fn capabilities(&self) -> Result<Capabilities, String>;
+    /// The secret values that `lookup` has been shown.
+    fn looked_up(&self) -> Mask;
+    /// Whether nobody waits for the result any more.
+    fn is_abandoned(&self) -> bool;
+}
+
+/// One render.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    /// The repository's files.
+    pub tree: &'a dyn Tree,
+    /// What to render.
+    pub options: &'a Options,
+    /// What comes from the cluster or the command line.
+    pub supplies: &'a Supplies,
+    /// Where programs run.
+    pub workshop: &'a Workshop,
+    /// What lies beyond the tree.
+    pub outside: &'a dyn Outside,
+}

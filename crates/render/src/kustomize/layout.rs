@@ -1,0 +1,345 @@
+//! Following a kustomization's references, and laying out what they lead to.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use mooring_core::object::Object;
+use serde_json::{Map, Value, json};
+
+use super::remote::{self, Base};
+use crate::choose::KUSTOMIZATIONS;
+use crate::error::{Diagnostic, Failure, RenderError};
+use crate::helm::{self, Chart};
+use crate::run::Run;
+use crate::stage::Stage;
+use crate::tree::{EntryKind, Tree, base_name, find, join, resolve, resolve_from, tidy_path};
+use crate::{file, limits, object, yaml};
+
+/// The folder, in each kustomization's, for copies of the files that it uses from elsewhere.
+pub(super) const BORROWED: &str = ".borrowed";
+
+/// A kustomization's folder.
+#[derive(Clone)]
+struct Root {
+    /// Its repository's number among the remote ones; `None` for the source's own.
+    remote: Option<usize>,
+    folder: String,
+}
+
+impl Root {
+    fn place(&self) -> String {
+        join(&self.remote.map_or(Stage::REPOSITORY.to_owned(), |number| format!("remote-{number}")), &self.folder)
+    }
+}
+
+/// What a file is used as.
+#[derive(Clone, Copy)]
+enum Use<'a> {
+    /// A generator's input, which stays byte for byte.
+    Data,
+    Yaml,
+    /// The settings of built-in plugins, whose own paths start at this root.
+    Plugins(&'a Root),
+}
+
+pub(super) struct Layout<'a> {
+    run: &'a Run<'a>,
+    stage: &'a Stage,
+    /// Each with what messages call it.
+    remotes: Vec<(String, Rc<dyn Tree>)>,
+    done: HashSet<(String, Option<String>)>,
+    depth: usize,
+    errors: Vec<Diagnostic>,
+    /// The first kustomization's file.
+    pub(super) top: String,
+    /// Whether that asks for the origins of objects itself.
+    pub(super) shows_origins: bool,
+    pub(super) has_charts: bool,
+}
+
+impl<'a> Layout<'a> {
+    pub(super) fn of(run: &'a Run<'a>, stage: &'a Stage, folder: &str) -> Result<Self, RenderError> {
+        let mut layout = Self {
+            run,
+            stage,
+            remotes: Vec::new(),
+            done: HashSet::new(),
+            depth: 0,
+            errors: Vec::new(),
+            top: String::new(),
+            shows_origins: false,
+            has_charts: false,
+        };
+        layout
+            .kustomization(&Root { remote: None, folder: folder.to_owned() }, None)
+            .map_err(|failure| failure.at(folder, 0))?;
+        if layout.errors.is_empty() { Ok(layout) } else { Err(RenderError(layout.errors)) }
+    }
+
+    /// `text` with the names of remote repositories in place of their folders.
+    pub(super) fn translate(&self, text: &str) -> String {
+        let numbered = self.remotes.iter().enumerate();
+        numbered.fold(text.to_owned(), |text, (number, (name, _))| {
+            text.replace(&format!("remote-{number}/"), &format!("{name}//"))
+        })
+    }
+
+    /// What to call the file at `place`.
+    pub(super) fn name_of(&self, place: &str) -> String {
+        let place = place.rsplit_once(&format!("/{BORROWED}/")).map_or(place, |(_, original)| original);
+        place.strip_prefix(&format!("{}/", Stage::REPOSITORY)).map_or_else(|| self.translate(place), Into::into)
+    }
+
+    fn tree(&self, root: &Root) -> &dyn Tree {
+        root.remote.map_or(self.run.job.tree, |number| &*self.remotes[number].1)
+    }
+
+    /// `plugins` is the root whose plugins this kustomization's resources are the settings of.
+    fn kustomization(&mut self, root: &Root, plugins: Option<&Root>) -> Result<(), Failure> {
+        if !self.done.insert((root.place(), plugins.map(Root::place))) {
+            return Ok(());
+        }
+        if self.depth > limits::FOLDER_DEPTH {
+            return Err(format!("kustomizations are nested more than {} deep", limits::FOLDER_DEPTH).into());
+        }
+        let tree = self.tree(root);
+        let found = KUSTOMIZATIONS.map(|name| Some((name, find(tree, &join(&root.folder, name), EntryKind::File)?)));
+        let [(file, location)] = &Vec::from_iter(found.into_iter().flatten())[..] else {
+            return Err("the folder must have exactly one kustomization.yaml".into());
+        };
+        let (place, bytes) = (join(&root.place(), file), self.run.read(tree, location)?);
+        let name = self.name_of(&place);
+        let mut fields = match file::settings(&bytes) {
+            Ok(Value::Object(fields)) => fields,
+            other => return Ok(self.errors.extend(other.err().map(|error| error.of(&name)))),
+        };
+        if self.depth == 0 {
+            self.top.clone_from(&name);
+            self.ask_for_origins(&mut fields);
+        }
+
+        self.depth += 1;
+        let failures = self.follow(root, &mut fields, plugins);
+        self.depth -= 1;
+        let text = String::from_utf8_lossy(&bytes);
+        for (entry, failure) in failures {
+            let line =
+                (1..).zip(text.lines()).find(|(_, text)| text.contains(&entry) && !text.trim_start().starts_with('#'));
+            self.errors.push(failure.about(remote::without_login(&entry)).at(&name, line.map_or(0, |(line, _)| line)));
+        }
+        // Written anew, so that kustomize cannot read anything into it that was not followed here.
+        self.stage.insist(&place, yaml::to_yaml(&fields.into()).as_bytes()).map(drop)
+    }
+
+    fn ask_for_origins(&mut self, fields: &mut Map<String, Value>) {
+        let asked = fields.entry("buildMetadata").or_insert(json!([]));
+        self.shows_origins = asked.as_array().is_some_and(|asked| asked.contains(&"originAnnotations".into()));
+        if let (Some(asked), false) = (asked.as_array_mut(), self.shows_origins) {
+            asked.push("originAnnotations".into());
+        }
+    }
+
+    /// Lays out what the fields refer to, and points them there. Returns the entries that failed.
+    fn follow(
+        &mut self,
+        root: &Root,
+        fields: &mut Map<String, Value>,
+        plugins: Option<&Root>,
+    ) -> Vec<(String, Failure)> {
+        let mut failures = Vec::new();
+        // kustomize takes a field's name in any letter case, and some letters of other scripts for Latin ones.
+        failures.extend(
+            fields.keys().filter(|name| !name.is_ascii()).map(|name| (name.clone(), "there is no such field".into())),
+        );
+        let globals = fields.keys().find(|name| name.eq_ignore_ascii_case("helmGlobals")).cloned();
+        let globals = globals.and_then(|name| fields.remove(&name)).unwrap_or_default();
+        let mut has_charts = false;
+        for (field, value) in fields.iter_mut() {
+            let field = field.to_ascii_lowercase();
+            for chart in value.as_array().into_iter().flatten().filter(|_| field == "helmcharts") {
+                has_charts = true;
+                let outcome = self.chart(root, globals["chartHome"].as_str().unwrap_or("charts"), chart);
+                failures.extend(outcome.err().map(|failure| (chart.text("/name").to_owned(), failure)));
+            }
+            let nested = match field.as_str() {
+                "resources" | "bases" | "components" => Some(plugins),
+                "generators" | "transformers" | "validators" => Some(Some(root)),
+                _ => None,
+            };
+            for (entry, is_data) in paths(&field, value) {
+                let outcome = match nested {
+                    Some(plugins) => self.resource(root, entry, plugins),
+                    None if is_data => self.data(root, entry),
+                    None => self.file(root, entry, Use::Yaml),
+                };
+                match outcome {
+                    Ok(rewritten) => *entry = rewritten,
+                    Err(failure) => failures.push((entry.clone(), failure)),
+                }
+            }
+        }
+        if has_charts {
+            self.has_charts = true;
+            fields.insert("helmGlobals".to_owned(), json!({"chartHome": format!("{BORROWED}/charts")}));
+        }
+        failures
+    }
+
+    /// A file, a folder or a remote base. Returns the entry that leads to it on the stage.
+    fn resource(&mut self, root: &Root, entry: &str, plugins: Option<&Root>) -> Result<String, Failure> {
+        let as_file = plugins.map_or(Use::Yaml, Use::Plugins);
+        let is_manifest =
+            |bytes: Rc<[u8]>| file::documents(&bytes).is_ok_and(|all| all.iter().any(object::resembles_manifest));
+        let inner = match (resolve_from(self.tree(root), &root.folder, entry), remote::base(entry)) {
+            (Ok((folder, EntryKind::Folder)), _) => Root { remote: root.remote, folder },
+            (Err(_), Some(base)) => {
+                let may_be_file = remote::is_web(entry) && !remote::is_surely_git(entry);
+                let is_file = crate::select::is_manifest_name(entry);
+                if may_be_file && (is_file || self.run.download(entry).is_ok_and(is_manifest)) {
+                    return self.file(root, entry, as_file);
+                }
+                self.base(&base)?
+            }
+            _ => return self.file(root, entry, as_file),
+        };
+        self.kustomization(&inner, plugins)?;
+        let (from, to) = (root.place(), inner.place());
+        let shared = from.split('/').zip(to.split('/')).take_while(|(a, b)| a == b).count();
+        let steps = from.split('/').skip(shared).map(|_| "..").chain(to.split('/').skip(shared));
+        // With a leading dot, no name can pass for a URL.
+        Ok(["."].into_iter().chain(steps).collect::<Vec<_>>().join("/"))
+    }
+
+    fn base(&mut self, Base { url, path, reference }: &Base) -> Result<Root, Failure> {
+        let tree = self.run.repository(url, reference.as_deref())?;
+        let folder = match resolve(&*tree, path).map_err(|error| format!("its path {error}"))? {
+            (folder, EntryKind::Folder) => folder,
+            _ => return Err("its path is no folder".into()),
+        };
+        let known = self.remotes.iter().position(|(_, other)| Rc::ptr_eq(other, &tree));
+        self.remotes.extend(known.is_none().then(|| (remote::without_login(url), tree)));
+        Ok(Root { remote: Some(known.unwrap_or(self.remotes.len() - 1)), folder })
+    }
+
+    /// A generator's `path` or `key=path`.
+    fn data(&mut self, root: &Root, entry: &str) -> Result<String, Failure> {
+        match entry.split_once('=') {
+            Some((key, path)) => Ok(format!("{key}={}", self.file(root, path, Use::Data)?)),
+            None => self.file(root, entry, Use::Data),
+        }
+    }
+
+    /// Puts a file within the root's folder, under the same name. Returns its path from there.
+    fn file(&mut self, root: &Root, entry: &str, used: Use) -> Result<String, Failure> {
+        let (path, mut bytes) = if remote::is_web(entry) {
+            let shown = remote::without_login(entry.split('?').next().unwrap_or(entry));
+            let unique = &blake3::hash(entry.as_bytes()).to_hex()[..8];
+            (format!("{BORROWED}/{unique}/{BORROWED}/{}", tidy_path(&shown)), self.run.download(entry)?.to_vec())
+        } else {
+            let location =
+                match resolve_from(self.tree(root), &root.folder, entry).map_err(|error| format!("it {error}"))? {
+                    (location, EntryKind::File) => location,
+                    (_, EntryKind::Submodule) => return Err("it is in a submodule, which was not fetched".into()),
+                    _ => return Err("it is no file".into()),
+                };
+            let path = if entry.split('/').any(|name| name == "..") {
+                let home = Root { remote: root.remote, folder: crate::tree::parent(&location).to_owned() };
+                format!("{BORROWED}/{}/{}", home.place(), base_name(entry))
+            } else {
+                tidy_path(entry)
+            };
+            (path, self.run.read(self.tree(root), &location)?)
+        };
+        let place = join(&root.place(), &path);
+        if !matches!(used, Use::Data) {
+            bytes = file::text(&bytes).map_err(|error| error.of(&self.name_of(&place)))?.into_owned().into_bytes();
+        }
+        if let Use::Plugins(owner) = used {
+            bytes = self.plugins(owner, bytes)?;
+        }
+        self.stage.put(&place, &bytes).map(|_| path)
+    }
+
+    /// Lays out the files that built-in plugins name. Returns their settings, pointed at those.
+    fn plugins(&mut self, root: &Root, bytes: Vec<u8>) -> Result<Vec<u8>, Failure> {
+        let Ok(written) = file::documents(&bytes) else { return Ok(bytes) };
+        let mut documents = written.clone();
+        for plugin in documents.iter_mut().filter(|plugin| plugin["apiVersion"] == "builtin") {
+            for (entry, is_data) in paths("plugin", plugin) {
+                let outcome = if is_data { self.data(root, entry) } else { self.file(root, entry, Use::Yaml) };
+                *entry = outcome.map_err(|failure| failure.about(remote::without_login(entry)))?;
+            }
+        }
+        let rewritten = || documents.iter().map(yaml::to_yaml).collect::<Vec<_>>().join("---\n").into_bytes();
+        Ok(if documents == written { bytes } else { rewritten() })
+    }
+
+    /// Puts a chart where kustomize looks before it would pull one.
+    fn chart(&mut self, root: &Root, home: &str, chart: &Value) -> Result<(), Failure> {
+        let [name, repository, version] = ["/name", "/repo", "/version"].map(|field| chart.text(field));
+        let path = if repository.is_empty() || version.is_empty() {
+            name.to_owned()
+        } else {
+            format!("{name}-{version}/{name}")
+        };
+        let (tree, place) = (self.tree(root), format!("{}/{BORROWED}/charts/{path}", root.place()));
+        match resolve_from(tree, &root.folder, &join(home, &path)) {
+            Ok((folder, _)) => Ok(helm::lay_out(self.run, tree, &folder, self.stage, &place)?),
+            Err(error) if repository.is_empty() => Err(format!("{home}/{path} {error}, and there is no repo").into()),
+            Err(_) => {
+                let any = if chart["devel"] == true { ">0.0.0-0" } else { "*" };
+                let version = if version.is_empty() { any } else { version };
+                helm::unpack(&helm::pull(self.run, &Chart { repository, name, version })?, self.stage, &place)
+            }
+        }
+    }
+}
+
+/// The entries under a field that name a file, each with whether that is a generator's input.
+fn paths<'v>(field: &str, value: &'v mut Value) -> Vec<(&'v mut String, bool)> {
+    const LISTS: [&str; 9] = [
+        "resources",
+        "bases",
+        "components",
+        "generators",
+        "transformers",
+        "validators",
+        "crds",
+        "configurations",
+        "patchesstrategicmerge",
+    ];
+    const SETTINGS: [&str; 8] = [
+        "patches",
+        "patchesjson6902",
+        "replacements",
+        "openapi",
+        "configmapgenerator",
+        "secretgenerator",
+        "helmcharts",
+        "plugin",
+    ];
+    fn items(value: &mut Value) -> Vec<&mut Value> {
+        match value {
+            Value::Array(items) => items.iter_mut().collect(),
+            one => vec![one],
+        }
+    }
+    fn texts(value: &mut Value, is_data: bool) -> Vec<(&mut String, bool)> {
+        // The others are patches or settings that are written out in place.
+        let is_path = |text: &str| !text.is_empty() && !text.contains('\n') && !text.starts_with('{');
+        let texts =
+            items(value).into_iter().filter_map(|item| if let Value::String(text) = item { Some(text) } else { None });
+        texts.filter(|text| is_path(text)).map(|text| (text, is_data)).collect()
+    }
+    if LISTS.contains(&field) {
+        return texts(value, false);
+    }
+    let settings = items(value).into_iter().filter(|_| SETTINGS.contains(&field)).filter_map(Value::as_object_mut);
+    let named = settings.flatten().map(|(name, value)| match name.as_str() {
+        "path" | "paths" | "valuesFile" | "additionalValuesFiles" | "env" | "envs" => texts(value, false),
+        "files" => texts(value, true),
+        "replacements" => paths("replacements", value),
+        _ => Vec::new(),
+    });
+    named.flatten().collect()
+}

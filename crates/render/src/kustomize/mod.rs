@@ -1,0 +1,69 @@
+//! Kustomizations, by the real kustomize.
+//!
+//! kustomize would follow a path or URL anywhere. So Mooring first lays out all that a kustomization refers to, each
+//! file within the folder that uses it, and kustomize then runs offline with its own load restrictions on.
+
+mod helm_call;
+mod layout;
+mod remote;
+
+pub(crate) use helm_call::check_helm_call;
+use mooring_core::manifest::Origin;
+use mooring_core::object::Object;
+use serde_json::Value;
+
+use self::layout::{BORROWED, Layout};
+use crate::collect::Sink;
+use crate::error::{AtLine, Failure, RenderError};
+use crate::file;
+use crate::program::Program;
+use crate::run::Run;
+use crate::stage::Stage;
+use crate::tree::{collapse, join};
+
+const ORIGIN: &str = "config.kubernetes.io/origin";
+
+/// Builds the kustomization in `folder`.
+pub(crate) fn build(run: &Run, folder: &str, sink: &mut Sink) -> Result<(), RenderError> {
+    let stage = Stage::new(run).map_err(|failure| failure.at(folder, 0))?;
+    let layout = Layout::of(run, &stage, folder)?;
+    let place = join(Stage::REPOSITORY, folder);
+    let output = call(run, &stage, &place, layout.has_charts)
+        .map_err(|Failure(fault, said)| Failure(fault, layout.translate(&said)).at(&layout.top, 0))?;
+
+    let whole = Origin { file: layout.top.as_str().into(), line: 0 };
+    file::read(&output, &mut |document| match document {
+        Ok(mut document) => {
+            let path = origin(&mut document.value, layout.shows_origins);
+            let path = path.and_then(|path| collapse(&join(&place, &path)));
+            let origin = path.map(|path| Origin { file: layout.name_of(&path).into(), line: 0 });
+            sink(origin.unwrap_or_else(|| whole.clone()), Ok(document))
+        }
+        Err(AtLine(_, message)) => sink(whole.clone(), Err(message)),
+    });
+    Ok(())
+}
+
+fn call(run: &Run, stage: &Stage, place: &str, has_charts: bool) -> Result<Vec<u8>, Failure> {
+    let mut kustomize = Program::kustomize(has_charts)?;
+    kustomize.args(["build"]).args([stage.root().join(place)]);
+    if has_charts {
+        let cluster = run.capabilities()?;
+        cluster.version.iter().for_each(|version| _ = kustomize.option("helm-kube-version", version));
+        kustomize.args(cluster.apis.iter().map(|api| format!("--helm-api-versions={api}")));
+    }
+    kustomize
+        .output(run, stage)
+        .map_err(|Failure(fault, said)| Failure(fault, said.replace(&format!("{BORROWED}/"), "")))
+}
+
+/// The file that kustomize says an object comes from. The annotation goes, unless the user asked for it.
+fn origin(object: &mut Value, keep: bool) -> Option<String> {
+    let note = file::settings(object.annotation(ORIGIN)?.as_bytes()).ok()?;
+    let metadata = object.get_mut("metadata")?.as_object_mut()?;
+    let annotations = metadata.get_mut("annotations")?.as_object_mut()?;
+    if !keep && annotations.remove(ORIGIN).is_some() && annotations.is_empty() {
+        metadata.remove("annotations");
+    }
+    note["path"].as_str().or(note["configuredIn"].as_str()).map(Into::into)
+}

@@ -1,0 +1,105 @@
+//! Files that are encrypted with SOPS, by the real program, which also checks their MAC.
+
+use mooring_core::mask::{Mask, decode_base64};
+use serde_json::Value;
+
+use crate::error::Failure;
+use crate::program::Program;
+use crate::run::Run;
+use crate::stage::Stage;
+use crate::{file, object};
+
+const CIPHERTEXT: &str = "ENC[AES256_GCM,data:";
+
+/// What sops calls the format of an encrypted file. People name these files in many ways, so its content decides.
+fn format(name: &str, text: &str) -> Option<&'static str> {
+    let has_line = |start: &str| text.lines().any(|line| line.starts_with(start));
+    if let Ok(Value::Object(fields)) = serde_json::from_str(text) {
+        let is_wrapped =
+            fields.len() == 2 && fields.get("data").is_some_and(Value::is_string) && !name.ends_with(".json");
+        return fields.contains_key("sops").then_some(if is_wrapped { "binary" } else { "json" });
+    }
+    [("sops:", "yaml"), ("sops_mac=", "dotenv"), ("[sops]", "ini")]
+        .into_iter()
+        .find(|(start, _)| has_line(start))
+        .map(|(_, format)| format)
+}
+
+/// The plain content of a file, if it is encrypted.
+pub(crate) fn decrypt(run: &Run, name: &str, bytes: &[u8]) -> Result<Option<Vec<u8>>, Failure> {
+    let text = encoding_rs::UTF_8.decode(bytes).0;
+    let Some(format) = text.contains(CIPHERTEXT).then(|| format(name, &text)).flatten() else { return Ok(None) };
+    let keys = &run.job.supplies.age_keys;
+    if keys.is_empty() {
+        return Err("is encrypted with SOPS, and there is no key; set spec.decryption, or --age-key-file".into());
+    }
+    let text = file::text(bytes).map_err(|error| error.of(name))?.replace("\r\n", "\n");
+    // A stage of its own, where no renderer can find the keys.
+    let stage = Stage::new(run)?;
+    let mut sops = Program::sops()?;
+    sops.env("SOPS_AGE_KEY_FILE", stage.put("keys", keys.as_bytes())?).env("SOPS_DISABLE_VERSION_CHECK", "true");
+    sops.args(["--config=/dev/null", "decrypt", "--input-type", format, "--output-type", format]);
+    let plain = sops.args([stage.put("file", text.as_bytes())?]).output(run, &stage).map_err(explain)?;
+
+    let mask = &mut *run.mask.borrow_mut();
+    match (format, file::documents(text.as_bytes()), file::documents(&plain)) {
+        ("yaml" | "json", Ok(sealed), Ok(opened)) => {
+            for (sealed, mut opened) in sealed.iter().zip(opened) {
+                // Status names objects, even where their names were encrypted along with the rest.
+                if let (true, Some(fields)) = (object::resembles_manifest(&opened), opened.as_object_mut()) {
+                    fields.retain(|name, _| !matches!(name.as_str(), "apiVersion" | "kind" | "metadata" | "type"));
+                }
+                add_opened(mask, sealed, &opened);
+            }
+        }
+        ("dotenv" | "ini", ..) => {
+            let text = String::from_utf8_lossy(&plain);
+            text.lines().filter_map(|line| line.split_once('=')).for_each(|(_, value)| mask.add(value));
+        }
+        _ => mask.add(&String::from_utf8_lossy(&plain)),
+    }
+    Ok(Some(plain))
+}
+
+fn explain(Failure(fault, said): Failure) -> Failure {
+    let message = if said.contains("MAC mismatch") || said.contains("message authentication failed") {
+        "was changed after it was encrypted, so its MAC does not match; edit it with sops".to_owned()
+    } else if said.contains("Failed to get the data key") {
+        "is encrypted for none of the age keys at hand; add the key, or run sops updatekeys".to_owned()
+    } else {
+        format!("cannot be decrypted: {said}")
+    };
+    Failure(fault, message)
+}
+
+/// Masks the values that were encrypted.
+fn add_opened(mask: &mut Mask, sealed: &Value, opened: &Value) {
+    match (sealed, opened) {
+        (Value::Object(_), Value::Object(map)) => {
+            map.iter().for_each(|(name, value)| add_opened(mask, &sealed[name], value))
+        }
+        (Value::Array(sealed), Value::Array(opened)) if sealed.len() == opened.len() => {
+            sealed.iter().zip(opened).for_each(|(sealed, opened)| add_opened(mask, sealed, opened));
+        }
+        _ if sealed != opened => mask.add_all(opened),
+        _ => {}
+    }
+}
+
+/// Refuses an object into which ciphertext has found its way.
+pub(crate) fn check_decrypted(object: &Value) -> Result<(), String> {
+    fn any_text(value: &Value, test: &impl Fn(&str) -> bool) -> bool {
+        match value {
+            Value::Object(map) => map.values().any(|value| any_text(value, test)),
+            Value::Array(items) => items.iter().any(|value| any_text(value, test)),
+            other => other.as_str().is_some_and(test),
+        }
+    }
+    let is_sealed = |text: &str| text.contains(CIPHERTEXT);
+    let decodes_to_sealed =
+        |text: &str| decode_base64(text).is_some_and(|bytes| is_sealed(&String::from_utf8_lossy(&bytes)));
+    if any_text(object, &is_sealed) || object["kind"] == "Secret" && any_text(&object["data"], &decodes_to_sealed) {
+        return Err("a value is still encrypted with SOPS; its file needs its sops section, and a key that fits".into());
+    }
+    Ok(())
+}

@@ -1,0 +1,26 @@
+//! Files that the real sops has encrypted.
+
+use crate::{Sandbox, tools};
+
+/// A new age key.
+pub struct AgeKey {
+    /// The text of its key file.
+    pub private: String,
+}
+
+impl Default for AgeKey {
+    fn default() -> Self {
+        Self { private: tools::output(&mut tools::command("age-keygen"), "") }
+    }
+}
+
+impl AgeKey {
+    /// Encrypts `plain`, which is in a format such as `yaml` or `dotenv`.
+    pub fn encrypt(&self, format: &str, plain: &str) -> String {
+        let (sandbox, public) =
+            (Sandbox::default(), tools::output(tools::command("age-keygen").arg("-y"), &self.private));
+        let mut sops = tools::command("sops");
+        sops.args(["encrypt", "--age", public.trim(), "--input-type", format, "--output-type", format]);
+        tools::output(sops.arg(sandbox.write("plain", plain)), "")
+    }
+}
