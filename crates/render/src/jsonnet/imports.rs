@@ -64,8 +64,9 @@ impl<'a> Imports<'a> {
         let lock = file::settings(&bytes).map_err(|error| error.of(&location))?;
         let packages = lock.list("/dependencies").iter().map(|entry| package(folder, entry));
         let packages: Option<Vec<_>> = packages.collect();
+        let packages = packages.ok_or_else(|| Diagnostic::at(&location, 0, "a dependency has no usable source"))?;
         self.packages
-            .extend(packages.ok_or_else(|| Diagnostic::at(&location, 0, "a dependency has no usable source"))?);
+            .extend(packages.into_iter().filter(|package| find(tree, &package.place, EntryKind::Folder).is_none()));
         Ok(())
     }
 

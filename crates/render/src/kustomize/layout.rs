@@ -110,7 +110,8 @@ impl<'a> Layout<'a> {
         let (place, bytes) = (join(&root.place(), file), self.run.read(tree, location)?);
         let name = self.name_of(&place);
         let mut fields = match file::settings(&bytes) {
-            Ok(Value::Object(fields)) => fields,
+            Ok(Value::Object(fields)) if fields.is_empty() => return Err(Diagnostic::at(&name, 0, "is empty").into()),
+Ok(Value::Object(fields)) => fields,
             other => return Ok(self.errors.extend(other.err().map(|error| error.of(&name)))),
         };
         if self.depth == 0 {
