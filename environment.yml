@@ -8,11 +8,13 @@ dependencies:
   - crane
   - etcd=3.4
   - git
+  - gnupg
   - go-sops=3.13
   - kubernetes-client=1.34.3
   - kubernetes-helm=4.2
   - kubernetes-server=1.34.3
   - kustomize=5.8
+  - nss_wrapper
   - openssh
   - openssl=3
   - prometheus

@@ -15,6 +15,8 @@ operator:
   # Default: the operator's own list.
   manualManagers: []
   allowRemoteInputs: false
+  fetchTimeout: 10m
+  fetchSize: 1Gi
   renderTimeout: 2m
   renderMemory: 1Gi
   logFormat: json
@@ -22,7 +24,18 @@ operator:
   env: []
 
 cache:
-  sizeLimit: 2Gi
+  size: 3Gi
+  sizeLimit: 5Gi
+
+webhook:
+  enabled: false
+  secretName: mooring-webhook
+  ingress:
+    enabled: false
+    host: ""
+    className: ""
+    tlsSecretName: ""
+    annotations: {}
 
 resources:
   requests: {cpu: 50m, memory: 64Mi}

@@ -40,7 +40,16 @@ impl Default for Repository {
 fn git() -> Command {
     let mut command = tools::command("git");
     command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");
-    command.args(["-c", "user.name=Mooring", "-c", "user.email=mooring@example.com"]);
+    command.args([
+        "-c",
+        "gc.auto=0",
+        "-c",
+        "maintenance.auto=false",
+        "-c",
+        "user.name=Mooring",
+        "-c",
+        "user.email=mooring@example.com",
+    ]);
     command
 }
 
@@ -60,6 +69,11 @@ impl Repository {
         format!("http://{}/deploy/.git", self.server.server_addr())
     }
 
+    /// Its server's host and port.
+    pub fn address(&self) -> String {
+        self.server.server_addr().to_string()
+    }
+
     /// Where the working tree is served as plain files.
     pub fn files_url(&self) -> String {
         format!("http://{}/files/deploy", self.server.server_addr())
@@ -67,7 +81,14 @@ impl Repository {
 
     /// Runs git in the working tree, with arguments that have no spaces in them.
     pub fn git(&self, arguments: &str) -> String {
-        tools::output(git().current_dir(self.folder()).args(arguments.split_whitespace()), "").trim().to_owned()
+        tools::output(self.command().args(arguments.split_whitespace()), "").trim().to_owned()
+    }
+
+    /// git in the working tree.
+    pub fn command(&self) -> Command {
+        let mut command = git();
+        command.current_dir(self.folder()).env("PATH", tools::path());
+        command
     }
 
     /// Writes a file in the working tree.
@@ -91,7 +112,12 @@ impl Repository {
 
     /// From now on, asks for this user and password.
     pub fn require_login(&self, user: &str, password: &str) {
-        self.state.lock().unwrap().authorization = Some(basic(user, password));
+        self.require(&basic(user, password));
+    }
+
+    /// From now on, asks for this `Authorization` header.
+    pub fn require(&self, authorization: &str) {
+        self.state.lock().unwrap().authorization = Some(authorization.to_owned());
     }
 
     /// From now on, answers every request with 503, or no longer.

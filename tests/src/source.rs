@@ -50,7 +50,12 @@ impl Status {
 
 impl fmt::Debug for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:#}", self.0)
+        let (mut rest, types) = (self.0.clone(), ["Fetched", "Synced", "Healthy", "Drifted"]);
+        rest.as_object_mut().map(|fields| fields.remove("conditions"));
+        for type_ in types {
+            writeln!(f, "{type_}: {} {}", self.condition(type_)["reason"], self.message(type_))?;
+        }
+        write!(f, "{rest}")
     }
 }
 

@@ -49,6 +49,13 @@ impl World {
         Source::new(self, name, name)
     }
 
+    /// Like [`Self::source`], on the repository of `other`.
+    pub fn sibling<'a>(&'a self, name: &str, other: &Source) -> Source<'a> {
+        let mut source = self.source(name);
+        source.repository = other.repository.clone();
+        source
+    }
+
     /// The operator's requests while `action` runs.
     pub fn requests_during(&self, action: impl FnOnce()) -> Vec<Request> {
         let before = self.plane.requests().len();

@@ -294,6 +294,11 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                   type: object
+                knownHosts:
+                  description: "SSH host keys to trust besides those in the Secret, as lines of a known_hosts file."
+                  maxLength: 65536
+                  nullable: true
+                  type: string
                 mode:
                   default: Enforce
                   description: "Enforce applies commits and corrects drift. Apply applies commits and only reports drift. Observe writes nothing, and reports how the cluster differs from Git."
@@ -310,6 +315,18 @@ spec:
                   x-kubernetes-validations:
                     - message: "must not contain '..'"
                       rule: "!self.matches('(^|/)[.][.](/|$)')"
+                proxySecretRef:
+                  description: "A Secret in this namespace with the address of an HTTP proxy, and optionally its username and password."
+                  nullable: true
+                  properties:
+                    name:
+                      description: "The object's name."
+                      maxLength: 253
+                      pattern: "^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"
+                      type: string
+                  required:
+                    - name
+                  type: object
                 prune:
                   default: true
                   description: Delete objects that were removed from Git.
@@ -324,7 +341,27 @@ spec:
                       minLength: 1
                       nullable: true
                       type: string
+                    commit:
+                      description: "The id of a commit, or at least its first seven digits."
+                      nullable: true
+                      pattern: "^[0-9a-fA-F]{7,40}$"
+                      type: string
+                    semver:
+                      description: "The tag with the highest version in this range, such as 1.x. Pre-releases need a bound such as >=1.0.0-0."
+                      maxLength: 255
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    tag:
+                      description: The name of a tag.
+                      maxLength: 255
+                      minLength: 1
+                      nullable: true
+                      type: string
                   type: object
+                  x-kubernetes-validations:
+                    - message: "set only one of branch, tag, semver and commit"
+                      rule: "[has(self.branch), has(self.tag), has(self.semver), has(self.commit)].filter(set, set).size() <= 1"
                 renderer:
                   description: What turns files into objects.
                   enum:
@@ -335,7 +372,7 @@ spec:
                   nullable: true
                   type: string
                 secretRef:
-                  description: A Secret in this namespace with the keys username and password. A token goes in password.
+                  description: "A Secret in this namespace with username and password, bearerToken, an SSH key in identity with known_hosts, or a GitHub App; and optionally ca.crt. The Secrets of Flux and Argo CD work as they are."
                   nullable: true
                   properties:
                     name:
@@ -352,12 +389,16 @@ spec:
                   nullable: true
                   pattern: "^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"
                   type: string
+                submodules:
+                  default: false
+                  description: Fetch the submodules that the render reads.
+                  type: boolean
                 suspend:
                   default: false
                   description: "Stop fetching, applying and looking for drift."
                   type: boolean
                 url:
-                  description: "The repository, as an https:// or http:// URL. A file:// URL or a local path needs the operator's --allow-file-urls."
+                  description: "The repository, as an https://, http:// or ssh:// URL, or as git@host:path. A file:// URL or a local path needs the operator's --allow-file-urls."
                   maxLength: 2048
                   minLength: 1
                   type: string
@@ -435,6 +476,24 @@ spec:
                         rule: "[has(self.configMapRef), has(self.secretRef), has(self.objectRef)].exists_one(set, set)"
                   maxItems: 32
                   type: array
+                verify:
+                  description: Use only commits that one of these keys has signed.
+                  nullable: true
+                  properties:
+                    secretRef:
+                      description: A Secret in this namespace with an SSH or OpenPGP public key in each entry.
+                      properties:
+                        name:
+                          description: "The object's name."
+                          maxLength: 253
+                          pattern: "^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"
+                          type: string
+                      required:
+                        - name
+                      type: object
+                  required:
+                    - secretRef
+                  type: object
               required:
                 - url
               type: object

@@ -35,6 +35,13 @@ spec:
             - --namespace={{ .Release.Namespace }}
             - --listen=0.0.0.0:8080
             - --cache-dir=/var/cache/mooring
+            - --cache-size={{ .Values.cache.size }}
+            - --fetch-timeout={{ .Values.operator.fetchTimeout }}
+            - --fetch-size={{ .Values.operator.fetchSize }}
+            {{- if .Values.webhook.enabled }}
+            - --webhook-listen=0.0.0.0:8081
+            - --webhook-secret={{ .Values.webhook.secretName }}
+            {{- end }}
             - --audit-interval={{ .Values.operator.auditInterval }}
             - --render-timeout={{ .Values.operator.renderTimeout }}
             - --render-memory={{ .Values.operator.renderMemory }}
@@ -52,6 +59,10 @@ spec:
           ports:
             - name: metrics
               containerPort: 8080
+            {{- if .Values.webhook.enabled }}
+            - name: webhook
+              containerPort: 8081
+            {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5

@@ -11,7 +11,7 @@ pub use crd::crd;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 pub use reason::{ConditionType, Reason};
 pub use rendering::{ChartRepository, Decryption, FieldsRef, HelmSpec, JsonnetSpec, Renderer, ValuesFrom, VarsFrom};
-pub use spec::{DeletionPolicy, GitRef, GitSource, GitSourceSpec, IgnoreRule, LocalRef, Mode, parse_interval};
+pub use spec::{DeletionPolicy, GitRef, GitSource, GitSourceSpec, IgnoreRule, LocalRef, Mode, Verify, parse_interval};
 pub use status::{
     Change, DeletionGuard, DriftStatus, DriftedField, DriftedObject, GitSourceStatus, ObjectRef, PendingDeletion,
 };

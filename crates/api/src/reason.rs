@@ -39,6 +39,14 @@ pub enum Reason {
     AuthenticationFailed,
     /// The repository has no such ref.
     RefNotFound,
+    /// There is no such repository.
+    RepositoryNotFound,
+    /// The Git server's certificate or host key is not trusted.
+    UntrustedServer,
+    /// A fetch passed the size limit.
+    RepositoryTooLarge,
+    /// No key in `spec.verify` has signed the commit.
+    VerificationFailed,
     /// The Git server gave no usable answer.
     Unreachable,
     /// The operator's Git cache cannot be read or written.

@@ -32,8 +32,8 @@ use crate::{Decryption, GitSourceStatus, HelmSpec, JsonnetSpec, Renderer, VarsFr
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct GitSourceSpec {
-    /// The repository, as an https:// or http:// URL. A file:// URL or a local path needs the operator's
-    /// --allow-file-urls.
+    /// The repository, as an https://, http:// or ssh:// URL, or as git@host:path. A file:// URL or a local path needs
+    /// the operator's --allow-file-urls.
     #[schemars(length(min = 1, max = 2048))]
     pub url: String,
 
@@ -64,9 +64,23 @@ pub struct GitSourceSpec {
         .message("must be a duration of 1s or more, such as 30s, 5m or 1h"))]
     pub interval: String,
 
-    /// A Secret in this namespace with the keys username and password. A token goes in password.
+    /// A Secret in this namespace with username and password, bearerToken, an SSH key in identity with known_hosts, or a
+    /// GitHub App; and optionally ca.crt. The Secrets of Flux and Argo CD work as they are.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret_ref: Option<LocalRef>,
+    /// SSH host keys to trust besides those in the Secret, as lines of a known_hosts file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 65536))]
+    pub known_hosts: Option<String>,
+    /// A Secret in this namespace with the address of an HTTP proxy, and optionally its username and password.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proxy_secret_ref: Option<LocalRef>,
+    /// Fetch the submodules that the render reads.
+    #[serde(default)]
+    pub submodules: bool,
+    /// Use only commits that one of these keys has signed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verify: Option<Verify>,
 
     /// Enforce applies commits and corrects drift. Apply applies commits and only reports drift. Observe writes
     /// nothing, and reports how the cluster differs from Git.
@@ -148,13 +162,36 @@ fn yes() -> bool {
 }
 
 /// What to follow in the repository.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[x_kube(validation = Rule::new("[has(self.branch), has(self.tag), has(self.semver), has(self.commit)].filter(set, set).size() <= 1")
+    .message("set only one of branch, tag, semver and commit"))]
 #[non_exhaustive]
 pub struct GitRef {
     /// The name of a branch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 255))]
     pub branch: Option<String>,
+    /// The name of a tag.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 255))]
+    pub tag: Option<String>,
+    /// The tag with the highest version in this range, such as 1.x. Pre-releases need a bound such as >=1.0.0-0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 255))]
+    pub semver: Option<String>,
+    /// The id of a commit, or at least its first seven digits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = r"^[0-9a-fA-F]{7,40}$"))]
+    pub commit: Option<String>,
+}
+
+/// Who may sign commits.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Verify {
+    /// A Secret in this namespace with an SSH or OpenPGP public key in each entry.
+    pub secret_ref: LocalRef,
 }
 
 /// An object in the GitSource's namespace.

@@ -6,11 +6,10 @@ use anyhow::{Context, anyhow};
 use mooring_api::{HelmSpec, JsonnetSpec, Renderer};
 use mooring_core::text;
 use mooring_engine::{Facts, Reach, Surroundings};
-use mooring_git::{Cache, Helper};
+use mooring_git::Cache;
 use mooring_render::{Capabilities, Directory, Job, Login, Options, Rendered, Supplies, Var, Workshop, read_values};
 use serde_json::{Value, json};
 
-use crate::GIT_HELPER;
 use crate::limits::Limits;
 
 #[derive(clap::Args)]
@@ -160,7 +159,7 @@ impl Settings {
         let temporary = tempfile::TempDir::with_prefix("mooring-")?;
         let folder = std::path::absolute(self.cache_dir.as_deref().unwrap_or(temporary.path()))?;
         let helper = std::env::current_exe()?;
-        let git = Cache::new(folder.join("git"), Helper { program: helper.clone(), argument: GIT_HELPER.to_owned() });
+        let git = Cache::new(folder.join("git"), self.limits.git_helper()?);
         let workshop =
             Workshop { helper, folder, timeout: self.limits.render_timeout, memory: self.limits.render_memory };
         let given = Capabilities {
@@ -175,6 +174,7 @@ impl Settings {
             allow_local: false,
             facts: Facts::Given(given),
             abandoned: Default::default(),
+            place: Default::default(),
         };
         let runtime = tokio::runtime::Runtime::new()?;
         let (tree, outside) = (&Directory(root.to_owned()), &Surroundings::new(reach, runtime.handle().clone()));

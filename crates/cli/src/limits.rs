@@ -1,6 +1,10 @@
-//! The flags that limit a renderer.
+//! The flags that limit fetches and renderers.
 
 use std::time::Duration;
+
+use mooring_git::Helper;
+
+use crate::GIT_HELPER;
 
 #[derive(clap::Args)]
 pub(crate) struct Limits {
@@ -10,6 +14,23 @@ pub(crate) struct Limits {
     /// The memory that each of them may take, such as 512Mi or 2Gi
     #[arg(long, value_name = "SIZE", default_value = "1Gi", value_parser = size)]
     pub(crate) render_memory: u64,
+    /// How long one Git fetch may take
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration)]
+    fetch_timeout: Duration,
+    /// How much one Git fetch may bring
+    #[arg(long, value_name = "SIZE", default_value = "1Gi", value_parser = size)]
+    fetch_size: u64,
+}
+
+impl Limits {
+    pub(crate) fn git_helper(&self) -> std::io::Result<Helper> {
+        Ok(Helper {
+            program: std::env::current_exe()?,
+            argument: GIT_HELPER.to_owned(),
+            timeout: self.fetch_timeout,
+            fetch_size: self.fetch_size,
+        })
+    }
 }
 
 pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {

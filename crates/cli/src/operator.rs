@@ -7,12 +7,11 @@ use std::time::Duration;
 use anyhow::Context;
 use mooring_core::fields::People;
 use mooring_engine::Allowances;
-use mooring_git::Helper;
 use mooring_operator::Config;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::limits::{Limits, duration};
-use crate::{GIT_HELPER, logging};
+use crate::limits::{Limits, duration, size};
+use crate::logging;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -25,6 +24,15 @@ pub(crate) struct Arguments {
     /// Where clones and charts are kept [default: a temporary folder, removed at the end]
     #[arg(long, value_name = "DIR")]
     cache_dir: Option<PathBuf>,
+    /// How much the clones may take together
+    #[arg(long, value_name = "SIZE", default_value = "3Gi", value_parser = size)]
+    cache_size: u64,
+    /// Where push webhooks are received [default: nowhere]
+    #[arg(long, value_name = "ADDR")]
+    webhook_listen: Option<SocketAddr>,
+    /// The Secret in the operator's namespace whose entries are the webhooks' tokens
+    #[arg(long, value_name = "NAME", default_value = "mooring-webhook")]
+    webhook_secret: String,
     /// Let GitSources name repositories on this machine's disk
     #[arg(long)]
     allow_file_urls: bool,
@@ -66,7 +74,10 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<()> {
         render_memory: arguments.limits.render_memory,
         audit_interval: arguments.audit_interval,
         people: People::new(&arguments.manual_managers),
-        helper: Helper { program: std::env::current_exe()?, argument: GIT_HELPER.to_owned() },
+        helper: arguments.limits.git_helper()?,
+        cache_size: arguments.cache_size,
+        webhook_listen: arguments.webhook_listen,
+        webhook_secret: arguments.webhook_secret,
     };
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(async {

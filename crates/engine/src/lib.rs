@@ -2,9 +2,11 @@
 
 mod agent;
 mod commit_tree;
+mod git_access;
 mod lookup;
 mod occupancy;
 mod peers;
+mod place;
 mod plan;
 mod problem;
 mod prune;
@@ -17,7 +19,9 @@ mod verdict;
 mod workbench;
 
 pub use agent::{Agent, Shared};
+pub use git_access::{remote, signers};
 pub use peers::Peers;
+pub use place::Place;
 pub use plan::{Action, Change};
 pub use problem::Problem;
 pub use prune::{Fate, Leftover};

@@ -49,7 +49,12 @@ impl Reference {
         let pairs = values.map(|from| (&from.config_map_ref, &from.secret_ref));
         let pairs = pairs.chain(spec.vars_from.iter().map(|from| (&from.config_map_ref, &from.secret_ref)));
         let logins = spec.helm.iter().flat_map(|helm| &helm.repositories).flat_map(|repository| &repository.secret_ref);
-        let secrets = spec.secret_ref.iter().chain(logins).chain(spec.decryption.iter().map(|keys| &keys.secret_ref));
+        let for_git = spec
+            .secret_ref
+            .iter()
+            .chain(&spec.proxy_secret_ref)
+            .chain(spec.verify.iter().map(|verify| &verify.secret_ref));
+        let secrets = for_git.chain(logins).chain(spec.decryption.iter().map(|keys| &keys.secret_ref));
         let mut all: Vec<_> = secrets.map(|name| Self::secret(namespace, name)).collect();
         all.extend(pairs.filter_map(|(config_map, secret)| Self::either(namespace, config_map, secret)));
         let mut served = true;
@@ -94,7 +99,7 @@ impl Agent {
 }
 
 /// The text entries of a ConfigMap or Secret.
-fn entries(id: &ObjectId, object: &Value) -> BTreeMap<String, String> {
+pub(crate) fn entries(id: &ObjectId, object: &Value) -> BTreeMap<String, String> {
     let text = |key: &String| match id.kind.is_secret() {
         true => secret_entry(object, key),
         false => object["data"][key].as_str().map(Into::into),

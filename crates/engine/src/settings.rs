@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mooring_api::{GitSourceSpec, Reason, parse_interval};
+use mooring_api::{GitRef, GitSourceSpec, Reason, parse_interval};
 use mooring_core::conditions::Finding;
 use mooring_core::drift::IgnoreRules;
 use mooring_core::id::SourceId;
-use mooring_git::Wanted;
+use mooring_git::{Signers, Wanted};
 use mooring_render::{Options, Supplies};
 
 /// All that decides, besides the commit, which objects a source has.
@@ -16,19 +16,21 @@ pub struct Inputs {
     pub(crate) render: Options,
     pub(crate) supplies: Arc<Supplies>,
     pub(crate) allow_empty: bool,
+    pub(crate) submodules: bool,
+    pub(crate) signers: Option<Arc<Signers>>,
     /// Who `lookup` reads as.
     reader: Option<String>,
 }
 
 impl Inputs {
     /// These inputs, with what the spec's references hold.
-    pub fn with(&self, supplies: Arc<Supplies>) -> Self {
-        Self { supplies, ..self.clone() }
+    pub fn with(&self, supplies: Arc<Supplies>, signers: Option<Arc<Signers>>) -> Self {
+        Self { supplies, signers, ..self.clone() }
     }
 
     /// Whether the two come from the same spec, whatever its references held.
     pub fn has_spec_of(&self, other: &Self) -> bool {
-        *self == other.with(self.supplies.clone())
+        *self == other.with(self.supplies.clone(), self.signers.clone())
     }
 }
 
@@ -67,16 +69,34 @@ impl Settings {
             jsonnet: spec.jsonnet.clone().unwrap_or_default(),
         };
         Ok(Self {
-            wanted: spec.git_ref.as_ref().and_then(|r| r.branch.clone()).map_or(Wanted::DefaultBranch, Wanted::Branch),
+            wanted: wanted(spec.git_ref.clone().unwrap_or_default())
+                .map_err(|cause| invalid(format!("spec.ref.semver: {cause}")))?,
             interval: parse_interval(&spec.interval)
                 .ok_or_else(|| invalid("spec.interval must be a duration of 1s or more".into()))?,
-            inputs: Inputs { render, supplies: Arc::default(), allow_empty: spec.allow_empty, reader },
+            inputs: Inputs {
+                render,
+                supplies: Arc::default(),
+                allow_empty: spec.allow_empty,
+                submodules: spec.submodules,
+                signers: None,
+                reader,
+            },
             account,
             ignore: IgnoreRules::new(&spec.ignore).map_err(invalid)?,
             adopt: spec.adopt,
             create_namespace: spec.create_namespace,
         })
     }
+}
+
+fn wanted(GitRef { branch, tag, semver, commit, .. }: GitRef) -> Result<Wanted, String> {
+    let range = semver.map(|range| range.parse()).transpose()?.map(Wanted::Semver);
+    Ok(commit
+        .map(Wanted::Commit)
+        .or(range)
+        .or(tag.map(Wanted::Tag))
+        .or(branch.map(Wanted::Branch))
+        .unwrap_or(Wanted::DefaultBranch))
 }
 
 #[cfg(test)]

@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use mooring_cluster::{ApiError, Cluster, Discovery};
 use mooring_core::mask::Mask;
-use mooring_git::{Cache, GitError, Remote, Wanted};
-use mooring_render::{Capabilities, Outside, Tree};
+use mooring_git::{Cache, Commit, GitError, Remote, Wanted};
+use mooring_render::{Aside, Capabilities, Outside, Tree};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
+use crate::Place;
 use crate::commit_tree::CommitTree;
 use crate::lookup::Lookups;
 
@@ -44,6 +45,8 @@ pub struct Reach<'a> {
     pub facts: Facts<'a>,
     /// Set when nobody waits for the result any more.
     pub abandoned: CancellationToken,
+    /// The render's place in its pool.
+    pub place: Place,
 }
 
 /// The [`Outside`] of one render. It blocks, on a thread that may.
@@ -52,7 +55,7 @@ pub struct Surroundings<'a> {
     runtime: Handle,
     lookups: OnceCell<Lookups>,
     apis: OnceCell<Arc<BTreeSet<String>>>,
-    opened: RefCell<Vec<(Remote, Rc<CommitTree>)>>,
+    opened: RefCell<Vec<Rc<CommitTree<'static>>>>,
 }
 
 impl<'a> Surroundings<'a> {
@@ -66,11 +69,38 @@ impl<'a> Surroundings<'a> {
         self.apis.get().cloned()
     }
 
-    /// Throws away the clones of remote repositories that turned out to be damaged. Returns whether there were any.
-    pub(crate) fn discard_damaged(&self) -> bool {
-        let opened = self.opened.borrow();
-        let damaged = opened.iter().filter(|(_, tree)| tree.is_damaged());
-        damaged.map(|(remote, _)| self.runtime.block_on(self.reach.git.discard(remote))).count() > 0
+    /// The first failure to read a remote repository that was opened.
+    pub(crate) fn trouble(&self) -> Option<(Remote, GitError)> {
+        self.opened.borrow().iter().find_map(|tree| tree.trouble.get().cloned())
+    }
+
+    /// Fetches the repository that `from` names as `url`.
+    pub(crate) fn fetch(
+        &self,
+        from: Option<&Remote>,
+        url: &str,
+        reference: Option<&str>,
+    ) -> Result<(Remote, Commit), GitError> {
+        let Reach { git, allow_local, abandoned, place, .. } = &self.reach;
+        let remote = from
+            .map_or_else(|| Remote::new(url, Default::default(), *allow_local), |from| from.beside(url, *allow_local));
+        let remote = remote.map_err(|error| GitError::InvalidUrl(error.to_string().replace("spec.url", "its URL")))?;
+        let wanted = match reference {
+            // A full id can mean only one thing, so the server need not be up.
+            Some(id) if id.len() == 40 && id.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
+                Wanted::Commit(id.to_owned())
+            }
+            Some(name) => Wanted::Any(name.to_owned()),
+            None => Wanted::DefaultBranch,
+        };
+        let _away = place.leave();
+        let fetched = self.runtime.block_on(abandoned.run_until_cancelled(git.fetch(
+            &remote,
+            &wanted,
+            std::time::Instant::now(),
+        )));
+        let (commit, _) = fetched.ok_or_else(|| GitError::Unreachable("the render was abandoned".to_owned()))?;
+        Ok((remote, commit?))
     }
 }
 
@@ -80,25 +110,16 @@ impl Outside for Surroundings<'_> {
     }
 
     fn repository(&self, url: &str, reference: Option<&str>) -> Result<Rc<dyn Tree>, String> {
-        let Reach { git, own, allow_local, abandoned, .. } = &self.reach;
-        let remote = own.map_or_else(|| Remote::new(url, None, *allow_local), |own| own.beside(url, *allow_local));
-        let remote = remote.map_err(|error| error.to_string().replace("spec.url", "its URL"))?;
-        let mut mask = Mask::default();
-        remote.secrets().for_each(|secret| mask.add(secret));
-        let explain = |error: GitError| mask.hide(&error.to_string());
-        let wanted = reference.map_or(Wanted::DefaultBranch, |name| Wanted::Any(name.to_owned()));
-        let fetch = async {
-            // A full id can mean only one thing, so the server need not be up.
-            match reference.filter(|id| id.len() == 40) {
-                Some(id) if let Some(commit) = git.find(&remote, id).await => Ok(commit),
-                _ => git.fetch(&remote, &wanted).await,
-            }
-        };
-        let commit =
-            self.runtime.block_on(abandoned.run_until_cancelled(fetch)).ok_or("abandoned")?.map_err(explain)?;
-        let tree = Rc::new(CommitTree::open(&commit).map_err(explain)?);
-        self.opened.borrow_mut().push((remote, tree.clone()));
+        let opened = self
+            .fetch(self.reach.own, url, reference)
+            .and_then(|(remote, commit)| CommitTree::open(&remote, &commit, None));
+        let tree = Rc::new(opened.map_err(|error| error.to_string())?);
+        self.opened.borrow_mut().push(tree.clone());
         Ok(tree)
+    }
+
+    fn step_aside(&self) -> Box<dyn Aside + '_> {
+        Box::new(self.reach.place.leave())
     }
 
     fn download(&self, url: &str, limit: usize) -> Result<Vec<u8>, String> {

@@ -16,6 +16,8 @@ use mooring_git::{Commit, GitError, Remote};
 use mooring_render::{Diagnostic, Fault, RenderError, Rendered};
 use parking_lot::Mutex;
 
+use crate::commit_tree::Footprint;
+use crate::workbench::Render;
 use crate::{Agent, Inputs};
 
 /// The APIs that a chart was told of, if there was a chart.
@@ -27,6 +29,7 @@ const JOBS: usize = 1000;
 const NOTES: usize = 10;
 
 /// What one commit, rendered with one set of inputs, asks for.
+#[derive(Clone)]
 pub struct Target {
     /// The commit.
     pub revision: Revision,
@@ -35,7 +38,7 @@ pub struct Target {
     /// By what.
     pub renderer: Renderer,
     /// Its objects.
-    pub manifests: BTreeMap<ObjectId, Arc<Manifest>>,
+    pub manifests: Arc<BTreeMap<ObjectId, Arc<Manifest>>>,
     /// The kinds and API versions among them.
     pub versions: BTreeSet<(GroupKind, Arc<str>)>,
     /// A keyed hash of all of them.
@@ -46,7 +49,8 @@ pub struct Target {
     pub notes: Vec<String>,
     /// Kinds that nothing was known of, and that were taken to have namespaces.
     guessed: BTreeSet<GroupKind>,
-    apis: Mutex<Apis>,
+    apis: Arc<Mutex<Apis>>,
+    footprint: Arc<Footprint>,
     origin: (Remote, Commit),
 }
 
@@ -57,27 +61,59 @@ pub enum TargetError {
     Broken(Finding),
     /// Trying again may help.
     Passing(Finding),
-    /// The clone is damaged.
-    Damaged(Finding),
 }
 
 /// A Git failure as status shows it.
-pub fn git_finding(error: &GitError, mask: &Mask) -> Finding {
+pub fn git_finding(error: &GitError) -> Finding {
     let reason = match error {
         GitError::InvalidUrl(_) => Reason::InvalidSpec,
         GitError::Authentication(_) => Reason::AuthenticationFailed,
         GitError::RefNotFound(_) => Reason::RefNotFound,
+        GitError::Untrusted(_) => Reason::UntrustedServer,
+        GitError::RepositoryNotFound(_) => Reason::RepositoryNotFound,
+        GitError::TooLarge(_) => Reason::RepositoryTooLarge,
+        GitError::Unverified(_) => Reason::VerificationFailed,
         GitError::Unreachable(_) => Reason::Unreachable,
         GitError::Cache(_) => Reason::CacheFailed,
     };
-    Finding::new(reason, mask.show(&error.to_string(), 1000))
+    Finding::new(reason, error.to_string())
 }
 
 impl Target {
-    /// Renders `commit`, and gives each object its namespace.
-    pub async fn build(agent: &Agent, remote: &Remote, commit: Commit, inputs: Inputs) -> Result<Self, TargetError> {
-        let (shared, revision) = (&agent.shared, Revision::new(&commit.id()));
-        let (rendered, apis) = agent.render(remote, &commit, &inputs).await?;
+    /// Renders `commit`, and gives each object its namespace. If one of the `earlier` targets read nothing that is
+    /// different in `commit`, its objects are taken over.
+    pub async fn build(
+        agent: &Agent,
+        remote: &Remote,
+        commit: Commit,
+        inputs: Inputs,
+        earlier: &[Arc<Self>],
+    ) -> Result<Arc<Self>, TargetError> {
+        let candidates: Vec<_> =
+            earlier.iter().filter(|target| target.inputs == inputs && target.origin.0 == *remote).cloned().collect();
+        if let Some(same) = candidates.iter().find(|target| target.origin.1 == commit) {
+            return Ok(same.clone());
+        }
+        let (bench, own, signers) = (&agent.shared.workbench, commit.clone(), inputs.signers.clone());
+        let examine = move || {
+            let snapshot = own.open()?;
+            signers.map(|signers| snapshot.verify(&signers)).transpose()?;
+            Ok(candidates.into_iter().find(|target| target.footprint.matches(&snapshot)))
+        };
+        match bench.compute(examine).await? {
+            Err(error) => Err(bench.failed(remote, &error).await),
+            Ok(Some(same)) => Ok(Arc::new(Self {
+                revision: Revision::new(commit.id()),
+                origin: (remote.clone(), commit),
+                ..(*same).clone()
+            })),
+            Ok(None) => Self::render(agent, remote, commit, inputs).await.map(Arc::new),
+        }
+    }
+
+    async fn render(agent: &Agent, remote: &Remote, commit: Commit, inputs: Inputs) -> Result<Self, TargetError> {
+        let (shared, revision) = (&agent.shared, Revision::new(commit.id()));
+        let Render { rendered, apis, footprint } = agent.render(remote, &commit, &inputs).await?;
         if rendered.documents.is_empty() && !inputs.allow_empty {
             let (commit, path) = (revision.short(), &inputs.render.path);
             let message = format!(
@@ -100,12 +136,12 @@ impl Target {
         }
         let (key, origin) = (shared.key.clone(), (remote.clone(), commit));
         let placed = shared.workbench.compute(move || Self::place(origin, inputs, rendered, &catalog, &key)).await??;
-        Ok(Self { apis: Mutex::new(apis), ..placed })
+        Ok(Self { apis: Arc::new(apis.into()), footprint: footprint.into(), ..placed })
     }
 
     /// Renders the same again, for new generated values.
     pub async fn again(&self, agent: &Agent) -> Result<Self, TargetError> {
-        Self::build(agent, &self.origin.0, self.origin.1.clone(), self.inputs.clone()).await
+        Self::render(agent, &self.origin.0, self.origin.1.clone(), self.inputs.clone()).await
     }
 
     fn place(
@@ -153,18 +189,19 @@ impl Target {
         let more = (notes.len() > NOTES).then(|| format!("and {} more notes", notes.len() - NOTES));
         let notes = notes.iter().take(NOTES).map(|note| text::line(&note.to_string(), 300)).chain(more).collect();
         let digest = key.render_digest(manifests.values().map(|manifest| &manifest.digest));
-        let revision = Revision::new(&origin.1.id());
+        let revision = Revision::new(origin.1.id());
         Ok(Self {
             revision,
             inputs,
             renderer,
-            manifests,
+            manifests: manifests.into(),
             versions,
             digest,
             mask,
             notes,
             guessed,
-            apis: Mutex::default(),
+            apis: Arc::default(),
+            footprint: Arc::default(),
             origin,
         })
     }

@@ -5,13 +5,13 @@ use std::sync::{Arc, Weak};
 
 use mooring_api::{Reason, Renderer};
 use mooring_core::conditions::Finding;
-use mooring_core::mask::Mask;
 use mooring_git::{Cache, Commit, GitError, Remote};
-use mooring_render::{Job, RenderError, Rendered, Workshop};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use mooring_render::{Job, Rendered, Workshop};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::commit_tree::CommitTree;
+use crate::Place;
+use crate::commit_tree::{CommitTree, Footprint};
 use crate::surroundings::{Facts, Reach, Surroundings};
 use crate::target::Apis;
 use crate::{Agent, Inputs, TargetError, git_finding};
@@ -66,60 +66,60 @@ impl Workbench {
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, TargetError> {
-        blocking(vec![self.plain.clone().acquire_owned().await.ok()], work).await
+        let place = Place::take(&self.plain).await;
+        blocking(move || (work(), place).0).await
+    }
+
+    /// What a failure to read a commit comes to. A damaged clone is thrown away, to be fetched again.
+    pub(crate) async fn failed(&self, remote: &Remote, error: &GitError) -> TargetError {
+        match error {
+            GitError::Unverified(_) | GitError::InvalidUrl(_) => return TargetError::Broken(git_finding(error)),
+            GitError::Cache(_) => self.git.discard(remote).await,
+            _ => {}
+        }
+        TargetError::Passing(git_finding(error))
     }
 }
 
-/// The places are held by the work, which runs on for a moment if its caller loses interest.
-async fn blocking<T: Send + 'static>(
-    places: Vec<Option<OwnedSemaphorePermit>>,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T, TargetError> {
+/// The work runs on for a moment if its caller loses interest, so it holds its places itself.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, TargetError> {
     let failed =
         |_| TargetError::Passing(Finding::new(Reason::RenderFailed, "the renderer stopped; see the operator's log"));
-    tokio::task::spawn_blocking(move || (work(), places).0).await.map_err(failed)
+    tokio::task::spawn_blocking(work).await.map_err(failed)
 }
 
-fn damaged(error: GitError) -> TargetError {
-    TargetError::Damaged(git_finding(&error, &Mask::default()))
-}
-
-fn failed(error: RenderError, tree: &CommitTree) -> TargetError {
-    if tree.is_damaged() {
-        TargetError::Damaged(Finding::new(Reason::CacheFailed, error.to_string()))
-    } else {
-        error.into()
-    }
+/// What a render gave, and what it went by.
+pub(crate) struct Render {
+    pub(crate) rendered: Rendered,
+    pub(crate) apis: Apis,
+    pub(crate) footprint: Footprint,
 }
 
 impl Agent {
-    /// Renders a commit of `remote`. Also returns the APIs that a chart was told of.
+    /// Renders a commit of `remote`.
     pub(crate) async fn render(
         &self,
         remote: &Remote,
         commit: &Commit,
         inputs: &Inputs,
-    ) -> Result<(Rendered, Apis), TargetError> {
+    ) -> Result<Render, TargetError> {
         let (bench, is_tenant) = (&self.shared.workbench, *self.source.namespace != self.shared.namespace);
-        let mut places = Vec::new();
-        if is_tenant {
-            places.push(bench.share_of(&self.source.namespace).acquire_owned().await.ok());
-        }
-        let (own, options) = (commit.clone(), inputs.render.clone());
-        let renderer = bench.compute(move || {
-            let tree = CommitTree::open(&own).map_err(damaged)?;
-            mooring_render::choose(&tree, &options).map_err(|error| failed(error.into(), &tree))
+        let share =
+            if is_tenant { Place::take(&bench.share_of(&self.source.namespace)).await } else { Place::default() };
+        let (remote, commit, inputs) = (remote.clone(), commit.clone(), inputs.clone());
+        // This only picks the pool. The render reports whatever is wrong.
+        let (own, options) = ((remote.clone(), commit.clone()), inputs.render.clone());
+        let is_plain = bench.compute(move || {
+            CommitTree::open(&own.0, &own.1, None)
+                .is_ok_and(|tree| mooring_render::choose(&tree, &options) == Ok(Renderer::Plain))
         });
-        let pool = if renderer.await?? == Renderer::Plain { &bench.plain } else { &bench.programs };
-        places.push(pool.clone().acquire_owned().await.ok());
-
+        let place = Place::take(if is_plain.await? { &bench.plain } else { &bench.programs }).await;
         let abandoned = CancellationToken::new();
         let _interest = abandoned.clone().drop_guard();
         let (shared, reader, runtime) = (self.shared.clone(), self.cluster.clone(), tokio::runtime::Handle::current());
-        let (remote, commit, Inputs { render: options, supplies, .. }) =
-            (remote.clone(), commit.clone(), inputs.clone());
         let work = move || {
-            let Workbench { git, allowances, workshop, .. } = &shared.workbench;
+            let (Workbench { git, allowances, workshop, .. }, _share) = (&shared.workbench, share);
+            let Inputs { render: options, supplies, submodules, .. } = &inputs;
             let reach = Reach {
                 git,
                 own: Some(&remote),
@@ -127,20 +127,25 @@ impl Agent {
                 allow_local: allowances.file_urls,
                 facts: Facts::Live { discovery: &shared.discovery, reader, lookup: options.helm.lookup },
                 abandoned,
+                place,
             };
-            let (tree, outside) = (CommitTree::open(&commit).map_err(damaged)?, Surroundings::new(reach, runtime));
-            let job = Job { tree: &tree, options: &options, supplies: &supplies, workshop, outside: &outside };
-            match mooring_render::render(job) {
-                // A file that cannot be read may have been taken for one that is not there.
-                _ if outside.discard_damaged() => Err(TargetError::Passing(Finding::new(
-                    Reason::CacheFailed,
-                    "the clone of a remote input was damaged",
-                ))),
-                Ok(_) if tree.is_damaged() => Err(damaged(GitError::Cache("an object is missing".to_owned()))),
-                Ok(rendered) => Ok((rendered, outside.apis())),
-                Err(error) => Err(failed(error, &tree)),
-            }
+            let outside = Surroundings::new(reach, runtime);
+            let fetch = |from: &Remote, url: &str, id: &str| outside.fetch(Some(from), url, Some(id));
+            let tree = CommitTree::open(&remote, &commit, submodules.then_some(&fetch))
+                .map_err(|error| Box::new((remote.clone(), error)))?;
+            let result = mooring_render::render(Job { tree: &tree, options, supplies, workshop, outside: &outside });
+            // A file that cannot be read may have been taken for one that is not there.
+            tree.trouble.get().cloned().or_else(|| outside.trouble()).map(Box::new).map_or(Ok(()), Err)?;
+            Ok::<_, Box<(Remote, GitError)>>(result.map(|rendered| Render {
+                rendered,
+                apis: outside.apis(),
+                footprint: tree.footprint.take(),
+            }))
         };
-        blocking(places, work).await?
+        tracing::debug!("rendering");
+        match blocking(work).await? {
+            Ok(result) => Ok(result?),
+            Err(trouble) => Err(bench.failed(&trouble.0, &trouble.1).await),
+        }
     }
 }

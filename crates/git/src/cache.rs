@@ -3,125 +3,219 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 use tokio::sync::Semaphore;
-use tokio::time::Instant;
 
+use crate::github_app::Token;
 use crate::helper::{Request, Task};
 use crate::refs::{Refs, Resolved, is_commit_id};
-use crate::{Commit, GitError, Helper, Remote, Wanted};
+use crate::{Commit, GitError, Helper, Remote, Wanted, packs};
 
 /// Transfers at once with one server, so that a server that hangs cannot take every place.
 const TRANSFERS_PER_SERVER: usize = 4;
-const TRANSFERS: usize = 32;
-
-/// A listing of a remote's refs, and when it was begun.
-type Listing = Option<(Instant, Result<Arc<Refs>, GitError>)>;
+/// Transfers at once in all. One that takes longer than `SLOW` no longer counts, so no number of servers can either.
+const TRANSFERS: usize = 16;
+const SLOW: Duration = Duration::from_secs(2);
+/// The least time between two listings of one repository, however often pushes are announced.
+const PACE: Duration = Duration::from_millis(200);
+/// With more packs than this, a clone is compacted.
+const PACKS: usize = 48;
 
 /// The operator's clones. Nothing is lost if the folder is.
 pub struct Cache {
-    folder: PathBuf,
+    pub(crate) folder: PathBuf,
     helper: Helper,
-    clones: Shared<tokio::sync::Mutex<Listing>>,
-    servers: Shared<Semaphore>,
+    pub(crate) clones: parking_lot::Mutex<HashMap<String, Arc<Local>>>,
+    servers: parking_lot::Mutex<HashMap<String, Weak<Semaphore>>>,
     transfers: Semaphore,
+    pub(crate) grown: tokio::sync::Notify,
 }
 
-/// Values by name, each alive while someone uses it.
-struct Shared<T>(parking_lot::Mutex<HashMap<String, Weak<T>>>);
+/// One clone.
+pub(crate) struct Local {
+    pub(crate) path: PathBuf,
+    pub(crate) turn: tokio::sync::Mutex<Memory>,
+    /// The commits that somebody holds.
+    pub(crate) held: parking_lot::Mutex<Vec<Weak<str>>>,
+    pub(crate) used: parking_lot::Mutex<Instant>,
+}
 
-impl<T> Shared<T> {
-    fn get(&self, name: &str, make: impl FnOnce() -> T) -> Arc<T> {
-        let mut values = self.0.lock();
-        values.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let value = Arc::new(make());
-            values.retain(|_, value| value.strong_count() > 0);
-            values.insert(name.to_owned(), Arc::downgrade(&value));
-            value
-        })
+/// What the last transfers showed.
+#[derive(Default)]
+pub(crate) struct Memory {
+    /// With the time at which it was begun.
+    listing: Option<(Instant, Result<Refs, GitError>)>,
+    /// By commit: the fetches that have failed since, and those that are not worth another try.
+    failed: HashMap<String, GitError>,
+    token: Option<Token>,
+}
+
+impl Local {
+    async fn find(self: &Arc<Self>, id: &str) -> Option<Commit> {
+        let (local, id) = (self.clone(), id.to_owned());
+        tokio::task::spawn_blocking(move || Commit::find(local, &id)).await.ok()?
+    }
+
+    pub(crate) async fn remove(&self) {
+        // If this fails, so will the next transfer, and it says why.
+        let _ = tokio::fs::remove_dir_all(&self.path).await;
     }
 }
 
 impl Cache {
     /// A cache in `folder`.
     pub fn new(folder: PathBuf, helper: Helper) -> Self {
-        let (clones, servers) = (Shared(Default::default()), Shared(Default::default()));
-        Self { folder, helper, clones, servers, transfers: Semaphore::new(TRANSFERS) }
+        let (clones, servers, grown) = Default::default();
+        Self { folder, helper, clones, servers, transfers: Semaphore::new(TRANSFERS), grown }
     }
 
-    /// The commit that `wanted` points to now. If it is in the cache already, the server is only asked for its refs.
-    pub async fn fetch(&self, remote: &Remote, wanted: &Wanted) -> Result<Commit, GitError> {
-        let asked = Instant::now();
-        let clone = self.clones.get(&remote.key(), Default::default);
-        let mut listing = clone.lock().await;
-        // Sources that queue for one clone share a listing, if it is no older than their question.
-        let refs = match &*listing {
-            Some((begun, refs)) if *begun >= asked => refs.clone(),
-            _ => listing.insert((Instant::now(), self.transfer(remote, Task::List).await.map(Arc::new))).1.clone(),
+    pub(crate) fn local(&self, key: String) -> Arc<Local> {
+        let path = self.folder.join(&key);
+        let new = || {
+            Arc::new(Local { path, turn: Default::default(), held: Default::default(), used: Instant::now().into() })
         };
-        let (name, id) = match refs?.resolve(wanted)? {
-            Resolved::Ref(name, id) => (name, id),
-            Resolved::Commit(id) => {
-                drop(listing);
-                return self.fetch_commit(remote, &id).await;
+        self.clones.lock().entry(key).or_insert_with(new).clone()
+    }
+
+    fn use_clone(&self, remote: &Remote) -> Arc<Local> {
+        let local = self.local(remote.key());
+        *local.used.lock() = Instant::now();
+        local
+    }
+
+    /// The commit that `wanted` points to, and when the server was asked. Any listing that was begun at `since` or
+    /// later will do, so sources that follow one repository share their polls.
+    pub async fn fetch(&self, remote: &Remote, wanted: &Wanted, since: Instant) -> (Result<Commit, GitError>, Instant) {
+        if let Wanted::Commit(id) = wanted {
+            return (self.fetch_commit(remote, id).await, Instant::now());
+        }
+        let local = self.use_clone(remote);
+        let memory = &mut *local.turn.lock().await;
+        let (begun, refs) = match memory.listing.take() {
+            Some((begun, refs)) if begun >= since => (begun, refs),
+            earlier => {
+                tokio::time::sleep(earlier.map_or(Duration::ZERO, |(begun, _)| PACE.saturating_sub(begun.elapsed())))
+                    .await;
+                memory.failed.retain(|_, error| matches!(error, GitError::TooLarge(_)));
+                (Instant::now(), self.transfer(remote, &local, memory, Task::List).await)
             }
         };
-        if let Some(commit) = self.find(remote, &id).await {
-            return Ok(commit);
-        }
-        // The ref may have moved or gone since it was listed, and libgit2 fetches a missing one without complaint.
-        let (Resolved::Ref(_, id) | Resolved::Commit(id)) =
-            self.transfer(remote, Task::FetchRef(name.clone())).await?.resolve(&Wanted::Any(name))?;
-        self.find(remote, &id)
-            .await
-            .ok_or_else(|| GitError::Unreachable(format!("{} did not send commit {id}", remote.url())))
+        let resolved =
+            memory.listing.insert((begun, refs)).1.as_ref().map_err(Clone::clone).and_then(|refs| refs.resolve(wanted));
+        let commit = match resolved {
+            Ok(Resolved::Ref(name, id)) => self.bring(remote, &local, memory, &id, Some(name)).await,
+            Ok(Resolved::Commit(id)) => self.bring(remote, &local, memory, &id, None).await,
+            Err(error) => Err(error),
+        };
+        (commit, begun)
     }
 
-    /// Fetches the commit with this full id.
+    /// The commit with this id, or this start of an id. The server is asked only if it is not in the cache.
     pub async fn fetch_commit(&self, remote: &Remote, id: &str) -> Result<Commit, GitError> {
-        let missing = || GitError::RefNotFound(format!("{} has no commit {id}", remote.url()));
-        let id = Some(id.to_ascii_lowercase()).filter(|id| is_commit_id(id)).ok_or_else(missing)?;
-        let clone = self.clones.get(&remote.key(), Default::default);
-        let _turn = clone.lock().await;
-        if self.find(remote, &id).await.is_none() {
-            self.transfer(remote, Task::FetchCommit(id.clone())).await?;
+        if !is_commit_id(id) {
+            return Err(GitError::RefNotFound(format!("{id} is no commit id; give 7 to 40 of its digits")));
         }
-        self.find(remote, &id).await.ok_or_else(missing)
+        let (local, id) = (self.use_clone(remote), id.to_ascii_lowercase());
+        if let Some(commit) = local.find(&id).await {
+            return Ok(commit);
+        }
+        let memory = &mut *local.turn.lock().await;
+        memory.failed.retain(|other, error| *other != id || matches!(error, GitError::TooLarge(_)));
+        self.bring(remote, &local, memory, &id, None).await
+    }
+
+    /// Fetches a commit, as the tip of the ref `name` if there is one, unless the clone has it.
+    async fn bring(
+        &self,
+        remote: &Remote,
+        local: &Arc<Local>,
+        memory: &mut Memory,
+        id: &str,
+        name: Option<String>,
+    ) -> Result<Commit, GitError> {
+        if let Some(commit) = local.find(id).await {
+            return Ok(commit);
+        }
+        memory.failed.get(id).cloned().map_or(Ok(()), Err)?;
+        if packs::count(&local.path) > PACKS && !remote.is_local() {
+            let held = local.held.lock().iter().filter_map(Weak::upgrade).map(|id| id.to_string()).collect();
+            self.transfer(remote, local, memory, Task::Compact(held)).await?;
+        }
+        let task = name.clone().map_or_else(|| Task::FetchCommit(id.to_owned()), Task::FetchRef);
+        let fetched = self.transfer(remote, local, memory, task).await;
+        self.grown.notify_one();
+        let refs = fetched.inspect_err(|error| drop(memory.failed.insert(id.to_owned(), error.clone())))?;
+        let Some(name) = name else {
+            return local
+                .find(id)
+                .await
+                .ok_or_else(|| GitError::RefNotFound(format!("{} has no commit {id}", remote.url())));
+        };
+        // The ref may have moved or gone since it was listed, and libgit2 fetches a missing one without complaint.
+        let resolved = refs.resolve(&Wanted::Any(name));
+        memory.listing = memory.listing.take().map(|(begun, _)| (begun, Ok(refs)));
+        let (Resolved::Ref(_, id) | Resolved::Commit(id)) = resolved?;
+        let Some(commit) = local.find(&id).await else {
+            local.remove().await;
+            return Err(GitError::Cache(format!("commit {id} was fetched and cannot be read")));
+        };
+        Ok(commit)
     }
 
     /// Throws away a clone that turned out to be damaged.
     pub async fn discard(&self, remote: &Remote) {
-        let clone = self.clones.get(&remote.key(), Default::default);
-        let _turn = clone.lock().await;
-        self.remove(remote).await;
+        let local = self.use_clone(remote);
+        let _turn = local.turn.lock().await;
+        local.remove().await;
     }
 
-    async fn remove(&self, remote: &Remote) {
-        // If this fails, so will the next transfer, and it says why.
-        let _ = tokio::fs::remove_dir_all(self.path(remote)).await;
-    }
-
-    fn path(&self, remote: &Remote) -> PathBuf {
-        self.folder.join(remote.key())
-    }
-
-    /// The commit with this full id, if it is in the cache.
+    /// The commit with this id, if it is in the cache.
     pub async fn find(&self, remote: &Remote, id: &str) -> Option<Commit> {
-        let (clone, id) = (self.path(remote), id.to_owned());
-        tokio::task::spawn_blocking(move || Commit::find(&clone, &id)).await.ok()?
+        self.use_clone(remote).find(id).await
     }
 
-    /// The caller holds the clone's lock.
-    async fn transfer(&self, remote: &Remote, task: Task) -> Result<Refs, GitError> {
-        let server = self.servers.get(remote.server(), || Semaphore::new(TRANSFERS_PER_SERVER));
-        let _places = (server.acquire().await, self.transfers.acquire().await);
-        let request = Request { remote: remote.clone(), clone: self.path(remote), task };
-        match self.helper.run(&request).await {
-            Err(GitError::Cache(_)) => {
-                self.remove(remote).await;
-                self.helper.run(&request).await
+    fn places_at(&self, server: &str) -> Arc<Semaphore> {
+        let mut servers = self.servers.lock();
+        servers.retain(|_, places| places.strong_count() > 0);
+        let places = servers
+            .get(server)
+            .and_then(Weak::upgrade)
+            .unwrap_or_else(|| Arc::new(Semaphore::new(TRANSFERS_PER_SERVER)));
+        servers.insert(server.to_owned(), Arc::downgrade(&places));
+        places
+    }
+
+    async fn transfer(
+        &self,
+        remote: &Remote,
+        local: &Local,
+        memory: &mut Memory,
+        task: Task,
+    ) -> Result<Refs, GitError> {
+        let server = self.places_at(remote.server());
+        let (_at_server, place) = (server.acquire().await, self.transfers.acquire().await);
+        let token = memory.token.clone().filter(Token::is_fresh);
+        let mut request = Request {
+            remote: remote.clone(),
+            clone: local.path.clone(),
+            task,
+            token,
+            fetch_size: self.helper.fetch_size,
+        };
+        let mut work = std::pin::pin!(async {
+            match self.helper.run(&request).await {
+                (Err(GitError::Cache(_)), _) => local.remove().await,
+                // A token can be revoked before its time.
+                (Err(GitError::Authentication(_)), _) if request.token.is_some() => request.token = None,
+                answer => return answer,
             }
-            result => result,
-        }
+            self.helper.run(&request).await
+        });
+        let quick = tokio::time::timeout(SLOW, &mut work).await;
+        drop(place);
+        let (result, token) = if let Ok(answer) = quick { answer } else { work.await };
+        memory.token = token.or(memory.token.take());
+        result
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A failure, with a message that says what to do. It may quote the server, so it has to be masked.
+/// A failure, with a message that says what to do. It holds no credential.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 pub enum GitError {
     /// The URL cannot be used.
@@ -14,6 +14,18 @@ pub enum GitError {
     /// There is no such branch or commit.
     #[error("{0}")]
     RefNotFound(String),
+    /// The server's certificate or host key is not the expected one.
+    #[error("{0}")]
+    Untrusted(String),
+    /// There is no such repository.
+    #[error("{0}")]
+    RepositoryNotFound(String),
+    /// A fetch passed the size limit.
+    #[error("{0}")]
+    TooLarge(String),
+    /// No trusted key has signed the commit.
+    #[error("{0}")]
+    Unverified(String),
     /// The server gave no usable answer.
     #[error("{0}")]
     Unreachable(String),

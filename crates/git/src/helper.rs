@@ -4,22 +4,29 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
+use rustix::process::{Resource, Rlimit, Signal, set_parent_process_death_signal, setrlimit};
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 
+use crate::github_app::Token;
 use crate::refs::Refs;
 use crate::{GitError, Remote, transfer};
 
 const LIST_DEADLINE: Duration = Duration::from_secs(30);
-const FETCH_DEADLINE: Duration = Duration::from_mins(10);
+/// No server can make a helper take more.
+const MEMORY: u64 = 1 << 30;
 
-/// How to start a process that calls [`serve`].
+/// How to start a process that calls [`serve`], and its limits.
 #[derive(Clone, Debug)]
 pub struct Helper {
     /// The program.
     pub program: PathBuf,
     /// Its one argument.
     pub argument: String,
+    /// How long one fetch may take.
+    pub timeout: Duration,
+    /// The bytes that one fetch may bring.
+    pub fetch_size: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -28,6 +35,8 @@ pub(crate) enum Task {
     /// Fetch the tip of the ref with this full name.
     FetchRef(String),
     FetchCommit(String),
+    /// Drop all but these commits and the tips.
+    Compact(Vec<String>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -35,17 +44,27 @@ pub(crate) struct Request {
     pub(crate) remote: Remote,
     pub(crate) clone: PathBuf,
     pub(crate) task: Task,
+    pub(crate) token: Option<Token>,
+    pub(crate) fetch_size: u64,
 }
 
+/// The refs that the server advertised, and the token that it was shown.
+pub(crate) type Answer = (Result<Refs, GitError>, Option<Token>);
+
 impl Helper {
-    /// Carries out `request`, and returns the refs that the server advertised for it.
-    pub(crate) async fn run(&self, request: &Request) -> Result<Refs, GitError> {
-        let deadline = if let Task::List = request.task { LIST_DEADLINE } else { FETCH_DEADLINE };
+    pub(crate) async fn run(&self, request: &Request) -> Answer {
+        self.exchange(request).await.unwrap_or_else(|error| (Err(error), None))
+    }
+
+    async fn exchange(&self, request: &Request) -> Result<Answer, GitError> {
+        let deadline = if let Task::List = request.task { LIST_DEADLINE.min(self.timeout) } else { self.timeout };
         let url = request.remote.url();
         let exchange = async {
+            // libgit2 takes note of its home only if that exists.
+            tokio::fs::create_dir_all(&request.clone).await?;
             let mut child = tokio::process::Command::new(&self.program)
                 .arg(&self.argument)
-                // Keeps a user's Git configuration out.
+                // Keeps a user's Git configuration and host keys out.
                 .env("HOME", &request.clone)
                 .env_remove("XDG_CONFIG_HOME")
                 .stdin(Stdio::piped())
@@ -58,16 +77,25 @@ impl Helper {
             }
             child.wait_with_output().await
         };
-        let late = |_| GitError::Unreachable(format!("{url} did not finish within {}s", deadline.as_secs()));
+        let late = |_| {
+            GitError::Unreachable(format!(
+                "{url} did not finish within {}s; check the server and the network",
+                deadline.as_secs()
+            ))
+        };
         let output = tokio::time::timeout(deadline, exchange).await.map_err(late)??;
-        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| {
-            Err(GitError::Unreachable(format!("the transfer from {url} ended with {}", output.status)))
-        })
+        serde_json::from_slice(&output.stdout)
+            .map_err(|_| GitError::Unreachable(format!("the transfer from {url} ended with {}", output.status)))
     }
 }
 
 /// The helper's `main`. Call it before any thread is started.
 pub fn serve() -> std::io::Result<()> {
-    let request: Request = serde_json::from_reader(std::io::stdin().lock())?;
-    Ok(serde_json::to_writer(std::io::stdout().lock(), &transfer::run(&request))?)
+    // An operator that is killed must leave nothing behind that writes to its clones.
+    set_parent_process_death_signal(Some(Signal::KILL))?;
+    // This fails only where the limit is lower already.
+    let _ = setrlimit(Resource::Data, Rlimit { current: Some(MEMORY), maximum: Some(MEMORY) });
+    let mut request: Request = serde_json::from_reader(std::io::stdin().lock())?;
+    let answer: Answer = (transfer::run(&mut request), request.token);
+    Ok(serde_json::to_writer(std::io::stdout().lock(), &answer)?)
 }

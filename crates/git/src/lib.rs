@@ -4,18 +4,26 @@
 //! settings apart for two remotes. The program that uses this crate provides that process, by calling [`serve`].
 
 mod cache;
+mod credentials;
 mod error;
+mod github_app;
 mod helper;
+mod known_hosts;
+mod packs;
 mod refs;
 mod remote;
+mod signature;
 mod snapshot;
+mod sweep;
 mod transfer;
 mod web;
 
 pub use cache::Cache;
+pub use credentials::Credentials;
 pub use error::GitError;
 pub use helper::{Helper, serve};
 pub use refs::Wanted;
-pub use remote::{Credentials, Remote};
-pub use snapshot::{Commit, FileKind, Snapshot};
+pub use remote::{Remote, RepositoryId};
+pub use signature::Signers;
+pub use snapshot::{Commit, Content, FileKind, Snapshot};
 pub use web::download;

@@ -127,3 +127,30 @@ impl Refs {
         Vec::from_iter(all.iter().take(SUGGESTIONS).map(|(_, what, name)| format!("{what} {name}"))).join(", ")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resolve(wanted: Wanted) -> String {
+        let names = ["heads/main", "heads/release/1", "tags/v1.2.0", "tags/1.10.0", "tags/v2.0.0-rc.1", "tags/latest"];
+        let refs = Refs { commits: names.map(|name| (format!("refs/{name}"), name.to_owned())).into(), head: None };
+        refs.resolve(&wanted).map_or_else(|error| error.to_string(), |(Resolved::Ref(_, id) | Resolved::Commit(id))| id)
+    }
+
+    #[test]
+    fn a_range_takes_the_highest_version_and_a_pre_release_only_when_asked() {
+        let highest = |range: &str| resolve(Wanted::Semver(range.parse().unwrap()));
+        assert_eq!(
+            [highest(">=1.0.0"), highest("~1.2"), highest(">=1.0.0-0")],
+            ["tags/1.10.0", "tags/v1.2.0", "tags/v2.0.0-rc.1"]
+        );
+        assert!(highest("3.x").starts_with("no tag is in 3.x; the highest are v2.0.0-rc.1, 1.10.0"));
+    }
+
+    #[test]
+    fn a_missing_ref_is_answered_with_the_nearest() {
+        assert!(resolve(Wanted::Branch("release-1".into())).contains("the nearest are branch release/1,"));
+        assert!(resolve(Wanted::Branch("latest".into())).contains("the nearest are tag latest,"));
+    }
+}

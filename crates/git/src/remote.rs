@@ -1,48 +1,82 @@
 //! A repository, and the way in.
 
+use mooring_core::mask::Mask;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::GitError;
-
-/// What a server is shown.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Credentials {
-    /// The user's name.
-    pub username: String,
-    /// A password or a token.
-    pub password: String,
-}
+use crate::credentials::decode;
+use crate::{Credentials, GitError, known_hosts};
 
 /// A repository with its credentials. Sources share a clone only if all of this is equal.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Remote {
     /// Without credentials, so it is safe to show.
-    pub(crate) url: String,
-    pub(crate) credentials: Option<Credentials>,
+    url: String,
+    pub(crate) credentials: Credentials,
+}
+
+/// Which repository a URL names, whether by SSH or by HTTPS.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct RepositoryId {
+    host: String,
+    /// Its path on its server, in lower case and without `.git`.
+    pub path: String,
+}
+
+impl RepositoryId {
+    /// The repository at `url`, if that is a URL.
+    pub fn of(url: &str) -> Option<Self> {
+        let url = parse(url)?;
+        let (host, path) = (url.host_str().unwrap_or_default().to_lowercase(), tidy(url.path()).to_lowercase());
+        // GitHub and GitLab have other names for SSH on port 443, and Bitbucket has a prefix for HTTPS.
+        let host = host.trim_start_matches("ssh.").trim_start_matches("altssh.").to_owned();
+        Some(Self { host, path: path.strip_prefix("scm/").unwrap_or(&path).to_owned() })
+    }
+}
+
+fn tidy(path: &str) -> &str {
+    path.trim_end_matches('/').trim_end_matches(".git").trim_matches('/')
+}
+
+/// The two halves of `user@host:path`.
+fn split_short(url: &str) -> Option<(&str, &str)> {
+    url.split_once(':').filter(|(host, path)| host.contains('@') && !host.contains('/') && !path.starts_with("//"))
+}
+
+fn parse(url: &str) -> Option<Url> {
+    match split_short(url.trim()) {
+        _ if url.starts_with('/') => Url::from_file_path(url).ok(),
+        Some((host, path)) => Url::parse(&format!("ssh://{host}/{path}")).ok(),
+        None => Url::parse(url.trim()).ok(),
+    }
 }
 
 impl Remote {
-    /// Checks `url`. Credentials in it count only if there are no others.
-    pub fn new(url: &str, credentials: Option<Credentials>, allow_local: bool) -> Result<Self, GitError> {
+    /// Checks `url`. A login in it counts only if there is no other.
+    pub fn new(text: &str, mut credentials: Credentials, allow_local: bool) -> Result<Self, GitError> {
         let invalid = |message: &str| GitError::InvalidUrl(format!("spec.url {message}"));
-        let parsed = if url.starts_with('/') { Url::from_file_path(url).ok() } else { Url::parse(url.trim()).ok() };
-        let mut url = parsed.ok_or_else(|| invalid("is not a URL; write it as https://host/path"))?;
+        let mut url =
+            parse(text).ok_or_else(|| invalid("is not a URL; write it as https://host/path or git@host:path"))?;
         match url.scheme() {
-            "https" | "http" => {}
+            "https" | "http" | "ssh" if url.has_host() => {}
             "file" if allow_local => {}
             "file" => return Err(invalid("is local, and the operator runs without --allow-file-urls")),
-            _ => return Err(invalid("must start with https:// or http://")),
+            _ => return Err(invalid("must start with https://, http://, ssh:// or git@")),
         }
         if url.query().is_some() || url.fragment().is_some() {
             return Err(invalid("must not have a '?' or '#' part; use spec.ref and spec.path"));
         }
-        let decode = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let inline =
-            Credentials { username: decode(url.username()), password: decode(url.password().unwrap_or_default()) };
-        let _ = (url.set_username(""), url.set_password(None));
-        let credentials = credentials.or((inline != Credentials::default()).then_some(inline));
-        Ok(Self { url: url.into(), credentials })
+        if url.scheme() != "ssh" {
+            if credentials.password.is_empty() && credentials.bearer.is_empty() && credentials.app.is_none() {
+                (credentials.username, credentials.password) =
+                    (decode(url.username()), decode(url.password().unwrap_or_default()));
+            }
+            let _ = url.set_username("");
+        }
+        let _ = url.set_password(None);
+        // In the short form the path starts at the user's home, so it is kept as it is.
+        let url = if split_short(text.trim()).is_some() { text.trim().to_owned() } else { url.into() };
+        Ok(Self { url, credentials })
     }
 
     /// The URL, without credentials.
@@ -50,27 +84,65 @@ impl Remote {
         &self.url
     }
 
-    /// Another repository that this one names. The credentials go along only to the same server.
+    /// Another repository that this one names, perhaps as `../other.git`. The login goes along only to the same server.
     pub fn beside(&self, url: &str, allow_local: bool) -> Result<Self, GitError> {
-        let other = Self::new(url, None, allow_local)?;
-        let shared = self.credentials.clone().filter(|_| other.server() == self.server());
-        Ok(Self { credentials: other.credentials.clone().or(shared), ..other })
+        let joined = (url.starts_with("../") || url.starts_with("./")).then(|| self.join(url));
+        let url = joined.as_deref().unwrap_or(url);
+        let other = Self::new(url, self.credentials.without_login(), allow_local)?;
+        if other.server() == self.server() && !other.credentials.has_login() {
+            return Ok(Self { credentials: self.credentials.clone(), ..other });
+        }
+        Ok(other)
     }
 
-    /// The values that must appear in no message.
-    pub fn secrets(&self) -> impl Iterator<Item = &str> {
-        // Without a password, the user's name is the token.
-        self.credentials.iter().map(|c| if c.password.is_empty() { c.username.as_str() } else { c.password.as_str() })
+    fn join(&self, relative: &str) -> String {
+        let start = split_short(&self.url).map_or_else(|| self.server().len(), |(host, _)| host.len()) + 1;
+        let (head, path) = self.url.split_at_checked(start).unwrap_or((&self.url, ""));
+        let mut names: Vec<_> = path.trim_end_matches('/').trim_end_matches("/.git").split('/').collect();
+        for name in relative.split('/').filter(|name| *name != ".") {
+            if name == ".." {
+                names.pop();
+            } else {
+                names.push(name);
+            }
+        }
+        format!("{head}{}", names.join("/"))
+    }
+
+    pub(crate) fn mask(&self) -> Mask {
+        self.credentials.mask()
     }
 
     pub(crate) fn is_local(&self) -> bool {
         self.url.starts_with("file:")
     }
 
-    /// The scheme, host and port.
+    /// For SSH, the lines of `known_hosts` that count. It is an error if there are none, or no key to sign in with.
+    pub(crate) fn host_keys(&self) -> Result<Option<String>, GitError> {
+        let Some(url) = parse(&self.url).filter(|url| url.scheme() == "ssh") else { return Ok(None) };
+        let (host, port) = (url.host_str().unwrap_or_default().trim_matches(['[', ']']), url.port().unwrap_or(22));
+        if self.credentials.ssh_key.is_empty() {
+            let advice = "name a Secret with identity and known_hosts in spec.secretRef";
+            return Err(GitError::Authentication(format!("{} needs an SSH key; {advice}", self.url)));
+        }
+        match known_hosts::lines_for(&self.credentials.known_hosts, &host.to_lowercase(), port) {
+            lines if lines.is_empty() => Err(GitError::Untrusted(format!(
+                "no host key of {host} is known; put what `ssh-keyscan -p {port} {host}` prints, once you have checked it, \
+                 in the Secret's known_hosts or in spec.knownHosts"
+            ))),
+            lines => Ok(Some(lines)),
+        }
+    }
+
+    /// All that comes before the path.
     pub(crate) fn server(&self) -> &str {
         let end = self.url.match_indices('/').nth(2).map_or(self.url.len(), |(at, _)| at);
-        &self.url[..end]
+        split_short(&self.url).map_or(&self.url[..end], |(host, _)| host)
+    }
+
+    /// The path, without `.git`.
+    pub(crate) fn path(&self) -> &str {
+        tidy(&self.url[self.server().len()..])
     }
 
     /// The name of its clone.
@@ -86,22 +158,49 @@ mod tests {
     #[test]
     fn local_repositories_need_the_flag() {
         for url in ["file:///srv/repo", "/srv/repo", "FILE:///srv/repo"] {
-            assert!(Remote::new(url, None, false).is_err(), "{url}");
-            assert_eq!(Remote::new(url, None, true).unwrap().url(), "file:///srv/repo");
+            assert!(Remote::new(url, Credentials::default(), false).is_err(), "{url}");
+            assert_eq!(Remote::new(url, Credentials::default(), true).unwrap().url(), "file:///srv/repo");
         }
     }
 
     #[test]
     fn credentials_leave_the_url() {
-        let remote = Remote::new("https://me:p%40ss@git.example:8443/a.git", None, false).unwrap();
+        let remote = Remote::new("https://me:p%40ss@git.example:8443/a.git", Credentials::default(), false).unwrap();
         assert_eq!((remote.url(), remote.server()), ("https://git.example:8443/a.git", "https://git.example:8443"));
-        assert_eq!(remote.secrets().collect::<Vec<_>>(), ["p@ss"]);
+        assert_eq!(remote.mask().hide("it is p@ss"), "it is ***");
     }
 
     #[test]
     fn other_credentials_mean_another_clone() {
-        let key = |url| Remote::new(url, None, false).unwrap().key();
+        let key = |url| Remote::new(url, Credentials::default(), false).unwrap().key();
         assert_ne!(key("https://me:a@git.example/a"), key("https://git.example/a"));
         assert_eq!(key("https://GIT.example:443/a"), key("https://git.example/a"));
+    }
+
+    #[test]
+    fn one_repository_has_many_urls() {
+        let urls = [
+            "git@Git.example:Acme/deploy.git",
+            "ssh://git@ssh.git.example:443/acme/deploy",
+            "https://me@git.example/scm/acme/deploy.git/",
+        ];
+        for url in urls {
+            assert_eq!(RepositoryId::of(url), RepositoryId::of("https://git.example/acme/deploy"), "{url}");
+        }
+        assert_ne!(RepositoryId::of(urls[0]), RepositoryId::of("git@other.example:acme/deploy.git"));
+    }
+
+    #[test]
+    fn a_login_goes_only_to_repositories_on_the_same_server() {
+        let beside = |own, other| {
+            let other = Remote::new(own, Credentials::default(), false).unwrap().beside(other, false).unwrap();
+            (other.url, other.credentials.password)
+        };
+        let own = "https://me:pw@git.example/acme/deploy.git";
+        assert_eq!(beside(own, "../base.git"), ("https://git.example/acme/base.git".into(), "pw".into()));
+        assert_eq!(beside(own, "../../../../x").0, "https://git.example/x");
+        assert_eq!(beside(own, "https://git.example.org/acme/base.git").1, "");
+        assert_eq!(beside(own, "http://git.example/acme/base.git").1, "");
+        assert_eq!(beside("git@git.example:acme/deploy.git", "../base.git").0, "git@git.example:acme/base.git");
     }
 }

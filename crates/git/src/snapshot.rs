@@ -1,35 +1,67 @@
 //! The files of a fetched commit, read straight from the object database.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 
 use git2::{ErrorCode, Oid, Repository};
+use mooring_core::text;
 
-use crate::GitError;
+use crate::cache::Local;
+use crate::{GitError, Signers};
 
-/// A commit that is in the cache.
-#[derive(Clone, Debug, PartialEq)]
+/// A commit that is in the cache, and is kept there for as long as it is held and there is room.
+#[derive(Clone)]
 pub struct Commit {
-    clone: PathBuf,
-    id: Oid,
+    local: Arc<Local>,
+    id: Arc<str>,
+    /// The name of its author, cut and safe to show.
+    pub author: String,
+    /// The first line of its message, likewise.
+    pub subject: String,
+}
+
+impl PartialEq for Commit {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id && self.local.path == other.local.path
+    }
 }
 
 impl Commit {
     /// The commit `id`, if the clone has it.
-    pub(crate) fn find(clone: &Path, id: &str) -> Option<Self> {
-        let id = Repository::open_bare(clone).ok()?.find_commit_by_prefix(id).ok()?.id();
-        Some(Self { clone: clone.to_owned(), id })
+    pub(crate) fn find(local: Arc<Local>, id: &str) -> Option<Self> {
+        let repository = Repository::open_bare(&local.path).ok()?;
+        let commit = repository.find_commit_by_prefix(id).ok()?;
+        let show = |bytes: &[u8], limit| text::line(&String::from_utf8_lossy(bytes), limit);
+        let (author, subject) =
+            (show(commit.author().name_bytes(), 64), show(commit.summary_bytes().unwrap_or_default(), 120));
+        let id: Arc<str> = commit.id().to_string().into();
+        let mut held = local.held.lock();
+        held.retain(|id| id.strong_count() > 0);
+        held.push(Arc::downgrade(&id));
+        drop(held);
+        Some(Self { local, id, author, subject })
     }
 
     /// The full id.
-    pub fn id(&self) -> String {
-        self.id.to_string()
+    pub fn id(&self) -> &str {
+        &self.id
     }
 
     /// Opens the commit for reading. This and all reading blocks.
     pub fn open(&self) -> Result<Snapshot, GitError> {
-        let repository = Repository::open_bare(&self.clone).map_err(GitError::cache)?;
-        let root = repository.find_commit(self.id).map_err(GitError::cache)?.tree_id();
-        Ok(Snapshot { repository, root })
+        Repository::open_bare(&self.local.path)
+            .and_then(|repository| Snapshot::of(repository, &self.id))
+            .map_err(GitError::cache)
+    }
+}
+
+/// Equal for two files or folders exactly if all that they hold is equal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Content(Oid);
+
+impl std::fmt::Display for Content {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
     }
 }
 
@@ -60,10 +92,29 @@ impl FileKind {
 /// An open commit. Paths start at its root.
 pub struct Snapshot {
     repository: Repository,
+    commit: Oid,
     root: Oid,
 }
 
 impl Snapshot {
+    fn of(repository: Repository, revision: &str) -> Result<Self, git2::Error> {
+        let (commit, root) =
+            repository.revparse_single(revision)?.peel_to_commit().map(|commit| (commit.id(), commit.tree_id()))?;
+        Ok(Self { repository, commit, root })
+    }
+
+    /// Fails unless one of `signers` has signed the commit.
+    pub fn verify(&self, signers: &Signers) -> Result<(), GitError> {
+        let checked = match self.repository.extract_signature(&self.commit, None) {
+            Ok((signature, content)) => signers.check(&signature, &content),
+            Err(error) if error.class() == git2::ErrorClass::Object => {
+                Err("is not signed, and spec.verify is set; push a signed commit".to_owned())
+            }
+            Err(error) => return Err(GitError::cache(error)),
+        };
+        checked.map_err(|cause| GitError::Unverified(format!("commit {:.7} {cause}", self.commit)))
+    }
+
     fn entry(&self, path: &str) -> Result<(Oid, FileKind), git2::Error> {
         if path.is_empty() {
             return Ok((self.root, FileKind::Folder));
@@ -72,10 +123,10 @@ impl Snapshot {
         Ok((entry.id(), FileKind::of(entry.filemode())))
     }
 
-    /// What is at `path`, if anything.
-    pub fn kind(&self, path: &str) -> Result<Option<FileKind>, GitError> {
+    /// What is at `path`, if anything. A submodule's content is the id of its commit.
+    pub fn look(&self, path: &str) -> Result<Option<(FileKind, Content)>, GitError> {
         match self.entry(path) {
-            Ok((_, kind)) => Ok(Some(kind)),
+            Ok((id, kind)) => Ok(Some((kind, Content(id)))),
             // An object that is missing from a damaged clone is "not found" too, but in another class.
             Err(error) if error.code() == ErrorCode::NotFound && error.class() == git2::ErrorClass::Tree => Ok(None),
             Err(_) if path.contains('\0') => Ok(None),

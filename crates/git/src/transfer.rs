@@ -1,32 +1,41 @@
 //! Talking to a Git server. This runs in the helper process.
 
 use std::cell::Cell;
+use std::path::Path;
 
 use git2::{
-    AutotagOption, Cred, Direction, ErrorClass, ErrorCode, FetchOptions, ProxyOptions, RemoteCallbacks, Repository,
+    AutotagOption, Cred, CredentialType, ErrorClass, ErrorCode, FetchOptions, ProxyOptions, RemoteCallbacks, Repository,
 };
 
 use crate::helper::{Request, Task};
 use crate::refs::Refs;
-use crate::{GitError, Remote};
+use crate::{Credentials, GitError, Remote, packs};
 
 const CONNECT_TIMEOUT_MS: i32 = 15_000;
 /// For one read. A server sends keep-alives while it packs.
 const SILENCE_TIMEOUT_MS: i32 = 60_000;
 const WHOLE_HISTORY: i32 = i32::MAX;
 
-pub(crate) fn run(Request { remote, clone, task }: &Request) -> Result<Refs, GitError> {
-    set_timeouts().map_err(GitError::cache)?;
-    let repository = Repository::open_bare(clone).or_else(|_| create(remote, clone)).map_err(GitError::cache)?;
-    let session = Session { remote, repository };
+pub(crate) fn run(Request { remote, clone, task, token, fetch_size }: &mut Request) -> Result<Refs, GitError> {
+    let repository =
+        Repository::open_bare(&clone).or_else(|_| Repository::init_bare(&clone)).map_err(GitError::cache)?;
+    if let Task::Compact(commits) = task {
+        return packs::compact(&repository, commits).map(|()| Refs::default());
+    }
+    if let Some(app) = remote.credentials.app.as_ref().filter(|_| token.is_none()) {
+        *token = Some(app.token(remote)?);
+    }
+    if let Some(token) = token {
+        (remote.credentials.username, remote.credentials.password) = ("x-access-token".to_owned(), token.token.clone());
+    }
+    prepare(remote, clone)?;
+    let session = Session { remote, repository, fetch_size: *fetch_size, too_large: Cell::new(false) };
     let result = match task {
-        Task::List => session.list(),
-        Task::FetchRef(name) => session.fetch(&format!("+{name}:refs/fetched/{}", short_hash(name)), 1),
-        // Not every server hands out a commit by its id.
-        Task::FetchCommit(id) => (session.fetch(&format!("+{id}:refs/fetched/by-id"), 1))
-            .or_else(|_| session.fetch("+refs/heads/*:refs/history/*", WHOLE_HISTORY)),
+        Task::FetchRef(name) => session.fetch(&[&format!("+{name}:refs/fetched/{}", short_hash(name))], 1),
+        Task::FetchCommit(id) => session.fetch_commit(id),
+        Task::List | Task::Compact(_) => session.list(),
     };
-    result.map_err(|error| explain(remote, &error))
+    result.map_err(|error| session.explain(&error))
 }
 
 /// Refs such as `a` and `a/b` cannot exist side by side, but may one after the other.
@@ -34,89 +43,177 @@ fn short_hash(name: &str) -> String {
     blake3::hash(name.as_bytes()).to_hex()[..16].to_owned()
 }
 
+/// Sets what libgit2 takes from its home and its globals.
 #[allow(unsafe_code)]
-fn set_timeouts() -> Result<(), git2::Error> {
-    // SAFETY: these set globals of libgit2, and the helper has only this thread.
+fn prepare(remote: &Remote, home: &Path) -> Result<(), GitError> {
+    packs::remove_partial(home);
+    if let Some(lines) = remote.host_keys()? {
+        std::fs::create_dir_all(home.join(".ssh"))?;
+        std::fs::write(home.join(".ssh/known_hosts"), lines)?;
+    }
+    if !remote.credentials.ca.is_empty() {
+        let file = home.join("ca.crt");
+        std::fs::write(&file, &remote.credentials.ca)?;
+        // SAFETY: this sets a global of libgit2, and the helper has no other thread that uses it.
+        let loaded = unsafe { git2::opts::set_ssl_cert_file(file) };
+        loaded.map_err(|_| GitError::Untrusted("the certificates in ca.crt cannot be read".to_owned()))?;
+    }
+    // SAFETY: as above.
     unsafe {
-        git2::opts::set_server_connect_timeout_in_milliseconds(CONNECT_TIMEOUT_MS)?;
-        git2::opts::set_server_timeout_in_milliseconds(SILENCE_TIMEOUT_MS)
+        git2::opts::set_server_connect_timeout_in_milliseconds(CONNECT_TIMEOUT_MS).map_err(GitError::cache)?;
+        git2::opts::set_server_timeout_in_milliseconds(SILENCE_TIMEOUT_MS).map_err(GitError::cache)
     }
-}
-
-fn create(remote: &Remote, clone: &std::path::Path) -> Result<Repository, git2::Error> {
-    let repository = Repository::init_bare(clone)?;
-    if remote.credentials.is_some() {
-        // To libgit2 this means "within the host only". It would take the credentials along to any other.
-        repository.config()?.set_bool("http.followRedirects", false)?;
-    }
-    Ok(repository)
 }
 
 struct Session<'a> {
     remote: &'a Remote,
     repository: Repository,
+    fetch_size: u64,
+    too_large: Cell<bool>,
 }
 
 impl Session<'_> {
+    /// A download of nothing, because git2 cannot add a header to a plain connection.
     fn list(&self) -> Result<Refs, git2::Error> {
         let mut remote = self.repository.remote_anonymous(self.remote.url())?;
-        let connection = remote.connect_auth(Direction::Fetch, Some(self.callbacks()), Some(proxy()))?;
-        Ok(Refs::new(connection.list()?))
+        remote.download(&["refs/mooring/nothing"], Some(&mut self.options()))?;
+        Ok(Refs::new(remote.list()?))
     }
 
-    fn fetch(&self, refspec: &str, depth: i32) -> Result<Refs, git2::Error> {
-        let mut options = FetchOptions::new();
-        options.remote_callbacks(self.callbacks()).proxy_options(proxy());
-        options.download_tags(AutotagOption::None).update_fetchhead(false);
-        if self.remote.credentials.is_some() {
-            options.follow_redirects(git2::RemoteRedirect::None);
-        }
+    fn fetch(&self, refspecs: &[&str], depth: i32) -> Result<Refs, git2::Error> {
+        let mut options = self.options();
         // The local transport cannot be shallow.
         if !self.remote.is_local() && (depth != WHOLE_HISTORY || self.repository.is_shallow()) {
             options.depth(depth);
         }
         let mut remote = self.repository.remote_anonymous(self.remote.url())?;
-        remote.fetch(&[refspec], Some(&mut options), None)?;
+        remote.fetch(refspecs, Some(&mut options), None)?;
         Ok(Refs::new(remote.list()?))
     }
 
-    fn callbacks(&self) -> RemoteCallbacks<'_> {
-        let asked = Cell::new(false);
-        let mut callbacks = RemoteCallbacks::new();
-        callbacks.credentials(move |_, _, _| match &self.remote.credentials {
-            // A second question means that the answer was wrong, and libgit2 would ask fifteen times.
-            Some(credentials) if !asked.replace(true) => {
-                Cred::userpass_plaintext(&credentials.username, &credentials.password)
+    /// Not every server hands out a commit by its id, and none by the start of it.
+    fn fetch_commit(&self, id: &str) -> Result<Refs, git2::Error> {
+        match (id.len() == 40).then(|| self.fetch(&[&format!("+{id}:refs/fetched/by-id")], 1)) {
+            Some(result) if result.is_ok() || self.too_large.get() => result,
+            _ => {
+                packs::forget_history(&self.repository)?;
+                self.fetch(&["+refs/heads/*:refs/history/heads/*", "+refs/tags/*:refs/history/tags/*"], WHOLE_HISTORY)
             }
-            _ => Err(git2::Error::new(ErrorCode::Auth, ErrorClass::Http, "refused")),
+        }
+    }
+
+    fn options(&self) -> FetchOptions<'_> {
+        let (credentials, asked) = (&self.remote.credentials, Cell::new(false));
+        let mut callbacks = RemoteCallbacks::new();
+        callbacks.credentials(move |_, user, wanted| answer(credentials, user, wanted, &asked));
+        callbacks.transfer_progress(|progress| {
+            self.too_large.set(progress.received_bytes() as u64 > self.fetch_size);
+            !self.too_large.get()
         });
-        callbacks
+        let mut proxy = ProxyOptions::new();
+        if credentials.proxy.is_empty() {
+            proxy.auto();
+        } else {
+            proxy.url(&credentials.proxy);
+        }
+        let mut options = FetchOptions::new();
+        options
+            .remote_callbacks(callbacks)
+            .proxy_options(proxy)
+            .download_tags(AutotagOption::None)
+            .update_fetchhead(false);
+        if credentials.has_login() {
+            // To libgit2 this means "within the host only". It would take the credentials along to any other.
+            options.follow_redirects(git2::RemoteRedirect::None);
+        }
+        if !credentials.bearer.is_empty() {
+            options.custom_headers(&[&format!("Authorization: Bearer {}", credentials.bearer)]);
+        }
+        options
+    }
+
+    fn explain(&self, error: &git2::Error) -> GitError {
+        let (url, cause) = (self.remote.url(), self.remote.mask().show(error.message().trim(), 500));
+        let says = |words: &[&str]| words.iter().any(|words| cause.to_lowercase().contains(words));
+        let (credentials, check) = (&self.remote.credentials, "check the Secret that spec.secretRef names");
+        match (error.code(), error.class()) {
+            _ if self.too_large.get() => GitError::TooLarge(format!(
+                "{url} sends more than {} MiB for one commit; move large files out of it, or raise --fetch-size",
+                self.fetch_size >> 20
+            )),
+            (ErrorCode::Certificate, ErrorClass::Ssh) => GitError::Untrusted(format!(
+                "the host key of {url} is not the one in known_hosts; if it was changed on purpose, put the new one there"
+            )),
+            (ErrorCode::Certificate, _) => GitError::Untrusted(format!(
+                "cannot trust {url}: {cause}; for a private CA, add ca.crt to the Secret that spec.secretRef names"
+            )),
+            _ if says(&["proxy", "status code: 407"]) => GitError::Unreachable(format!(
+                "cannot fetch {url} through the proxy: {cause}; check its address and login"
+            )),
+            (_, ErrorClass::Ssh) if says(&["private key", "passphrase", "public key", "callback returned"]) => {
+                GitError::Authentication(format!(
+                    "the SSH key cannot be read, or its passphrase in password is wrong; {check}"
+                ))
+            }
+            (code, _) if code == ErrorCode::Auth || says(&["status code: 403", "status code: 401"]) => {
+                GitError::Authentication(if credentials.has_login() || !credentials.ssh_key.is_empty() {
+                    format!("{url} refused the credentials; {check}")
+                } else {
+                    format!("{url} needs credentials; name a Secret with username and password in spec.secretRef")
+                })
+            }
+            _ if says(&[
+                "status code: 404",
+                "not appear to be a git repo",
+                "repository not found",
+                "could not be found",
+                "could not find repo",
+                "failed to resolve path",
+            ]) =>
+            {
+                GitError::RepositoryNotFound(format!(
+                    "there is no repository at {url}, or the credentials may not see it; check spec.url"
+                ))
+            }
+            _ if says(&["cannot redirect"]) => GitError::Unreachable(format!(
+                "{url} redirects to another host, where credentials are not sent; put the new address in spec.url"
+            )),
+            _ if says(&["no space left"]) => GitError::Cache(cause),
+            (
+                _,
+                ErrorClass::Net
+                | ErrorClass::Http
+                | ErrorClass::Ssl
+                | ErrorClass::Ssh
+                | ErrorClass::Os
+                | ErrorClass::None,
+            ) if error.code() != ErrorCode::Locked => GitError::Unreachable(format!(
+                "cannot fetch {url}: {cause}; check spec.url, the server and the network"
+            )),
+            _ => GitError::Cache(cause),
+        }
     }
 }
 
-fn proxy() -> ProxyOptions<'static> {
-    let mut options = ProxyOptions::new();
-    options.auto();
-    options
-}
-
-fn explain(remote: &Remote, error: &git2::Error) -> GitError {
-    let (url, cause) = (remote.url(), error.message());
-    match (error.code(), error.class()) {
-        _ if error.code() == ErrorCode::Auth || cause.ends_with("status code: 403") => {
-            GitError::Authentication(match remote.credentials {
-                Some(_) => format!("{url} refused the credentials; check the Secret that spec.secretRef names"),
-                None => format!("{url} needs credentials; name a Secret with username and password in spec.secretRef"),
-            })
-        }
-        _ if cause.ends_with("status code: 404") => GitError::Unreachable(format!(
-            "there is no repository at {url}, or the credentials may not see it; check spec.url"
-        )),
-        (ErrorCode::Locked, _) | (_, ErrorClass::Odb | ErrorClass::Reference | ErrorClass::Filesystem)
-            if !remote.is_local() =>
-        {
-            GitError::Cache(cause.to_owned())
-        }
-        _ => GitError::Unreachable(format!("cannot fetch {url}: {cause}")),
+fn answer(
+    credentials: &Credentials,
+    user: Option<&str>,
+    wanted: CredentialType,
+    asked: &Cell<bool>,
+) -> Result<Cred, git2::Error> {
+    let Credentials { username, password, ssh_key, .. } = credentials;
+    // Servers that take a key or a token do not mind the name.
+    let user = user.unwrap_or(if username.is_empty() { "git" } else { username });
+    if wanted.contains(CredentialType::USERNAME) {
+        return Cred::username(user);
+    }
+    // A second question means that the answer was wrong, and libgit2 would ask fifteen times.
+    let is_first = !asked.replace(true);
+    if is_first && wanted.contains(CredentialType::SSH_MEMORY) {
+        Cred::ssh_key_from_memory(user, None, &format!("{ssh_key}\n"), Some(password))
+    } else if is_first && ssh_key.is_empty() && !(username.is_empty() && password.is_empty()) {
+        Cred::userpass_plaintext(user, password)
+    } else {
+        Err(git2::Error::new(ErrorCode::Auth, ErrorClass::Http, "refused"))
     }
 }

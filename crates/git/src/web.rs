@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ureq::tls::{RootCerts, TlsConfig};
+use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
+
+use crate::Credentials;
 
 const DOWNLOAD_DEADLINE: Duration = Duration::from_mins(2);
 
-pub(crate) fn tls(roots: RootCerts) -> TlsConfig {
+fn tls(roots: RootCerts) -> TlsConfig {
     #[allow(deprecated, reason = "the Kubernetes client uses this one, and rustls wants only one")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(provider).build()
@@ -19,9 +21,26 @@ pub fn download(url: &str, limit: usize) -> Result<Vec<u8>, String> {
     let agent: ureq::Agent = config.timeout_global(Some(DOWNLOAD_DEADLINE)).build().into();
     let bytes =
         agent.get(url).call().and_then(|mut answer| answer.body_mut().with_config().limit(limit as u64).read_to_vec());
-    bytes.map_err(|error| match error {
+    bytes.map_err(|error| format!("it cannot be downloaded: {}", explain(error)))
+}
+
+/// An agent with the CA and the proxy of `credentials`. It follows no redirect.
+pub(crate) fn agent_for(credentials: &Credentials) -> ureq::Agent {
+    let certificate = |item| if let Ok(PemItem::Certificate(certificate)) = item { Some(certificate) } else { None };
+    let own: Vec<_> = parse_pem(credentials.ca.as_bytes()).filter_map(certificate).collect();
+    let roots = if own.is_empty() { RootCerts::PlatformVerifier } else { own.into() };
+    let proxy = if credentials.proxy.is_empty() {
+        ureq::Proxy::try_from_env()
+    } else {
+        ureq::Proxy::new(&credentials.proxy).ok()
+    };
+    ureq::Agent::config_builder().tls_config(tls(roots)).proxy(proxy).max_redirects(0).build().into()
+}
+
+pub(crate) fn explain(error: ureq::Error) -> String {
+    match error {
         // This one would quote the URL, with any password in it.
-        ureq::Error::BadUri(_) => "it is no usable URL".to_owned(),
-        error => format!("it cannot be downloaded: {error}"),
-    })
+        ureq::Error::BadUri(_) => "the URL is not usable".to_owned(),
+        error => error.to_string(),
+    }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use mooring_cluster::Watches;
 use mooring_engine::Shared;
 
+use crate::bells::Bells;
 use crate::events::Events;
 use crate::metrics::Metrics;
 
@@ -15,6 +16,7 @@ pub(crate) struct Context {
 
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) events: Events,
+    pub(crate) bells: Bells,
 
     pub(crate) audit_interval: Duration,
 }

@@ -1,6 +1,7 @@
 //! The operator: a task for each GitSource, their status, Events and metrics, and the HTTP endpoints.
 
 mod backoff;
+mod bells;
 mod context;
 mod controller;
 mod endpoints;
@@ -8,6 +9,7 @@ mod events;
 mod key;
 mod metrics;
 mod source;
+mod webhook;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -38,6 +40,12 @@ pub struct Config {
     pub listen: SocketAddr,
     /// Where clones are kept.
     pub cache_dir: PathBuf,
+    /// The bytes that they may take together.
+    pub cache_size: u64,
+    /// Where push webhooks are received, if anywhere.
+    pub webhook_listen: Option<SocketAddr>,
+    /// The Secret with their tokens.
+    pub webhook_secret: String,
     /// What sources may name.
     pub allowances: Allowances,
     /// How long a renderer may run.
@@ -110,8 +118,17 @@ pub async fn run(config: Config, stop: impl Future<Output = ()> + Send + 'static
         audit_interval: config.audit_interval,
         metrics,
         events,
+        bells: Default::default(),
     };
-    let tasks = controller::follow(Arc::new(context), &ready, &stopping).await;
+    let (context, mut background) = (Arc::new(context), tokio::task::JoinSet::new());
+    let shared = context.shared.clone();
+    background.spawn(async move { shared.workbench.git.keep_within(config.cache_size).await });
+    if let Some(address) = config.webhook_listen {
+        let listener = tokio::net::TcpListener::bind(address).await.map_err(|error| Error::Listen(address, error))?;
+        background.spawn(webhook::serve(listener, context.clone(), config.webhook_secret));
+    }
+    let tasks = controller::follow(context, &ready, &stopping).await;
+    background.shutdown().await;
     let drained = async {
         tasks.wait().await;
         let _ = events_sent.await;

@@ -116,9 +116,19 @@ pub trait Outside {
     fn capabilities(&self) -> Result<Capabilities, String>;
     /// The secret values that `lookup` has been shown.
     fn looked_up(&self) -> Mask;
+    /// Lets another render take this one's place until the result is dropped. It is about to wait for a server.
+    fn step_aside(&self) -> Box<dyn Aside + '_> {
+        Box::new(())
+    }
+
     /// Whether nobody waits for the result any more.
     fn is_abandoned(&self) -> bool;
 }
+
+/// See [`Outside::step_aside`].
+pub trait Aside {}
+
+impl Aside for () {}
 
 /// One render.
 #[derive(Clone, Copy)]

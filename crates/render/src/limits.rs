@@ -28,6 +28,8 @@ pub(crate) const LINKS: usize = 40;
 pub(crate) const OUTPUT_BYTES: usize = 256 * MIB;
 /// Remote bases, files, charts and Jsonnet packages in one render.
 pub(crate) const REMOTES: usize = 200;
+/// The packaged charts that are kept.
+pub(crate) const CHART_CACHE_BYTES: u64 = 256 * MIB as u64;
 /// Errors after which reading stops.
 pub(crate) const ERRORS: usize = 1000;
 

@@ -120,6 +120,7 @@ impl Run<'_> {
         if self.repositories.borrow().len() + self.files.borrow().len() >= limits::REMOTES {
             return Err(format!("there are more than {} remote inputs", limits::REMOTES).into());
         }
+        let _aside = self.job.outside.step_aside();
         let fetched = fetch()?;
         memo.borrow_mut().insert(name, fetched.clone());
         Ok(fetched)

@@ -37,7 +37,7 @@ pub(crate) fn select(tree: &dyn Tree, options: &Options) -> Result<Selection, Di
         EntryKind::Folder => walk.folder("", location, options.include.is_empty())?,
         EntryKind::File => walk.found.files.push(Selected { name: root.clone(), location }),
         EntryKind::Submodule => {
-            return Err(refuse("the path is in a submodule, and submodules are not fetched".into()));
+            return Err(refuse("the path is in a submodule; set spec.submodules".into()));
         }
         EntryKind::Link | EntryKind::Other => return Err(refuse("the path is neither a folder nor a file".into())),
     }
@@ -121,7 +121,7 @@ impl Walk<'_> {
                 }
             },
             EntryKind::Submodule if included => {
-                self.found.notes.push(Diagnostic::at(&name, 0, "skipped: it is a submodule"))
+                self.found.notes.push(Diagnostic::at(&name, 0, "skipped: it is a submodule; see spec.submodules"))
             }
             EntryKind::File | EntryKind::Submodule | EntryKind::Other => {}
         }

@@ -1,5 +1,6 @@
-//! `cargo xtask`: the demo, the tests and the generated files.
+//! `cargo xtask`: the demo, the tests, the benchmark and the generated files.
 
+mod bench;
 mod demo;
 mod generate;
 mod setup;
@@ -24,6 +25,8 @@ enum Task {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         arguments: Vec<String>,
     },
+    /// Measure a release build: 100 sources on one large repository
+    Bench,
     /// Write the files that are made from others: the chart's CRD and deploy/install.yaml
     Generate {
         /// Only fail if one is out of date
@@ -46,6 +49,12 @@ fn main() -> anyhow::Result<()> {
                     .into_iter()
                     .chain(arguments.iter().map(String::as_str)),
             )
+        }
+        Task::Bench => {
+            setup::provide(&setup::CONTROL_PLANE)?;
+            cargo(["build", "--release", "--locked", "--package", "mooring"])?;
+            tools::BUILD.get_or_init(|| "release");
+            bench::git::run()
         }
         Task::Generate { check } => {
             prepare(&["helm"])?;

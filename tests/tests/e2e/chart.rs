@@ -28,9 +28,15 @@ fn the_chart_installs_under_the_restricted_policy_and_leaves_git_sources_behind(
     run("helm", "lint --strict charts/mooring");
     run(
         "helm",
-        "install mooring charts/mooring -n mooring-system --set dashboard.enabled=true,operator.manualManagers={kubectl*,k9s}",
+        "install mooring charts/mooring -n mooring-system --set dashboard.enabled=true,operator.manualManagers={kubectl*,k9s} \
+         --set webhook.enabled=true,webhook.ingress.enabled=true,webhook.ingress.host=hooks.example,webhook.ingress.tlsSecretName=tls",
     );
     let pods = until("the Pod", || plane.api.list("/api/v1/namespaces/mooring-system/pods"), |pods| !pods.is_empty());
+
+    assert_mentions(
+        &run("kubectl", "describe ingress -n mooring-system"),
+        &["hooks.example", "mooring-webhook:webhook"],
+    );
 
     // The binary takes the Pod's arguments.
     let arguments =

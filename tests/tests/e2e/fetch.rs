@@ -98,3 +98,42 @@ fn a_local_repository_needs_the_flag() {
     let requests = until("audits", || world.plane.requests(), audited);
     assert_eq!(requests.iter().filter(|request| request.is_write() && request.uri.contains("configmaps")).count(), 2);
 }
+
+#[test]
+fn tags_ranges_commits_and_the_default_branch_are_followed_as_they_change() {
+    let source = World::shared().source("refs");
+    let repository = &source.repository;
+    assert_mentions(
+        source.create(json!({})).reaches("Fetched", "RefNotFound").message("Fetched"),
+        &["the repository is empty"],
+    );
+    let commits = ["a", "b", "c", "d"].map(|colour| source.push(&config_map("a", colour)));
+    source.synced(&commits[3]);
+    repository.git(&format!("tag v1.0.0 {}", commits[0]));
+    repository.git(&format!("tag --annotate --message=Next v2.0.0-rc.1 {}", commits[2]));
+    let follow = |field: &str, value: &str| {
+        let mut wanted = json!({"branch": null, "tag": null, "semver": null, "commit": null});
+        wanted[field] = value.into();
+        source.set(json!({"ref": wanted}))
+    };
+    follow("semver", ">=1.0.0").synced(&commits[0]);
+    follow("semver", ">=1.0.0-0").synced(&commits[2]);
+    follow("commit", &commits[1][..8]).synced(&commits[1]);
+    follow("commit", &"1".repeat(40)).reaches("Fetched", "RefNotFound");
+    follow("semver", "newest").reaches("Synced", "InvalidSpec");
+    follow("tag", "v1.0.0").synced(&commits[0]);
+    repository.git(&format!("tag --force --annotate --message=Moved v1.0.0 {}", commits[1]));
+    source.synced(&commits[1]);
+    let both =
+        source.world.plane.api.merge(&source.path(), "kubectl-patch", &json!({"spec": {"ref": {"branch": "main"}}}));
+    assert_mentions(&both.unwrap_err(), &["set only one of"]);
+
+    source.set(json!({"ref": null})).synced(&commits[3]);
+    repository.git(&format!("switch --create trunk {}", commits[0]));
+    source.synced(&commits[0]);
+    let other = Repository::default();
+    let revision = other.write("app.yaml", config_map("a", "moved")).commit();
+    source.set(json!({"url": other.url()})).synced(&revision);
+    assert_eq!(source.get("configmaps/a")["data"]["colour"], "moved");
+    source.set(json!({"url": other.url().replace("deploy", "absent")})).reaches("Fetched", "RepositoryNotFound");
+}

@@ -6,11 +6,9 @@ use mooring_api::Reason;
 use mooring_cluster::{Catalog, Resource, Scope, WatchKey, WatchState};
 use mooring_core::conditions::Finding;
 use mooring_core::id::ObjectId;
-use mooring_core::mask::{Mask, decode_base64};
 use mooring_core::object::Object;
-use mooring_engine::{Agent, Inputs, Reference, Referenced, TargetError, git_finding, supplies};
-use mooring_git::{Credentials, Remote};
-use serde_json::Value;
+use mooring_engine::{Agent, Inputs, Reference, Referenced, TargetError, signers, supplies};
+use mooring_git::Remote;
 
 use super::Source;
 
@@ -136,9 +134,16 @@ impl Source {
 
         let inputs = match failures.first() {
             Some((_, finding)) => Err(TargetError::Passing(finding.clone())),
-            None => supplies(&self.object.spec, &self.id.namespace, &discovery.catalog(), objects)
-                .map(|supplies| agent.settings.inputs.with(Arc::new(supplies)))
-                .map_err(TargetError::Broken),
+            None => {
+                let (spec, namespace) = (&self.object.spec, &self.id.namespace);
+                let inputs = signers(spec, namespace, objects).and_then(|signers| {
+                    Ok(agent
+                        .settings
+                        .inputs
+                        .with(supplies(spec, namespace, &discovery.catalog(), objects)?.into(), signers))
+                });
+                inputs.map_err(TargetError::Broken)
+            }
         };
         let provisions = Provisions { remote: self.remote(&failures), inputs };
         self.access.stale = false;
@@ -150,31 +155,19 @@ impl Source {
 
     /// The repository, with its credentials.
     fn remote(&self, failures: &[(ObjectId, Finding)]) -> Result<Remote, Finding> {
-        const FIELD: &str = "spec.secretRef";
-        let read = |reference: Reference| {
-            if let Some((_, finding)) = failures.iter().find(|(id, _)| *id == reference.id) {
-                return Err(finding.clone());
-            }
-            let secret = reference.required(&self.access.objects, FIELD);
-            let credentials =
-                secret.and_then(|secret| credentials_in(secret).map_err(|cause| reference.complaint(FIELD, cause)));
-            credentials.map_err(|finding| Finding { reason: Reason::AuthenticationFailed, ..finding })
-        };
-        let spec = &self.object.spec;
-        let credentials =
-            spec.secret_ref.as_ref().map(|name| read(Reference::secret(&self.id.namespace, name))).transpose()?;
-        let remote = Remote::new(&spec.url, credentials, self.context.shared.workbench.allowances.file_urls);
-        remote.map_err(|error| git_finding(&error, &Mask::default()))
+        let (spec, namespace) = (&self.object.spec, &self.id.namespace);
+        let needed: Vec<_> = spec
+            .secret_ref
+            .iter()
+            .chain(&spec.proxy_secret_ref)
+            .map(|name| Reference::secret(namespace, name).id)
+            .collect();
+        failures.iter().find(|(id, _)| needed.contains(id)).map_or(Ok(()), |(_, finding)| Err(finding.clone()))?;
+        mooring_engine::remote(
+            spec,
+            namespace,
+            &self.access.objects,
+            self.context.shared.workbench.allowances.file_urls,
+        )
     }
-}
-
-fn credentials_in(secret: &Value) -> Result<Credentials, &'static str> {
-    // `echo` and editors leave a line end, which no password has.
-    let entry = |key: &str| {
-        let text = String::from_utf8(decode_base64(secret["data"][key].as_str()?)?).ok()?;
-        Some(text.trim_end_matches(['\r', '\n']).to_owned())
-    };
-    let password = entry("password").ok_or("has no key password; put the password or token there, beside username")?;
-    // Servers that take a token do not mind the name.
-    Ok(Credentials { username: entry("username").unwrap_or_else(|| "git".to_owned()), password })
 }

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use mooring_api::Reason;
 use mooring_core::conditions::Finding;
 use mooring_core::id::Revision;
-use mooring_core::mask::Mask;
 use mooring_engine::{Agent, Inputs, Target, TargetError, git_finding};
-use mooring_git::{Commit, GitError, Remote};
+use mooring_git::{Commit, GitError, Remote, RepositoryId};
+use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
@@ -26,6 +26,10 @@ pub(super) struct Fetcher {
     /// When to ask next; the default is long past.
     due: Timestamp,
     failures: u32,
+    /// The next poll needs a listing that was begun at this time or later; with `None`, a new one.
+    since: Option<Instant>,
+    /// Rings when the repository is known to have changed.
+    bell: Option<watch::Receiver<Instant>>,
     /// Whether the newest commit has been rendered with the present inputs.
     rendered: bool,
     /// What the last poll came to: a description of the commit, or the failure.
@@ -35,7 +39,7 @@ pub(super) struct Fetcher {
 impl Fetcher {
     /// Abandons what is under way, and asks at once.
     pub(super) fn restart(&mut self) {
-        *self = Self { result: self.result.take(), ..Self::default() };
+        *self = Self { result: self.result.take(), bell: self.bell.take(), ..Self::default() };
     }
 
     pub(super) fn forget_result(&mut self) {
@@ -44,7 +48,19 @@ impl Fetcher {
 
     /// Asks as soon as what is under way has ended.
     pub(super) fn hurry(&mut self) {
-        self.due = Timestamp::default();
+        (self.due, self.since) = (Timestamp::default(), None);
+    }
+
+    pub(super) fn listen(&mut self, bell: Option<watch::Receiver<Instant>>) {
+        self.bell = bell;
+    }
+
+    /// Makes the next poll due if the repository has changed since the last.
+    fn hear(&mut self) {
+        let rung = self.bell.as_mut().map(|bell| *bell.borrow_and_update());
+        if self.is_idle() && self.since.is_some() && rung >= self.since {
+            (self.due, self.since) = (Timestamp::default(), rung);
+        }
     }
 
     fn is_idle(&self) -> bool {
@@ -56,9 +72,11 @@ impl Fetcher {
     }
 
     pub(super) async fn wait(&mut self) {
-        let Some(running) = &mut self.running else { return std::future::pending().await };
-        self.done = running.await.ok();
-        self.running = None;
+        match (&mut self.running, &mut self.bell) {
+            (Some(running), _) => (self.done, self.running) = (running.await.ok(), None),
+            (None, Some(bell)) => drop(bell.changed().await),
+            (None, None) => std::future::pending().await,
+        }
     }
 }
 
@@ -71,6 +89,8 @@ type Render = Result<Arc<Target>, TargetError>;
 
 struct Poll {
     took: Duration,
+    /// When the server was asked.
+    listed: Instant,
     /// The token of the sync request that this poll was begun for.
     request: Option<String>,
     /// The commit and its render, unless that was known.
@@ -84,6 +104,7 @@ struct Job {
     remote: Remote,
     inputs: Result<Inputs, TargetError>,
     wish: Option<Wish>,
+    since: Instant,
     /// The commit that need not be rendered again, and the targets that are at hand.
     known: Option<Revision>,
     at_hand: Vec<Arc<Target>>,
@@ -93,9 +114,7 @@ struct Job {
 impl Job {
     async fn poll(mut self) -> Done {
         let (git, begun) = (&self.context.shared.workbench.git, Instant::now());
-        let mut mask = Mask::default();
-        self.remote.secrets().for_each(|secret| mask.add(secret));
-        let fetched = git.fetch(&self.remote, &self.agent.settings.wanted).await;
+        let (fetched, listed) = git.fetch(&self.remote, &self.agent.settings.wanted, self.since).await;
         let took = begun.elapsed();
         let restored = match &fetched {
             Ok(_) | Err(GitError::RefNotFound(_)) => self.restored(true).await,
@@ -103,26 +122,23 @@ impl Job {
         };
         self.at_hand.extend(restored.iter().flat_map(Restored::targets).cloned());
         let result = match fetched {
-            Err(error) => Err(git_finding(&error, &mask)),
+            Err(error) => Err(git_finding(&error)),
             Ok(commit) => {
-                let revision = Revision::new(&commit.id());
+                let revision = Revision::new(commit.id());
                 let render =
                     if self.known.as_ref() == Some(&revision) { None } else { Some(self.render(commit).await) };
-                if let Some(Err(TargetError::Damaged(_))) = render {
-                    git.discard(&self.remote).await;
-                }
+
                 Ok((revision, render))
             }
         };
-        Done { restored, poll: Some(Poll { took, request: self.request, result, url: self.remote.url().to_owned() }) }
+        Done {
+            restored,
+            poll: Some(Poll { took, listed, request: self.request, result, url: self.remote.url().to_owned() }),
+        }
     }
 
     async fn render(&self, commit: Commit) -> Render {
-        let inputs = self.inputs.clone()?;
-        match self.at_hand.iter().find(|target| target.revision.as_str() == commit.id() && target.inputs == inputs) {
-            Some(target) => Ok(target.clone()),
-            None => Target::build(&self.agent, &self.remote, commit, inputs).await.map(Arc::new),
-        }
+        Target::build(&self.agent, &self.remote, commit, self.inputs.clone()?, &self.at_hand).await
     }
 
     async fn restored(&self, online: bool) -> Option<Restored> {
@@ -139,6 +155,7 @@ impl Job {
 impl Source {
     /// Starts a poll if it is time for one. Returns whether anything changed.
     pub(super) async fn fetch_when_due(&mut self, agent: &Arc<Agent>) -> bool {
+        self.fetcher.hear();
         if self.fetcher.wake_at().is_none_or(|due| due > Timestamp::now()) {
             return false;
         }
@@ -148,7 +165,13 @@ impl Source {
             Ok(remote) => remote,
             Err(finding) => {
                 self.fetcher.due = Timestamp::MAX;
-                self.take_poll(Poll { took: Duration::ZERO, request, result: Err(finding), url: String::new() });
+                self.take_poll(Poll {
+                    took: Duration::ZERO,
+                    listed: Instant::now(),
+                    request,
+                    result: Err(finding),
+                    url: String::new(),
+                });
                 return true;
             }
         };
@@ -160,6 +183,7 @@ impl Source {
             remote,
             inputs,
             wish: self.restore.wish(),
+            since: self.fetcher.since.unwrap_or_else(Instant::now),
             known: self.syncer.rendered().filter(|_| !afresh && self.fetcher.rendered),
             at_hand: if afresh { Vec::new() } else { self.syncer.targets().cloned().collect() },
             request,
@@ -195,7 +219,7 @@ impl Source {
         }
     }
 
-    fn take_poll(&mut self, Poll { took, request, result, url }: Poll) {
+    fn take_poll(&mut self, Poll { took, listed, request, result, url }: Poll) {
         let Ok(interval) = self.agent.as_ref().map(|agent| agent.settings.interval) else { return };
         self.metrics.fetched(took, result.is_ok());
         let passing = !matches!(result, Ok((_, None | Some(Ok(_) | Err(TargetError::Broken(_))))));
@@ -205,9 +229,20 @@ impl Source {
             !matches!(found.reason, Reason::Unreachable | Reason::CacheFailed | Reason::ClusterUnavailable)
         });
         let pause = if passing && !lasting { backoff::pause(self.fetcher.failures).min(interval) } else { interval };
-        self.fetcher.due = self.fetcher.due.min(backoff::after(pause));
+        if self.fetcher.due == Timestamp::MAX {
+            // Sources that share a listing come due together, and so share the next one too.
+            let rest = if passing { pause } else { pause.saturating_sub(listed.elapsed()) };
+            (self.fetcher.due, self.fetcher.since) = (backoff::after(rest), Some(listed + Duration::from_nanos(1)));
+        }
         self.fetcher.result = Some(result.map(|(revision, render)| {
-            self.status.fetched_revision = Some(revision.to_string());
+            if self
+                .status
+                .fetched_revision
+                .replace(revision.to_string())
+                .is_some_and(|before| before != revision.as_str())
+            {
+                self.context.bells.ring(RepositoryId::of(&url).as_ref().map(|id| id.path.as_str()), listed);
+            }
             let description = format!("Fetched {} from {url}", revision.short());
             if let Some(render) = render {
                 self.fetcher.rendered = true;

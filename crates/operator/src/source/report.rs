@@ -97,6 +97,11 @@ impl Source {
     }
 
     fn fetched(&self) -> Answer {
+        if let Some((_, finding)) =
+            self.syncer.broken.as_ref().filter(|(_, finding)| finding.reason == Reason::VerificationFailed)
+        {
+            return Answer::No(finding.clone());
+        }
         match &self.fetcher.result {
             Some(Ok(description)) => Answer::Yes(Finding::new(Reason::Succeeded, description)),
             Some(Err(finding)) => Answer::No(finding.clone()),

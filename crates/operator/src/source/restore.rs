@@ -50,10 +50,10 @@ impl Wish {
                     Err(_) => return None,
                 },
             };
-            match Target::build(agent, remote, commit, inputs.clone()).await {
-                Ok(built) => *target = Some(Arc::new(built)),
+            match Target::build(agent, remote, commit, inputs.clone(), &[]).await {
+                Ok(built) => *target = Some(built),
                 Err(TargetError::Broken(_)) => {}
-                Err(TargetError::Passing(_) | TargetError::Damaged(_)) => return None,
+                Err(TargetError::Passing(_)) => return None,
             }
         }
         let [synced, applying] = targets;

@@ -10,6 +10,7 @@ use mooring_core::drift::Hold;
 use mooring_core::id::{ObjectId, SourceId};
 use mooring_core::object::Object;
 use mooring_engine::{Agent, Settings};
+use mooring_git::RepositoryId;
 use serde_json::{Value, json};
 
 use super::Source;
@@ -59,6 +60,7 @@ impl Source {
         self.status.observed_generation = generation;
         self.watching.invalidate();
         self.fetcher.restart();
+        self.fetcher.listen(RepositoryId::of(&spec.url).map(|id| self.context.bells.listen(id.path)));
         self.access.forget();
         let Some(before) = before.map(|before| &before.spec) else { return };
 
@@ -68,8 +70,8 @@ impl Source {
         }
         let inputs = self.agent.as_ref().ok().map(|agent| &agent.settings.inputs).filter(|_| same_origin);
         // The variables are among the supplies, which are not known yet.
-        let same_vars =
-            (&before.vars, &before.vars_from, &before.decryption) == (&spec.vars, &spec.vars_from, &spec.decryption);
+        let same_vars = (&before.vars, &before.vars_from, &before.decryption, &before.verify)
+            == (&spec.vars, &spec.vars_from, &spec.decryption, &spec.verify);
         self.syncer.replan_if_rendered_with(inputs.filter(|_| same_vars));
         if (before.mode == Mode::Observe) != self.observes() {
             // What was only compared has not been applied, and the other way round nothing is held any more.

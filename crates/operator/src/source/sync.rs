@@ -172,7 +172,7 @@ impl Source {
             Err(error) => {
                 syncer.broken = Some(match error {
                     TargetError::Broken(finding) => (Some(revision), finding),
-                    TargetError::Passing(finding) | TargetError::Damaged(finding) => (None, finding),
+                    TargetError::Passing(finding) => (None, finding),
                 });
                 // A revision that was begun is finished, though not pruned.
                 if !(matches!(syncer.phase, Phase::Apply(_)) && self.status.applying_revision.is_some()) {

@@ -110,7 +110,7 @@ impl Layout<'_> {
                         .map_err(|failure| failure.at(&path, 0))?;
                 }
                 (_, EntryKind::Submodule) => {
-                    return Err(Diagnostic::at(&path, 0, "is a submodule, which was not fetched"));
+                    return Err(Diagnostic::at(&path, 0, "is a submodule; set spec.submodules"));
                 }
                 _ => {}
             }

@@ -46,6 +46,7 @@ pub(crate) fn pull(run: &Run, chart: &Chart) -> Result<Rc<[u8]>, Failure> {
             std::io::copy(&mut content, &mut std::io::sink()).is_ok()
         };
         if let Some(archive) = std::fs::read(&kept).ok().filter(is_whole) {
+            let _ = std::fs::File::open(&kept).and_then(|file| file.set_modified(std::time::SystemTime::now()));
             return Ok(archive);
         }
         let archive = fetch(run, chart, &login).map_err(|Failure(fault, said)| {
@@ -55,12 +56,28 @@ pub(crate) fn pull(run: &Run, chart: &Chart) -> Result<Rc<[u8]>, Failure> {
         })?;
         if versions::is_exact(chart.version) {
             std::fs::create_dir_all(&folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            let mut file = tempfile::NamedTempFile::new_in(&folder)?;
             file.write_all(&archive)?;
             file.persist(kept).map_err(|error| error.error)?;
+            make_room(&folder)?;
         }
         Ok(archive)
     })
+}
+
+/// Removes the archives that were used longest ago, beyond the limit.
+fn make_room(folder: &std::path::Path) -> std::io::Result<()> {
+    let mut kept: Vec<_> =
+        folder.read_dir()?.flatten().filter_map(|entry| Some((entry.metadata().ok()?, entry.path()))).collect();
+    kept.sort_by_key(|(metadata, _)| std::cmp::Reverse(metadata.modified().ok()));
+    let mut total = 0;
+    for (metadata, path) in kept {
+        total += metadata.len();
+        if total > limits::CHART_CACHE_BYTES {
+            let _ = std::fs::remove_file(path);
+        }
+    }
+    Ok(())
 }
 
 /// The login goes into files, since other processes can see a command line.

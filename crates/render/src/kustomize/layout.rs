@@ -111,7 +111,7 @@ impl<'a> Layout<'a> {
         let name = self.name_of(&place);
         let mut fields = match file::settings(&bytes) {
             Ok(Value::Object(fields)) if fields.is_empty() => return Err(Diagnostic::at(&name, 0, "is empty").into()),
-Ok(Value::Object(fields)) => fields,
+            Ok(Value::Object(fields)) => fields,
             other => return Ok(self.errors.extend(other.err().map(|error| error.of(&name)))),
         };
         if self.depth == 0 {
@@ -240,7 +240,7 @@ Ok(Value::Object(fields)) => fields,
             let location =
                 match resolve_from(self.tree(root), &root.folder, entry).map_err(|error| format!("it {error}"))? {
                     (location, EntryKind::File) => location,
-                    (_, EntryKind::Submodule) => return Err("it is in a submodule, which was not fetched".into()),
+                    (_, EntryKind::Submodule) => return Err("it is in a submodule; set spec.submodules".into()),
                     _ => return Err("it is no file".into()),
                 };
             let path = if entry.split('/').any(|name| name == "..") {

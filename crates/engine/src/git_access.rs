@@ -1,0 +1,58 @@
+//! What the Secrets of a GitSource say about its repository: the way in, and who may sign.
+
+use std::sync::Arc;
+
+use mooring_api::{GitSourceSpec, LocalRef, Reason};
+use mooring_core::conditions::Finding;
+use mooring_core::mask::decode_base64;
+use mooring_git::{Credentials, Remote, Signers};
+use serde_json::Value;
+
+use crate::references::entries;
+use crate::{Reference, Referenced, git_finding};
+
+/// Hands the Secret that `field` names to `read`. Whatever is wrong with it comes under `reason`.
+fn use_secret<T, E: AsRef<str>>(
+    (namespace, objects): (&str, &Referenced),
+    name: &LocalRef,
+    (field, reason): (&str, Reason),
+    read: impl FnOnce(&Reference, &Value) -> Result<T, E>,
+) -> Result<T, Finding> {
+    let reference = Reference::secret(namespace, name);
+    let read = |secret| read(&reference, secret).map_err(|cause| reference.complaint(field, cause.as_ref()));
+    reference.required(objects, field).and_then(read).map_err(|finding| Finding { reason, ..finding })
+}
+
+/// The repository, with its credentials.
+pub fn remote(
+    spec: &GitSourceSpec,
+    namespace: &str,
+    objects: &Referenced,
+    allow_local: bool,
+) -> Result<Remote, Finding> {
+    let mut credentials = Credentials::default();
+    if let Some(name) = &spec.secret_ref {
+        let read = |reference: &Reference, secret: &Value| Credentials::from_secret(&entries(&reference.id, secret));
+        credentials = use_secret((namespace, objects), name, ("spec.secretRef", Reason::AuthenticationFailed), read)?;
+    }
+    if let Some(name) = &spec.proxy_secret_ref {
+        let read = |reference: &Reference, secret: &Value| credentials.use_proxy(&entries(&reference.id, secret));
+        use_secret((namespace, objects), name, ("spec.proxySecretRef", Reason::InputMissing), read)?;
+    }
+    spec.known_hosts.iter().for_each(|lines| credentials.trust_hosts(lines));
+    Remote::new(&spec.url, credentials, allow_local).map_err(|error| git_finding(&error))
+}
+
+/// The keys that may sign commits, if they have to be signed.
+pub fn signers(spec: &GitSourceSpec, namespace: &str, objects: &Referenced) -> Result<Option<Arc<Signers>>, Finding> {
+    let read = |_: &Reference, secret: &Value| {
+        let data = secret["data"].as_object().into_iter().flatten();
+        Signers::from_secret(
+            &data.filter_map(|(name, text)| Some((name.clone(), decode_base64(text.as_str()?)?))).collect(),
+        )
+        .map(Arc::new)
+    };
+    let name = spec.verify.as_ref().map(|verify| &verify.secret_ref);
+    name.map(|name| use_secret((namespace, objects), name, ("spec.verify", Reason::VerificationFailed), read))
+        .transpose()
+}

@@ -1,0 +1,98 @@
+//! One delivery: whether it is genuine, and which repository it is about.
+
+use std::collections::BTreeSet;
+
+use hyper::HeaderMap;
+use mooring_git::RepositoryId;
+use ring::hmac;
+use serde::Deserialize;
+use serde_json::Value;
+
+/// GitHub's, Bitbucket's, Gitea's and Forgejo's. Each has the body's HMAC-SHA256.
+const SIGNATURES: [&str; 4] = ["x-hub-signature-256", "x-hub-signature", "x-gitea-signature", "x-forgejo-signature"];
+const GITLAB: &str = "x-gitlab-token";
+
+/// What a sender offers to show that it knows a token.
+pub(super) enum Proof {
+    Signature(Vec<u8>),
+    Token(Vec<u8>),
+}
+
+impl Proof {
+    pub(super) fn find(headers: &HeaderMap) -> Option<Self> {
+        let signature = |name| hex::decode(headers.get(name)?.to_str().ok()?.trim_start_matches("sha256=")).ok();
+        let token = || Some(Self::Token(headers.get(GITLAB)?.as_bytes().to_vec()));
+        SIGNATURES.into_iter().find_map(signature).map(Self::Signature).or_else(token)
+    }
+
+    /// Compares in constant time.
+    pub(super) fn holds(&self, token: &[u8], body: &[u8]) -> bool {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, token);
+        match self {
+            Self::Signature(signature) => hmac::verify(&key, body, signature).is_ok(),
+            Self::Token(given) => hmac::verify(&key, given, hmac::sign(&key, token).as_ref()).is_ok(),
+        }
+    }
+}
+
+/// The paths by which a body names its repository; `None` if it is no JSON.
+pub(super) fn repositories(body: &[u8]) -> Option<BTreeSet<String>> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Push {
+        repository: Value,
+        project: Value,
+    }
+    // GitHub sends a form unless it is told otherwise.
+    let form = body.starts_with(b"payload=").then(|| url::form_urlencoded::parse(body).next()).flatten();
+    let Push { repository, project } =
+        serde_json::from_slice(form.as_ref().map_or(body, |(_, json)| json.as_bytes())).ok()?;
+    let urls = [&repository["clone_url"], &repository["ssh_url"], &project["git_http_url"], &project["git_ssh_url"]];
+    let urls = urls.into_iter().filter_map(|url| Some(RepositoryId::of(url.as_str()?)?.path));
+    // Bitbucket Cloud has only the first of these, and Data Center only the second.
+    let keyed = repository["project"]["key"]
+        .as_str()
+        .zip(repository["slug"].as_str())
+        .map(|(key, slug)| format!("{key}/{slug}"));
+    let names = repository["full_name"].as_str().map(str::to_owned).into_iter().chain(keyed);
+    Some(urls.chain(names.map(|name| name.to_lowercase())).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// The example in GitHub's documentation on validating deliveries.
+    #[test]
+    fn a_signature_holds_for_its_token_and_body_alone() {
+        let signature = "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17";
+        let mut headers = HeaderMap::new();
+        headers.insert("x-hub-signature", "sha1=00".parse().unwrap());
+        assert!(Proof::find(&headers).is_none());
+        headers.insert("x-hub-signature-256", signature.parse().unwrap());
+        let (proof, token) = (Proof::find(&headers).unwrap(), b"It's a Secret to Everybody");
+        assert!(
+            proof.holds(token, b"Hello, World!")
+                && !proof.holds(token, b"Hello")
+                && !proof.holds(b"a", b"Hello, World!")
+        );
+    }
+
+    #[test]
+    fn each_provider_names_the_repository_in_its_own_way() {
+        let github = json!({"repository": {"clone_url": "https://git.example/Acme/deploy.git", "ssh_url": "git@git.example:Acme/deploy.git"}});
+        let form =
+            url::form_urlencoded::Serializer::new(String::new()).append_pair("payload", &github.to_string()).finish();
+        let others = [
+            json!({"object_kind": "push", "project": {"git_http_url": "https://git.example/acme/deploy.git"}, "repository": {"name": "deploy"}}),
+            json!({"push": {"changes": []}, "repository": {"full_name": "acme/deploy", "project": {"key": "OTHER"}}}),
+            json!({"eventKey": "repo:refs_changed", "repository": {"slug": "deploy", "project": {"key": "ACME"}}}),
+        ];
+        for body in others.iter().chain([&github]).map(Value::to_string).chain([form]) {
+            assert_eq!(repositories(body.as_bytes()), Some(["acme/deploy".to_owned()].into()), "{body}");
+        }
+        assert_eq!(repositories(b"<html>"), None);
+    }
+}

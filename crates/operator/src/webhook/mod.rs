@@ -1,0 +1,134 @@
+//! Push webhooks. A delivery only ever means "fetch now", so a forged one could do no more than a poll does.
+
+mod delivery;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http_body_util::BodyExt;
+use hyper::body::{Body, Incoming};
+use hyper::{Method, Request, Response, StatusCode};
+use mooring_cluster::Resource;
+use mooring_core::id::ObjectId;
+use mooring_core::mask::{Mask, decode_base64};
+use mooring_core::text;
+use tokio::net::TcpListener;
+use tokio::sync::{Mutex, Semaphore};
+
+use self::delivery::Proof;
+use crate::context::Context;
+
+/// GitHub sends no more.
+const BODY_BYTES: usize = 25 << 20;
+/// For all deliveries at once.
+const BUFFER_BYTES: usize = 64 << 20;
+const CONNECTIONS: usize = 256;
+/// For a whole connection. The providers give up after as long.
+const DEADLINE: Duration = Duration::from_secs(10);
+/// Strangers cannot make the operator read its Secret more often than this.
+const TOKEN_LIFE: Duration = Duration::from_secs(2);
+
+type Refusal = (StatusCode, &'static str);
+type Tokens = Arc<[Vec<u8>]>;
+
+struct Receiver {
+    context: Arc<Context>,
+    secret: String,
+    tokens: Mutex<Option<(Instant, Tokens)>>,
+    buffer: Semaphore,
+}
+
+/// Serves for ever. Each entry of the Secret `secret` is a token.
+pub(crate) async fn serve(listener: TcpListener, context: Arc<Context>, secret: String) {
+    let receiver =
+        Arc::new(Receiver { context, secret, tokens: Mutex::default(), buffer: Semaphore::new(BUFFER_BYTES) });
+    let connections = Arc::new(Semaphore::new(CONNECTIONS));
+    loop {
+        let (place, receiver) = (connections.clone().acquire_owned().await, receiver.clone());
+        let Ok((stream, _)) = listener.accept().await else {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        tokio::spawn(async move {
+            let service = hyper::service::service_fn(async |request| {
+                let (status, words) = receiver
+                    .receive(request)
+                    .await
+                    .map_or_else(|(status, words)| (status, words.to_owned()), |words| (StatusCode::OK, words));
+                let mut response = Response::new(words + "\n");
+                *response.status_mut() = status;
+                Ok::<_, Infallible>(response)
+            });
+            let mut http = hyper::server::conn::http1::Builder::new();
+            let connection = http
+                .keep_alive(false)
+                .max_buf_size(64 << 10)
+                .serve_connection(hyper_util::rt::TokioIo::new(stream), service);
+            let _ = (tokio::time::timeout(DEADLINE, connection).await, place);
+        });
+    }
+}
+
+impl Receiver {
+    async fn receive(&self, request: Request<Incoming>) -> Result<String, Refusal> {
+        const TOO_LARGE: Refusal = (StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than 25 MiB");
+        if request.method() != Method::POST {
+            return Err((StatusCode::METHOD_NOT_ALLOWED, "this takes push webhooks, by POST"));
+        }
+        let proof = Proof::find(request.headers())
+            .ok_or((StatusCode::UNAUTHORIZED, "there is no signature; give the webhook a secret"))?;
+        let (mut incoming, mut body, mut room) = (request.into_body(), Vec::new(), Vec::new());
+        if incoming.size_hint().lower() > BODY_BYTES as u64 {
+            return Err(TOO_LARGE);
+        }
+        while let Some(frame) = incoming.frame().await {
+            let bytes =
+                frame.map_err(|_| (StatusCode::BAD_REQUEST, "the body was cut short"))?.into_data().unwrap_or_default();
+            if body.len() + bytes.len() > BODY_BYTES {
+                return Err(TOO_LARGE);
+            }
+            let more = self
+                .buffer
+                .try_acquire_many(bytes.len() as u32)
+                .map_err(|_| (StatusCode::TOO_MANY_REQUESTS, "too many deliveries are under way"))?;
+            match room.first_mut() {
+                Some(room) => tokio::sync::SemaphorePermit::merge(room, more),
+                None => room.push(more),
+            }
+            body.extend_from_slice(&bytes);
+        }
+        let tokens = self.tokens().await;
+        if tokens.is_empty() {
+            return Err((StatusCode::SERVICE_UNAVAILABLE, "the operator has no token; see its log"));
+        }
+        let read = tokio::task::spawn_blocking(move || {
+            tokens.iter().any(|token| proof.holds(token, &body)).then(|| delivery::repositories(&body))
+        });
+        let genuine = read.await.ok().flatten().ok_or((StatusCode::UNAUTHORIZED, "the signature or token is wrong"))?;
+        let paths = genuine.ok_or((StatusCode::BAD_REQUEST, "the body is not the JSON of a push"))?;
+        let sources = self.context.bells.ring(paths.iter().map(String::as_str), Instant::now());
+        tracing::info!(repository = text::list(paths.iter(), ", ", 200), sources, "webhook received");
+        Ok(format!("fetching for {}", text::count(sources, "source")))
+    }
+
+    async fn tokens(&self) -> Tokens {
+        let mut known = self.tokens.lock().await;
+        if let Some((_, tokens)) = known.as_ref().filter(|(read, _)| read.elapsed() < TOKEN_LIFE) {
+            return tokens.clone();
+        }
+        let (shared, secrets) = (&self.context.shared, Resource::well_known("v1", "Secret", "secrets"));
+        let id = ObjectId::new(secrets.kind.clone(), &shared.namespace, &self.secret);
+        let read = shared.cluster.get(&secrets, &id).await;
+        let entries = read.iter().flatten().filter_map(|secret| secret["data"].as_object()).flatten();
+        let tokens = entries.filter_map(|(_, text)| Some(decode_base64(text.as_str()?)?.trim_ascii().to_vec()));
+        let tokens: Tokens = tokens.filter(|token| !token.is_empty()).collect();
+        if tokens.is_empty() {
+            tracing::warn!(
+                cause = read.err().map(|error| error.show(&Mask::default())),
+                "webhooks are refused until {id} has a token"
+            );
+        }
+        known.insert((Instant::now(), tokens)).1.clone()
+    }
+}

@@ -1,0 +1,130 @@
+//! What stands between the operator and a server: TLS, a proxy, or a line that fails.
+
+use std::sync::{Arc, Mutex};
+
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::api::RUNTIME;
+use crate::git::basic;
+use crate::{Sandbox, tools};
+
+/// What happens to each connection once the server has sent this many bytes.
+#[derive(Clone, Copy, Default)]
+pub enum Line {
+    /// Nothing.
+    #[default]
+    Sound,
+    /// It is closed.
+    CutAfter(u64),
+    /// It stays open and silent.
+    StalledAfter(u64),
+}
+
+/// A loopback port that passes connections on to one other.
+pub struct Relay {
+    /// Its own host and port.
+    pub address: String,
+    /// For TLS, the certificate of its CA.
+    pub ca: String,
+    line: Arc<Mutex<Line>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Relay {
+    /// TLS under a new CA, before the server at `upstream`.
+    pub fn tls(upstream: &str) -> Self {
+        let sandbox = Sandbox::default();
+        let openssl = |name: &str, more: &str| {
+            let arguments = format!(
+                "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj /CN={name} -keyout {name}.key {more}"
+            );
+            tools::output(
+                tools::command("openssl").args(arguments.split_whitespace()).current_dir(sandbox.path("")),
+                "",
+            )
+        };
+        let ca = openssl("ca", "");
+        sandbox.write("ca.crt", &ca);
+        let own = openssl(
+            "server",
+            "-CA ca.crt -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
+        );
+        let (chain, key) =
+            (CertificateDer::from_pem_slice(own.as_bytes()), PrivateKeyDer::from_pem_file(sandbox.path("server.key")));
+        #[allow(deprecated, reason = "there is one provider to choose from")]
+        let config =
+            ServerConfig::builder().with_no_client_auth().with_single_cert(vec![chain.unwrap()], key.unwrap()).unwrap();
+        Self { ca, ..Self::start(upstream, Some(Arc::new(config).into()), None) }
+    }
+
+    /// A proxy with a login, whose every tunnel ends at `upstream`.
+    pub fn proxy(upstream: &str, user: &str, password: &str) -> Self {
+        Self::start(upstream, None, Some(basic(user, password)))
+    }
+
+    /// Sets what happens to new connections.
+    pub fn set(&self, line: Line) {
+        *self.line.lock().unwrap() = line;
+    }
+
+    fn start(upstream: &str, tls: Option<TlsAcceptor>, login: Option<String>) -> Self {
+        let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let (address, line, upstream) =
+            (listener.local_addr().unwrap().to_string(), Arc::<Mutex<Line>>::default(), upstream.to_owned());
+        let setting = line.clone();
+        let task = RUNTIME.spawn(async move {
+            while let Ok((mut client, _)) = listener.accept().await {
+                let (line, tls, login, upstream) =
+                    (*setting.lock().unwrap(), tls.clone(), login.clone(), upstream.clone());
+                tokio::spawn(async move {
+                    if let Some(login) = login {
+                        open_tunnel(&mut client, &login).await?;
+                    }
+                    match tls {
+                        Some(tls) => pass(tls.accept(client).await?, &upstream, line).await,
+                        None => pass(client, &upstream, line).await,
+                    }
+                });
+            }
+        });
+        Self { address, ca: String::new(), line, _task: AbortOnDropHandle::new(task) }
+    }
+}
+
+async fn open_tunnel(client: &mut TcpStream, login: &str) -> std::io::Result<()> {
+    loop {
+        let mut head = String::new();
+        while !head.ends_with("\r\n\r\n") {
+            head.push(client.read_u8().await?.into());
+        }
+        if head.contains(login) {
+            return client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await;
+        }
+        client
+            .write_all(b"HTTP/1.1 407 Login\r\nProxy-Authenticate: Basic realm=\"a\"\r\nContent-Length: 0\r\n\r\n")
+            .await?;
+    }
+}
+
+async fn pass(client: impl AsyncRead + AsyncWrite, upstream: &str, line: Line) -> std::io::Result<()> {
+    let ((mut from_client, mut to_client), (from_server, mut to_server)) =
+        (tokio::io::split(client), TcpStream::connect(upstream).await?.into_split());
+    let down = async {
+        let limit = if let Line::CutAfter(bytes) | Line::StalledAfter(bytes) = line { bytes } else { u64::MAX };
+        tokio::io::copy(&mut from_server.take(limit), &mut to_client).await?;
+        if let Line::StalledAfter(_) = line {
+            std::future::pending::<()>().await;
+        }
+        to_client.shutdown().await
+    };
+    tokio::select! {
+        result = down => result,
+        result = tokio::io::copy(&mut from_client, &mut to_server) => result.map(drop),
+    }
+}
