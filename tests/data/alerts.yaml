@@ -88,3 +88,14 @@ tests:
         eval_time: 16m
         exp_alerts:
           - {exp_labels: {severity: critical}, exp_annotations: {summary: "Mooring is down, so nothing is applied and no drift is seen"}}
+  - interval: 1m
+    input_series:
+      - {series: 'mooring_rolled_back{source_namespace="ns", source="shop"}', values: 0 0 1}
+      - {series: 'mooring_rolled_back{source_namespace="ns", source="calm"}', values: 0 0 0}
+    alert_rule_test:
+      - {alertname: MooringRolledBack, eval_time: 1m}
+      - alertname: MooringRolledBack
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: *warning
+            exp_annotations: {summary: "The newest commit of ns/shop failed, and was rolled back"}

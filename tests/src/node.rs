@@ -3,6 +3,7 @@
 //! | The image's name has | The Pod |
 //! |---|---|
 //! | `pending` | is left as it is |
+//! | `unpullable` | stays pending, and says that its image cannot be pulled |
 //! | `crash` | fails if it may not restart, else crashes over and over |
 //! | anything else | succeeds if it is meant to end, else becomes ready |
 
@@ -37,6 +38,7 @@ fn report(api: &Api, pod: &Value) {
     let (image, policy) = (container["image"].as_str().unwrap(), pod["spec"]["restartPolicy"].as_str().unwrap());
     let (phase, ready, state) = match (image.contains("crash"), policy) {
         _ if image.contains("pending") => return,
+        _ if image.contains("unpullable") => ("Pending", false, json!({"waiting": {"reason": "ImagePullBackOff"}})),
         (true, "Never") => ("Failed", false, json!({"terminated": {"exitCode": 1}})),
         (true, _) => ("Running", false, json!({"waiting": {"reason": "CrashLoopBackOff"}})),
         (false, "Always") => ("Running", true, json!({"running": {}})),

@@ -62,7 +62,11 @@ impl fmt::Debug for Status {
 impl<'a> Source<'a> {
     pub(crate) fn new(world: &'a World, home: &str, name: &str) -> Self {
         world.plane.api.create("/api/v1/namespaces", &json!({"metadata": {"name": name}}));
-        Self { world, repository: Arc::default(), name: name.to_owned(), home: home.to_owned() }
+        Self::named(world, home, name, Arc::default())
+    }
+
+    pub(crate) fn named(world: &'a World, home: &str, name: &str, repository: Arc<Repository>) -> Self {
+        Self { world, repository, name: name.to_owned(), home: home.to_owned() }
     }
 
     /// The GitSource's path in the API.
@@ -120,6 +124,13 @@ impl<'a> Source<'a> {
     /// Sets the annotation `mooring.dev/<name>` on the GitSource.
     pub fn annotate(&self, name: &str, value: &str) -> &Self {
         let patch = json!({"metadata": {"annotations": {format!("mooring.dev/{name}"): value}}});
+        self.world.plane.api.merge(&self.path(), "kubectl-annotate", &patch).unwrap();
+        self
+    }
+
+    /// Removes the annotation `mooring.dev/<name>` from the GitSource.
+    pub fn unannotate(&self, name: &str) -> &Self {
+        let patch = json!({"metadata": {"annotations": {format!("mooring.dev/{name}"): null}}});
         self.world.plane.api.merge(&self.path(), "kubectl-annotate", &patch).unwrap();
         self
     }
@@ -218,6 +229,52 @@ impl<'a> Source<'a> {
     #[track_caller]
     pub fn edit(&self, resource: &str, manager: &str, patch: Value) -> Value {
         self.world.plane.api.merge(&self.path_of(resource), manager, &patch).unwrap()
+    }
+
+    /// Waits for Pods with the image `pending:<tag>`, and has the stand-in node play them as `image` instead.
+    #[track_caller]
+    pub fn play(&self, tag: &str, image: &str) {
+        let (api, pods) = (&self.world.plane.api, self.path_of("pods"));
+        let is_held = |pod: &Value| pod["spec"]["containers"][0]["image"] == format!("pending:{tag}");
+        let patch = json!([{"op": "replace", "path": "/spec/containers/0/image", "value": image}]);
+        for pod in until(
+            &format!("Pods of pending:{tag}"),
+            || Vec::from_iter(api.list(&pods).into_iter().filter(is_held)),
+            |held| !held.is_empty(),
+        ) {
+            let path = format!("{pods}/{}", pod["metadata"]["name"].as_str().unwrap());
+            api.send("PATCH", &path, "application/json-patch+json", &patch).unwrap();
+        }
+    }
+
+    /// Waits until the message of `Synced` has these words.
+    #[track_caller]
+    pub fn says(&self, words: &str) -> Status {
+        self.wait(words, |status| status.message("Synced").contains(words))
+    }
+
+    /// Waits until this commit is synced, and on record as healthy.
+    #[track_caller]
+    pub fn healthy_at(&self, revision: &str) -> Status {
+        self.wait(&format!("{revision} to be healthy"), |status| {
+            status.0["syncedRevision"] == revision
+                && status.is("Ready", "True")
+                && status.0["history"][0]["result"] == "Healthy"
+        })
+    }
+
+    /// All that the operator has stored in the source's namespace, in order, such as `patch jobs/a`.
+    pub fn writes(&self) -> Vec<String> {
+        let inside = format!("/namespaces/{}/", self.name);
+        let tell = |request: Request| {
+            Some(format!("{} {}", request.verb, request.uri.split('?').next()?.split_once(&inside)?.1))
+        };
+        self.world.plane.requests().into_iter().filter(Request::is_write).filter_map(tell).collect()
+    }
+
+    /// The UID of an object in the source's namespace.
+    pub fn uid(&self, resource: &str) -> Value {
+        self.get(resource)["metadata"]["uid"].take()
     }
 
     /// The GitSource's Events, oldest first, each as `reason: message`.

@@ -56,6 +56,11 @@ impl World {
         source
     }
 
+    /// A GitSource in the operator's namespace that something else creates.
+    pub fn child<'a>(&'a self, name: &str, parent: &Source) -> Source<'a> {
+        Source::named(self, Self::NAMESPACE, name, parent.repository.clone())
+    }
+
     /// The operator's requests while `action` runs.
     pub fn requests_during(&self, action: impl FnOnce()) -> Vec<Request> {
         let before = self.plane.requests().len();

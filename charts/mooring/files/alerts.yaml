@@ -33,6 +33,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.source_namespace }}/{{ $labels.source }} is not ready"
+      - alert: MooringRolledBack
+        expr: max by (source_namespace, source) (mooring_rolled_back) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The newest commit of {{ $labels.source_namespace }}/{{ $labels.source }} failed, and was rolled back"
       - alert: MooringGitStale
         expr: |-
           max by (source_namespace, source) (mooring_source_condition{type="Fetched", status="True"}) == 0

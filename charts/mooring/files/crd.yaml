@@ -60,6 +60,13 @@ spec:
                   default: false
                   description: "Accept a commit with no objects, and prune accordingly."
                   type: boolean
+                approval:
+                  default: Automatic
+                  description: "With Manual, a commit that changes something waits for the annotation mooring.dev/approved."
+                  enum:
+                    - Automatic
+                    - Manual
+                  type: string
                 createNamespace:
                   default: false
                   description: "Create defaultNamespace if it does not exist. It gets no marks, and is never deleted."
@@ -95,6 +102,27 @@ spec:
                     - Orphan
                     - Delete
                   type: string
+                dependsOn:
+                  description: GitSources that have to be applied and healthy before a new commit of this one is applied.
+                  items:
+                    description: A GitSource that has to be applied and healthy first.
+                    properties:
+                      name:
+                        description: Its name.
+                        maxLength: 253
+                        pattern: "^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"
+                        type: string
+                      namespace:
+                        description: "Its namespace: this GitSource's, which is the default, or the operator's."
+                        maxLength: 63
+                        nullable: true
+                        pattern: "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
+                        type: string
+                    required:
+                      - name
+                    type: object
+                  maxItems: 64
+                  type: array
                 exclude:
                   description: Globs under path. Files and folders that match one are not read.
                   items:
@@ -102,6 +130,39 @@ spec:
                     minLength: 1
                     type: string
                   maxItems: 256
+                  type: array
+                healthChecks:
+                  description: How to tell the health of kinds that do not follow the usual conventions.
+                  items:
+                    description: "How to tell the health of one kind. The expressions are CEL, with the object's top-level fields as variables."
+                    properties:
+                      failed:
+                        description: "True if the object has failed, so that waiting is of no use."
+                        maxLength: 1024
+                        minLength: 1
+                        nullable: true
+                        type: string
+                      group:
+                        default: ""
+                        description: "The API group, without a version. Default: the core group."
+                        maxLength: 253
+                        pattern: "^[-.a-z0-9]*$"
+                        type: string
+                      healthy:
+                        description: "True if the object is healthy, such as status.phase == 'Ready'."
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      kind:
+                        description: The kind.
+                        maxLength: 63
+                        minLength: 1
+                        type: string
+                    required:
+                      - healthy
+                      - kind
+                    type: object
+                  maxItems: 64
                   type: array
                 helm:
                   description: How a chart is rendered.
@@ -371,6 +432,10 @@ spec:
                     - Jsonnet
                   nullable: true
                   type: string
+                rollbackOnFailure:
+                  default: false
+                  description: "If a commit fails or is not healthy in time, go back to the last one that was healthy."
+                  type: boolean
                 secretRef:
                   description: "A Secret in this namespace with username and password, bearerToken, an SSH key in identity with known_hosts, or a GitHub App; and optionally ca.crt. The Secrets of Flux and Argo CD work as they are."
                   nullable: true
@@ -397,6 +462,14 @@ spec:
                   default: false
                   description: "Stop fetching, applying and looking for drift."
                   type: boolean
+                timeout:
+                  default: "5m"
+                  description: "How long a revision may take to become healthy, such as 5m. Deletions wait for its health this long at most."
+                  maxLength: 32
+                  type: string
+                  x-kubernetes-validations:
+                    - message: "must be a duration of 1s or more, such as 30s, 5m or 1h"
+                      rule: "self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')"
                 url:
                   description: "The repository, as an https://, http:// or ssh:// URL, or as git@host:path. A file:// URL or a local path needs the operator's --allow-file-urls."
                   maxLength: 2048
@@ -716,6 +789,91 @@ spec:
                   description: The commit that the ref points to.
                   nullable: true
                   type: string
+                history:
+                  description: "The latest 20 revisions that changed something, newest first."
+                  items:
+                    description: A revision that changed something.
+                    properties:
+                      author:
+                        description: The name of its author.
+                        type: string
+                      digest:
+                        description: A keyed hash of its objects.
+                        type: string
+                      result:
+                        description: "Progressing, Healthy, Failed, RolledBack, or Superseded if another came before it was healthy."
+                        enum:
+                          - Progressing
+                          - Healthy
+                          - Failed
+                          - RolledBack
+                          - Superseded
+                        type: string
+                      revision:
+                        description: The commit.
+                        type: string
+                      subject:
+                        description: The first line of its message.
+                        type: string
+                      time:
+                        description: When Mooring began to apply it.
+                        format: date-time
+                        type: string
+                    required:
+                      - author
+                      - digest
+                      - result
+                      - revision
+                      - subject
+                      - time
+                    type: object
+                  type: array
+                hooks:
+                  description: How far the hooks of applyingRevision have come.
+                  nullable: true
+                  properties:
+                    aftermath:
+                      description: How many of the steps that follow a failure are done.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    digest:
+                      description: "A keyed hash of its objects; absent while some of them wait for a variable."
+                      nullable: true
+                      type: string
+                    done:
+                      description: "How many steps are done. A step runs one hook, or tidies up after one."
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    failure:
+                      description: What stopped the run.
+                      nullable: true
+                      type: string
+                    id:
+                      description: "Tells this run's objects from those of any other."
+                      type: string
+                    occasion:
+                      description: "Install, Upgrade or Rollback."
+                      enum:
+                        - Install
+                        - Upgrade
+                        - Rollback
+                      type: string
+                    revision:
+                      description: The commit.
+                      type: string
+                    started:
+                      description: Whether the hook of the step in hand has been created.
+                      type: boolean
+                  required:
+                    - aftermath
+                    - done
+                    - id
+                    - occasion
+                    - revision
+                    - started
+                  type: object
                 jobs:
                   description: "Digests of the Jobs that were created, so that none runs twice."
                   items:
@@ -775,12 +933,13 @@ spec:
                         nullable: true
                         type: string
                       reason:
-                        description: "Why it waits: DataLoss, Cascade, Confirm or MassDeletion."
+                        description: "Why it waits: DataLoss, Cascade, Confirm, MassDeletion or Move."
                         enum:
                           - DataLoss
                           - Cascade
                           - Confirm
                           - MassDeletion
+                          - Move
                         type: string
                     required:
                       - apiVersion
@@ -789,6 +948,80 @@ spec:
                       - reason
                     type: object
                   type: array
+                plan:
+                  description: What the revision that waits for approval would do.
+                  nullable: true
+                  properties:
+                    author:
+                      description: The name of its author.
+                      type: string
+                    change:
+                      description: How many it would change.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    create:
+                      description: How many objects it would create or adopt.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    delete:
+                      description: "How many it would delete, unless they are marked to keep."
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    hooks:
+                      description: How many hooks it would run.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    objects:
+                      description: "Those objects, deletions first. The list is capped."
+                      items:
+                        description: What a revision would do to one object.
+                        properties:
+                          action:
+                            description: "Delete, Change or Create."
+                            enum:
+                              - Delete
+                              - Change
+                              - Create
+                            type: string
+                          apiVersion:
+                            description: "The object's API group and version."
+                            type: string
+                          kind:
+                            description: "The object's kind."
+                            type: string
+                          name:
+                            description: "The object's name."
+                            type: string
+                          namespace:
+                            description: "The object's namespace, unless it is cluster-scoped."
+                            nullable: true
+                            type: string
+                        required:
+                          - action
+                          - apiVersion
+                          - kind
+                          - name
+                        type: object
+                      type: array
+                    revision:
+                      description: The commit.
+                      type: string
+                    subject:
+                      description: The first line of its message.
+                      type: string
+                  required:
+                    - author
+                    - change
+                    - create
+                    - delete
+                    - hooks
+                    - revision
+                    - subject
+                  type: object
                 renderer:
                   description: What turns files into objects.
                   enum:
@@ -798,6 +1031,28 @@ spec:
                     - Jsonnet
                   nullable: true
                   type: string
+                rollback:
+                  description: The revision that rollbackOnFailure went back from.
+                  nullable: true
+                  properties:
+                    cause:
+                      description: What failed.
+                      type: string
+                    digest:
+                      description: A keyed hash of its objects. A later commit with the same objects is not tried either.
+                      type: string
+                    revision:
+                      description: The commit that failed.
+                      type: string
+                    to:
+                      description: The commit that the cluster is held to instead.
+                      type: string
+                  required:
+                    - cause
+                    - digest
+                    - revision
+                    - to
+                  type: object
                 shortRevision:
                   description: "The start of syncedRevision, for display."
                   nullable: true

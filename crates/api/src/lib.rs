@@ -4,6 +4,7 @@ mod crd;
 pub mod names;
 mod reason;
 mod rendering;
+mod rollout;
 mod spec;
 mod status;
 
@@ -11,6 +12,10 @@ pub use crd::crd;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 pub use reason::{ConditionType, Reason};
 pub use rendering::{ChartRepository, Decryption, FieldsRef, HelmSpec, JsonnetSpec, Renderer, ValuesFrom, VarsFrom};
+pub use rollout::{
+    Approval, Dependency, HealthCheck, HistoryEntry, HookRun, Occasion, PlanSummary, PlannedAction, PlannedObject,
+    RevisionResult, Rollback,
+};
 pub use spec::{DeletionPolicy, GitRef, GitSource, GitSourceSpec, IgnoreRule, LocalRef, Mode, Verify, parse_interval};
 pub use status::{
     Change, DeletionGuard, DriftStatus, DriftedField, DriftedObject, GitSourceStatus, ObjectRef, PendingDeletion,

@@ -22,9 +22,17 @@ pub const PRUNE: &str = "mooring.dev/prune";
 
 /// Annotation in Git: a CEL expression over `vars`, which must be true for the object to be rendered.
 pub const WHEN: &str = "mooring.dev/when";
+/// Annotation in Git: the object is applied once those with lower numbers are healthy.
+pub const WAVE: &str = "mooring.dev/wave";
+/// Annotation in Git: the object is applied once these are healthy.
+pub const DEPENDS_ON: &str = "config.kubernetes.io/depends-on";
+/// Annotation in Git: with `enabled`, the object is deleted and created when an immutable field changes.
+pub const REPLACE: &str = "mooring.dev/replace";
+/// Annotation on a GitSource: hold the cluster to this commit instead of the ref.
+pub const PINNED: &str = "mooring.dev/pinned";
 /// Annotation on a GitSource: fetch, render and compare everything now.
 pub const SYNC_REQUESTED: &str = "mooring.dev/sync-requested";
-/// Annotation on a GitSource: let the deletions listed now go ahead.
+/// Annotation on a GitSource: let the deletions listed now, or the commit that waits, go ahead.
 pub const APPROVED: &str = "mooring.dev/approved";
 /// Annotation on a GitSource: correct drift once.
 pub const REJECTED: &str = "mooring.dev/rejected";

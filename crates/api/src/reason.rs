@@ -76,8 +76,20 @@ pub enum Reason {
     DeletionHeld,
     /// A deletion failed, and will be tried again.
     DeletionFailed,
+    /// A hook failed.
+    HookFailed,
+    /// The commit waits for a person.
+    AwaitingApproval,
+    /// A source in `dependsOn` is not applied and healthy.
+    DependencyNotReady,
+    /// Sources depend on each other.
+    DependencyCycle,
+    /// The cluster is held to a pinned commit.
+    Pinned,
+    /// The commit failed, and the cluster is held to an earlier one.
+    RolledBack,
 
-    /// An object reports that it has failed.
+    /// An object reports that it has failed, or the revision was not healthy in time.
     Failed,
 
     /// Nothing differs.

@@ -7,7 +7,9 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Decryption, GitSourceStatus, HelmSpec, JsonnetSpec, Renderer, VarsFrom};
+use crate::{
+    Approval, Decryption, Dependency, GitSourceStatus, HealthCheck, HelmSpec, JsonnetSpec, Renderer, VarsFrom,
+};
 
 /// Where the manifests are, and how the cluster is held to them.
 #[derive(CustomResource, KubeSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -145,6 +147,26 @@ pub struct GitSourceSpec {
     /// The keys for files that are encrypted with SOPS.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decryption: Option<Decryption>,
+    /// How long a revision may take to become healthy, such as 5m. Deletions wait for its health this long at most.
+    #[serde(default = "five_minutes")]
+    #[schemars(length(max = 32))]
+    #[x_kube(validation = Rule::new("self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')")
+        .message("must be a duration of 1s or more, such as 30s, 5m or 1h"))]
+    pub timeout: String,
+    /// GitSources that have to be applied and healthy before a new commit of this one is applied.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub depends_on: Vec<Dependency>,
+    /// How to tell the health of kinds that do not follow the usual conventions.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub health_checks: Vec<HealthCheck>,
+    /// With Manual, a commit that changes something waits for the annotation mooring.dev/approved.
+    #[serde(default)]
+    pub approval: Approval,
+    /// If a commit fails or is not healthy in time, go back to the last one that was healthy.
+    #[serde(default)]
+    pub rollback_on_failure: bool,
 }
 
 /// Reads a duration such as `1m30s`, provided that it is a second or more.
@@ -155,6 +177,10 @@ pub fn parse_interval(text: &str) -> Option<Duration> {
 
 fn one_minute() -> String {
     "1m".to_owned()
+}
+
+fn five_minutes() -> String {
+    "5m".to_owned()
 }
 
 fn yes() -> bool {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, ConditionType, Renderer, Time};
+use crate::{Condition, ConditionType, HistoryEntry, HookRun, PlanSummary, Renderer, Rollback, Time};
 
 /// How the cluster stands against Git.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -55,6 +55,18 @@ pub struct GitSourceStatus {
     /// How many deletions wait, listed or not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pending_deletion_count: Option<u32>,
+    /// The latest 20 revisions that changed something, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<HistoryEntry>,
+    /// What the revision that waits for approval would do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan: Option<PlanSummary>,
+    /// How far the hooks of applyingRevision have come.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hooks: Option<HookRun>,
+    /// The revision that rollbackOnFailure went back from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollback: Option<Rollback>,
     /// Things worth knowing that are no failure, such as skipped files. The list is capped.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
@@ -88,6 +100,10 @@ impl Default for GitSourceStatus {
             drift: None,
             pending_deletions: Vec::new(),
             pending_deletion_count: None,
+            history: Vec::new(),
+            plan: None,
+            hooks: None,
+            rollback: None,
             notes: Vec::new(),
             last_handled_sync: None,
             last_handled_rejection: None,
@@ -190,7 +206,7 @@ pub struct PendingDeletion {
     /// Which object.
     #[serde(flatten)]
     pub object: ObjectRef,
-    /// Why it waits: DataLoss, Cascade, Confirm or MassDeletion.
+    /// Why it waits: DataLoss, Cascade, Confirm, MassDeletion or Move.
     pub reason: DeletionGuard,
 }
 
@@ -205,4 +221,6 @@ pub enum DeletionGuard {
     Confirm,
     /// It is one of more than ten, which are also more than half of the source.
     MassDeletion,
+    /// It may have moved to another GitSource, which cannot render this commit.
+    Move,
 }

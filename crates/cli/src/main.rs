@@ -25,7 +25,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run the operator
-    Operator(operator::Arguments),
+    Operator(Box<operator::Arguments>),
     /// Print the GitSource CRD
     #[command(after_help = "Example:\n  mooring crd | kubectl apply --server-side -f -")]
     Crd,
@@ -43,7 +43,7 @@ fn main() -> ExitCode {
         return code;
     }
     let result = match Arguments::parse().command {
-        Command::Operator(arguments) => operator::run(arguments),
+        Command::Operator(arguments) => operator::run(*arguments),
         Command::Crd => {
             std::io::stdout().write_all(mooring_render::to_yaml(&mooring_api::crd()).as_bytes()).map_err(Into::into)
         }

@@ -62,6 +62,11 @@ impl ApiError {
         self.code == 422
     }
 
+    /// 422, because an address or port is in use.
+    pub(crate) fn is_taken(&self) -> bool {
+        self.is_invalid() && self.message.contains("is already allocated")
+    }
+
     /// 410: a watch or a list cannot go on from where it was.
     pub(crate) fn is_expired(&self) -> bool {
         self.code == 410

@@ -128,6 +128,17 @@ impl Cluster {
         self.write(Method::POST, uri, JSON, object.to_string()).await
     }
 
+    /// Asks whether the object could be created, if its name were free.
+    pub async fn try_create(&self, resource: &Resource, object: &Value) -> Result<(), ApiError> {
+        let uri =
+            format!("{}?{}&fieldValidation=Strict", collection(resource, object.namespace()), write_options(Run::Dry));
+        match self.write(Method::POST, uri, JSON, object.to_string()).await {
+            // Validation and admission come before the server finds that the name, or a Service's port, is taken.
+            Err(error) if !error.is_conflict() && !error.is_taken() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     /// Deletes the object, provided that it still has this UID and resource version. What it owns goes too.
     pub async fn delete(&self, resource: &Resource, id: &ObjectId, uid: &str, version: &str) -> Result<(), ApiError> {
         let options = json!({

@@ -92,6 +92,10 @@ pub fn derive(status: &mut GitSourceStatus, outcome: Outcome, now: Timestamp) {
     let blocker = parts.iter().find(|part| part.status != "True");
     let ready =
         like(ConditionType::Ready, if blocker.is_some() { "False" } else { "True" }, blocker.unwrap_or(&parts[1]));
+    // A wave that waits for an object that has failed is not going to mend itself.
+    let failed = Some(&parts[2]).filter(|healthy| healthy.reason == Reason::Failed.to_string());
+    let blocker =
+        blocker.map(|blocker| failed.filter(|_| blocker.reason == Reason::Progressing.to_string()).unwrap_or(blocker));
     let activity = blocker.filter(|_| !outcome.suspended).map(|blocker| {
         let type_ = if mends_itself(&blocker.reason) { ConditionType::Reconciling } else { ConditionType::Stalled };
         make(type_, "True", blocker.reason.clone(), text::line(&blocker.message, 512))
@@ -99,7 +103,8 @@ pub fn derive(status: &mut GitSourceStatus, outcome: Outcome, now: Timestamp) {
     let headline = match blocker {
         _ if outcome.suspended => SUSPENDED,
         None if drifted.status != "False" => &drifted.message,
-        _ => &ready.message,
+        Some(blocker) => &blocker.message,
+        None => &ready.message,
     };
     status.summary = Some(text::line(headline, 140));
     status.conditions = [ready].into_iter().chain(parts).chain([drifted]).chain(activity).collect();
@@ -118,6 +123,7 @@ fn mends_itself(reason: &str) -> bool {
         ClusterUnavailable,
         PartiallyApplied,
         DeletionFailed,
+        DependencyNotReady,
         WatchDown,
         CheckFailed,
     ]
@@ -138,12 +144,22 @@ pub fn fit(status: &mut GitSourceStatus) {
     while size(status) > STATUS_BYTES {
         let drift = status.drift.get_or_insert_default();
         // What is wrong now matters more than what has been put right.
-        let sizes =
-            [size(&drift.corrected) * 2, size(&drift.objects), size(&status.pending_deletions), size(&status.notes)];
+        let plan = status.plan.as_mut().map(|plan| &mut plan.objects);
+        let sizes = [
+            size(&drift.corrected) * 2,
+            size(&drift.objects),
+            size(&status.pending_deletions),
+            size(&plan),
+            size(&status.history) / 8,
+            size(&status.notes),
+        ];
         let shortened = match sizes.iter().enumerate().max_by_key(|(_, size)| **size) {
             Some((0, _)) => shorten(&mut drift.corrected),
             Some((1, _)) => shorten(&mut drift.objects),
             Some((2, _)) => shorten(&mut status.pending_deletions),
+            Some((3, _)) => plan.is_some_and(shorten),
+            // The latest entry is needed after a restart.
+            Some((4, _)) => status.history.len() > 2 && shorten(&mut status.history),
             _ => shorten(&mut status.notes),
         };
         if !shortened {

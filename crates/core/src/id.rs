@@ -46,6 +46,16 @@ impl GroupKind {
         self.parts() == ("batch", "Job")
     }
 
+    /// Whether this is GitSource.
+    pub fn is_git_source(&self) -> bool {
+        self.parts() == (mooring_api::names::GROUP, "GitSource")
+    }
+
+    /// Whether objects of this kind run Pods that their selector finds.
+    pub fn has_pods(&self) -> bool {
+        self.is_job() || matches!(self.parts(), ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet"))
+    }
+
     /// Whether this is the core Namespace.
     pub fn is_namespace(&self) -> bool {
         self.parts() == ("", "Namespace")

@@ -1,11 +1,16 @@
 //! The decisions that Mooring makes, as functions of values. Nothing here has a client, does I/O or reads a clock.
 
 pub mod conditions;
+mod cycle;
+pub mod dependency;
+pub mod directives;
 pub mod drift;
 pub mod expression;
 pub mod fields;
 mod generated;
 pub mod health;
+pub mod history;
+pub mod hooks;
 pub mod id;
 pub mod manifest;
 pub mod marks;
@@ -14,6 +19,7 @@ pub mod object;
 pub mod order;
 pub mod ownership;
 pub mod prune;
+pub mod sequence;
 pub mod sighting;
 pub mod text;
 pub mod versions;

@@ -8,12 +8,14 @@ use base64::engine::general_purpose::STANDARD;
 use mooring_api::names;
 use serde_json::Value;
 
+use crate::directives::Directives;
 use crate::fields::FieldPath;
-use crate::generated;
 use crate::id::{GroupKind, ObjectId};
 use crate::marks::{Digest, Key};
 use crate::mask::decode_base64;
 use crate::object::Object;
+use crate::sequence::Part;
+use crate::{generated, hooks};
 
 /// Where in the repository an object is written.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -95,6 +97,7 @@ pub struct Manifest {
     pub generated: Box<[FieldPath]>,
     /// The field in the cluster that one of its variables waits for. Until that is set, this must not be applied.
     pub awaits: Option<Box<str>>,
+    directives: Option<Box<Directives>>,
     json: Box<str>,
 }
 
@@ -107,6 +110,9 @@ impl Manifest {
             normalise(&mut twin, &document.id.kind, namespace);
             generated::fields(&object, &twin)
         });
+        // The renderer has refused those that cannot be read.
+        let directives =
+            Directives::of(&object).ok().filter(|directives| directives != Directives::none()).map(Box::new);
         let (json, api_version) = (object.to_string(), object.text("/apiVersion").into());
         generated.iter().for_each(|path| path.set(&mut object, Value::Null));
         let steady = (!generated.is_empty()).then(|| object.to_string());
@@ -117,7 +123,38 @@ impl Manifest {
             digest: key.manifest_digest(steady.as_ref().unwrap_or(&json).as_bytes()),
             generated: generated.into(),
             awaits: document.awaits,
+            directives,
             json: json.into(),
+        }
+    }
+
+    /// What its annotations say about when and how it is applied.
+    pub fn directives(&self) -> &Directives {
+        self.directives.as_deref().unwrap_or(Directives::none())
+    }
+
+    /// The object that a hook becomes in one part of one run. Its digest tells it from that of any other.
+    pub fn instance(&self, run: &str, part: Part, key: &Key) -> Self {
+        let digest = key.manifest_digest(format!("{run} {part:?} {} {}", self.id.kind, self.id).as_bytes());
+        let (mut object, name) = (self.value(), hooks::instance_name(&self.id, &digest.to_string()));
+        object["metadata"]["name"] = name.as_str().into();
+        if self.id.kind.is_job() {
+            FieldPath::of(&["spec", "ttlSecondsAfterFinished"]).remove(&mut object);
+        }
+        Self {
+            id: ObjectId { name: name.into(), ..self.id.clone() },
+            api_version: self.api_version.clone(),
+            origin: self.origin.clone(),
+            digest,
+            generated: self
+                .generated
+                .iter()
+                .filter(|path| **path != FieldPath::of(&["metadata", "name"]))
+                .cloned()
+                .collect(),
+            awaits: self.awaits.clone(),
+            directives: self.directives.clone(),
+            json: object.to_string().into(),
         }
     }
 

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use mooring_api::{DeletionGuard, GitSourceStatus, names};
 use serde_json::Value;
 
+use crate::directives::has_sync_option;
 use crate::id::{ObjectId, Revision};
 use crate::object::Object;
 
@@ -24,10 +25,7 @@ pub enum Retention {
 pub fn retention(object: &Value) -> Option<Retention> {
     let is = |found: Option<&str>, wanted: &str| found.is_some_and(|text| text.trim().eq_ignore_ascii_case(wanted));
     let says = |name, wanted| is(object.annotation(name), wanted) || is(object.label(name), wanted);
-    let argo = |wanted| {
-        let options = object.annotation("argocd.argoproj.io/sync-options").unwrap_or_default();
-        options.split(',').any(|option| is(Some(option), wanted))
-    };
+    let argo = |wanted| has_sync_option(object, wanted);
     // Whoever wrote `false`, `never` or `disable` did not want a deletion either.
     let own = object.annotation(names::PRUNE).or(object.label(names::PRUNE));
     if own.is_some() && !is(own, "confirm") && !is(own, "enabled")
@@ -44,8 +42,7 @@ pub fn retention(object: &Value) -> Option<Retention> {
 
 /// Whether the object asks to outlive its source, beyond what [`retention`] says.
 pub fn outlives_source(object: &Value) -> bool {
-    let options = object.annotation("argocd.argoproj.io/sync-options").unwrap_or_default();
-    options.split(',').any(|option| matches!(option.trim(), "Delete=false" | "Delete=confirm"))
+    has_sync_option(object, "Delete=false") || has_sync_option(object, "Delete=confirm")
 }
 
 /// Why deleting this object needs approval. `claim_owners` has the UID of all that owns a claim, however indirectly.
@@ -63,7 +60,7 @@ pub fn guard(
         }
         _ => id.kind.is_namespace() || id.kind.is_crd(),
     };
-    let cascades = id.kind.parts() == (names::GROUP, "GitSource") && live.text("/spec/deletionPolicy") == "Delete";
+    let cascades = id.kind.is_git_source() && live.text("/spec/deletionPolicy") == "Delete";
     let beside_operator = id.namespace.is_empty() || &*id.namespace == operator_namespace;
     let operators_own = beside_operator
         && (live.label("app.kubernetes.io/name") == Some("mooring")
@@ -108,6 +105,13 @@ impl<'a> Published<'a> {
     pub fn is_mass(&self, id: &ObjectId, deletions: usize) -> bool {
         let size = self.status.objects.unwrap_or(0) as usize;
         (deletions > MASS && deletions * 2 > size) || self.listed_as_mass.contains(id) || self.is_capped()
+    }
+
+    /// Whether `id` waits because it may have moved.
+    pub fn is_moving(&self, id: &ObjectId) -> bool {
+        let mut pending = self.status.pending_deletions.iter();
+        self.listed.contains(id)
+            && pending.any(|deletion| deletion.reason == DeletionGuard::Move && ObjectId::from(&deletion.object) == *id)
     }
 
     /// Whether `approval` covers `id`, one of `waiting` deletions that the render with `digest` leads to.

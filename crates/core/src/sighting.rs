@@ -38,6 +38,8 @@ pub struct Sighting {
     pub terminating: bool,
     /// Why it is not current.
     pub ailment: Option<Box<Ailment>>,
+    /// Why it has not ended well, if it is meant to end.
+    pub unfinished: Option<Box<Ailment>>,
 }
 
 impl Sighting {
@@ -51,6 +53,7 @@ impl Sighting {
             digest: object.annotation(names::DIGEST).and_then(Digest::parse),
             terminating: object.is_terminating(),
             ailment: health::assess(kind, object).err().map(Box::new),
+            unfinished: health::completion(kind, object).err().map(Box::new),
         }
     }
 }

@@ -1,12 +1,14 @@
 //! Who acts for a source, and what all sources share.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use mooring_api::Reason;
+use mooring_api::{DeletionGuard, Reason};
 use mooring_cluster::{ApiError, Cluster, Discovery, Lookup, Resource};
+use mooring_core::prune::guard;
+use mooring_core::sighting::Sighting;
 
 use mooring_core::fields::People;
 use mooring_core::id::{ObjectId, SourceId};
@@ -112,6 +114,22 @@ impl Agent {
         object
     }
 
+    /// What a watch would show of an object, with the source's own health checks.
+    pub(crate) fn sight(&self, resource: &Resource, object: &Value) -> Sighting {
+        let mut sighting = Sighting::of(&resource.kind, object, resource.detail);
+        if let Some(health) = self.settings.health_checks.assess(&resource.kind, object) {
+            sighting.ailment = health.err().map(Box::new);
+        }
+        sighting
+    }
+
+    /// Why deleting this object needs approval.
+    pub(crate) fn guard(&self, id: &ObjectId, live: &Value, claim_owners: &HashSet<String>) -> Option<DeletionGuard> {
+        let is_itself =
+            id.kind.is_git_source() && (&id.namespace, &id.name) == (&self.source.namespace, &self.source.name);
+        guard(id, live, claim_owners, &self.shared.namespace).or(is_itself.then_some(DeletionGuard::Cascade))
+    }
+
     /// Where the manifest's object is served, by the catalog as last read.
     pub(crate) fn resource(&self, manifest: &Manifest) -> Result<Arc<Resource>, Problem> {
         let catalog = self.shared.discovery.catalog();
@@ -160,7 +178,7 @@ impl Agent {
         if owner == self.source {
             return Ok(Holder::Me);
         }
-        let holds = match self.shared.peers.declares(&owner, id) {
+        let holds = match self.shared.peers.claims(&owner, id) {
             Some(declares) => declares,
             None => self.is_living(&owner).await?,
         };

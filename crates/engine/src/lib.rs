@@ -2,7 +2,9 @@
 
 mod agent;
 mod commit_tree;
+mod diagnosis;
 mod git_access;
+mod hook;
 mod lookup;
 mod occupancy;
 mod peers;
@@ -12,6 +14,7 @@ mod problem;
 mod prune;
 mod references;
 mod repair;
+mod replace;
 mod settings;
 mod surroundings;
 mod target;
@@ -20,7 +23,8 @@ mod workbench;
 
 pub use agent::{Agent, Shared};
 pub use git_access::{remote, signers};
-pub use peers::Peers;
+pub use hook::HookState;
+pub use peers::{Declaration, Peers, Reading};
 pub use place::Place;
 pub use plan::{Action, Change};
 pub use problem::Problem;

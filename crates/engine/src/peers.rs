@@ -3,38 +3,102 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use mooring_core::id::{ObjectId, SourceId};
+use mooring_core::id::{ObjectId, Revision, SourceId};
 use tokio::sync::watch;
 
 use crate::Target;
 
-/// For each running source that has rendered something: the targets that it holds or is about to apply.
+/// How far a source has come with its ref.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Reading {
+    /// It is on its way to a render.
+    #[default]
+    Pending,
+    /// It has rendered this commit.
+    Rendered(Revision),
+    /// It cannot render this commit or, with `None`, any.
+    Unable(Option<Revision>),
+}
+
+/// What one source tells the others.
+#[derive(Clone, Default)]
+pub struct Declaration {
+    /// The generation of the GitSource that this is about.
+    pub generation: Option<i64>,
+    /// How far it has come.
+    pub reading: Reading,
+    /// The renders whose objects no other source may take, if it knows them.
+    pub claims: Option<Vec<Arc<Target>>>,
+    /// The renders whose objects it would take if their owner let go.
+    pub wants: Vec<Arc<Target>>,
+    /// Every render that it holds, or may come to.
+    pub all: Vec<Arc<Target>>,
+}
+
+impl PartialEq for Declaration {
+    fn eq(&self, other: &Self) -> bool {
+        let addresses = |targets: &Vec<Arc<Target>>| Vec::from_iter(targets.iter().map(Arc::as_ptr));
+        let key = |one: &Self| {
+            (
+                one.generation,
+                one.reading.clone(),
+                one.claims.as_ref().map(addresses),
+                [&one.wants, &one.all].map(addresses),
+            )
+        };
+        key(self) == key(other)
+    }
+}
+
+/// The declarations of the running sources.
 #[derive(Default)]
-pub struct Peers(watch::Sender<HashMap<SourceId, Vec<Arc<Target>>>>);
+pub struct Peers {
+    sources: parking_lot::RwLock<HashMap<SourceId, Declaration>>,
+    changes: watch::Sender<()>,
+}
 
 impl Peers {
-    /// Says what a source declares. With no targets, that is unknown.
-    pub fn declare(&self, source: &SourceId, targets: Vec<Arc<Target>>) {
-        self.0.send_modify(|sources| match targets.is_empty() {
-            true => drop(sources.remove(source)),
-            false => drop(sources.insert(source.clone(), targets)),
-        });
+    /// Says what a source declares or, with `None`, that it has ended.
+    pub fn declare(&self, source: &SourceId, declaration: Option<Declaration>) {
+        if self.sources.read().get(source) == declaration.as_ref() {
+            return;
+        }
+        match declaration {
+            Some(declaration) => self.sources.write().insert(source.clone(), declaration),
+            None => self.sources.write().remove(source),
+        };
+        self.changes.send_replace(());
     }
 
-    /// Resolves when any source next declares something, or ends.
-    pub async fn changed(&self) {
-        let _ = self.0.subscribe().changed().await;
+    /// Tells when any source next declares something else, or ends.
+    pub fn subscribe(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
     }
 
-    /// Whether `source` declares `id`, if that is known.
-    pub(crate) fn declares(&self, source: &SourceId, id: &ObjectId) -> Option<bool> {
-        Some(self.0.borrow().get(source)?.iter().any(|target| target.manifests.contains_key(id)))
+    /// What `source` has declared.
+    pub fn of(&self, source: &SourceId) -> Option<Declaration> {
+        self.sources.read().get(source).cloned()
+    }
+
+    /// Whether `source` holds on to `id`, if that is known.
+    pub(crate) fn claims(&self, source: &SourceId, id: &ObjectId) -> Option<bool> {
+        Some(self.sources.read().get(source)?.claims.as_ref()?.iter().any(|target| target.declares(id)))
+    }
+
+    /// A source in the namespace of `owner` that would take `id` from it.
+    pub(crate) fn heir(&self, owner: &SourceId, id: &ObjectId) -> Option<SourceId> {
+        let sources = self.sources.read();
+        let mut neighbours =
+            sources.iter().filter(|(source, _)| source.namespace == owner.namespace && *source != owner);
+        let heir =
+            neighbours.find(|(_, declared)| declared.wants.iter().any(|target| target.manifests.contains_key(id)));
+        heir.map(|(source, _)| source.clone())
     }
 
     /// Some object that a source other than `except` declares, and that `wanted` accepts.
     pub(crate) fn find(&self, except: &SourceId, wanted: impl Fn(&ObjectId) -> bool) -> Option<ObjectId> {
-        let sources = self.0.borrow();
-        let targets = sources.iter().filter(|(source, _)| *source != except).flat_map(|(_, targets)| targets);
+        let sources = self.sources.read();
+        let targets = sources.iter().filter(|(source, _)| *source != except).flat_map(|(_, declared)| &declared.all);
         targets.flat_map(|target| target.manifests.keys()).find(|id| wanted(id)).cloned()
     }
 }

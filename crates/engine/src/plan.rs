@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mooring_api::names;
+use mooring_api::{DeletionGuard, names};
 use mooring_cluster::{ApiError, Run};
 use mooring_core::drift::Purpose;
 use mooring_core::manifest::Manifest;
@@ -28,7 +28,7 @@ pub struct Change {
 }
 
 impl Change {
-    fn question<'a>(&'a self, mask: &'a Mask) -> Question<'a> {
+    pub(crate) fn question<'a>(&'a self, mask: &'a Mask) -> Question<'a> {
         let previous = self.previous.as_deref();
         Question { manifest: &self.manifest, purpose: Purpose::Commit, previous, autoscaled: self.autoscaled, mask }
     }
@@ -42,6 +42,19 @@ pub enum Action {
     Create,
     /// Change or adopt it. Without the assessment, which takes memory, it is judged again.
     Update(Option<Box<Assessment>>),
+    /// Delete it and create it. Has why that needs approval.
+    Replace(Option<DeletionGuard>),
+}
+
+impl Action {
+    /// Whether more would change than which source the object belongs to.
+    pub fn is_news(&self, manifest: &Manifest) -> bool {
+        match self {
+            Self::Keep => false,
+            Self::Update(Some(found)) => found.sighting.digest != Some(manifest.digest),
+            Self::Create | Self::Update(None) | Self::Replace(_) => true,
+        }
+    }
 }
 
 impl Agent {
@@ -58,7 +71,11 @@ impl Agent {
                 _ => {}
             }
         }
-        match self.judge(question).await? {
+        let verdict = match self.judge(question).await {
+            Err(refusal) => return self.consider_replacing(question, refusal).await.map(Action::Replace),
+            Ok(verdict) => verdict,
+        };
+        match verdict {
             Verdict::Missing => dry_run().await.map(|_| Action::Create).map_err(|error| question.problem(&error)),
             Verdict::Found(found) => {
                 let applied = found.live.annotation(names::DIGEST).and_then(Digest::parse) == Some(manifest.digest);
@@ -81,6 +98,7 @@ impl Agent {
                 Action::Create => (self.create(question).await?, true),
                 Action::Update(Some(found)) => (self.repair(question, &found).await?, found.refusal.is_none()),
                 Action::Update(None) => (Written::Outdated, false),
+                Action::Replace(_) => (self.replace(question).await?, true),
             };
             if let Written::Done(sighting) = written {
                 return Ok(clean.then_some(sighting));

@@ -3,6 +3,7 @@
 use mooring_api::{Reason, names};
 use mooring_cluster::ApiError;
 use mooring_core::conditions::Finding;
+use mooring_core::id::SourceId;
 use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
 use mooring_core::order::Obstacle;
@@ -15,12 +16,14 @@ pub struct Problem {
     pub finding: Finding,
     /// What stands in the way.
     pub obstacle: Obstacle,
+    /// The source that owns the object, if that is the cause.
+    pub rival: Option<SourceId>,
 }
 
 impl Problem {
     /// A failure with this cause, which holds no secret value.
     pub fn new(manifest: &Manifest, reason: Reason, obstacle: Obstacle, cause: &str) -> Self {
-        Self { finding: Finding::new(reason, format!("{manifest}: {cause}")), obstacle }
+        Self { finding: Finding::new(reason, format!("{manifest}: {cause}")), obstacle, rival: None }
     }
 
     pub(crate) fn api(manifest: &Manifest, error: &ApiError, mask: &Mask) -> Self {
@@ -28,9 +31,7 @@ impl Problem {
         let advice = match error.obstacle() {
             Obstacle::Denied => "; grant this to the source's ServiceAccount",
             Obstacle::NoNamespace => "; add the Namespace to Git, or see spec.createNamespace",
-            Obstacle::Invalid if cause.contains("immutable") => {
-                "; to change this, rename the object or delete it first"
-            }
+            Obstacle::Invalid if cause.contains("immutable") => "; only a new object can have another value",
             _ => "",
         };
         Self::new(manifest, error.reason(), error.obstacle(), &format!("{cause}{advice}"))
@@ -49,7 +50,12 @@ impl Problem {
                 format!("is managed by {tool}; stop {tool} from managing it, then set spec.adopt"),
             ),
         };
-        Some(Self::new(manifest, reason, Obstacle::Other, &cause))
+        let rival = if let Claim::Conflict(source) = claim { Some(source.clone()) } else { None };
+        Some(Self { rival, ..Self::new(manifest, reason, Obstacle::Other, &cause) })
+    }
+
+    pub(crate) fn advise(self, advice: &str) -> Self {
+        Self { finding: Finding::new(self.finding.reason, format!("{}; {advice}", self.finding.message)), ..self }
     }
 
     /// Whether the object is somebody else's.

@@ -21,15 +21,20 @@ pub enum Written {
     Outdated,
 }
 
-fn outcome(result: Result<Value, ApiError>, resource: &Resource, question: Question) -> Result<Written, Problem> {
-    match result {
-        Ok(stored) => Ok(Written::Done(Sighting::of(&resource.kind, &stored, resource.detail))),
-        Err(error) if error.is_conflict() => Ok(Written::Outdated),
-        Err(error) => Err(question.problem(&error)),
-    }
-}
-
 impl Agent {
+    fn outcome(
+        &self,
+        result: Result<Value, ApiError>,
+        resource: &Resource,
+        question: Question,
+    ) -> Result<Written, Problem> {
+        match result {
+            Ok(stored) => Ok(Written::Done(self.sight(resource, &stored))),
+            Err(error) if error.is_conflict() => Ok(Written::Outdated),
+            Err(error) => Err(question.problem(&error)),
+        }
+    }
+
     /// Creates the default namespace, if the spec asks for that and it does not exist. It gets no marks.
     pub async fn provide_namespace(&self) -> Result<(), Finding> {
         let (kind, name) = (GroupKind::new("", "Namespace"), &self.settings.inputs.render.namespace);
@@ -57,12 +62,12 @@ impl Agent {
         let resource = self.resource(question.manifest)?;
         let mut body = self.marked(question.manifest);
         body["metadata"]["resourceVersion"] = ONLY_CREATE.into();
-        outcome(self.cluster.apply(&resource, &question.manifest.id, &body, Run::Real).await, &resource, question)
+        self.outcome(self.cluster.apply(&resource, &question.manifest.id, &body, Run::Real).await, &resource, question)
     }
 
     /// Removes the differences that can be removed. Every write names the version that it was worked out for.
     pub async fn repair(&self, question: Question<'_>, assessment: &Assessment) -> Result<Written, Problem> {
-        outcome(self.write(&question.manifest.id, assessment).await, &assessment.resource, question)
+        self.outcome(self.write(&question.manifest.id, assessment).await, &assessment.resource, question)
     }
 
     async fn write(

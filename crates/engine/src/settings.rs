@@ -6,6 +6,7 @@ use std::time::Duration;
 use mooring_api::{GitRef, GitSourceSpec, Reason, parse_interval};
 use mooring_core::conditions::Finding;
 use mooring_core::drift::IgnoreRules;
+use mooring_core::health::HealthChecks;
 use mooring_core::id::SourceId;
 use mooring_git::{Signers, Wanted};
 use mooring_render::{Options, Supplies};
@@ -41,6 +42,10 @@ pub struct Settings {
     pub wanted: Wanted,
     /// How often to ask for it.
     pub interval: Duration,
+    /// How long a revision may take to become healthy.
+    pub timeout: Duration,
+    /// How to tell the health of some kinds.
+    pub health_checks: HealthChecks,
     /// How to render it.
     pub inputs: Inputs,
     /// The ServiceAccount to act as; `None` for the operator itself.
@@ -56,6 +61,14 @@ impl Settings {
         let invalid = |message: String| Finding::new(Reason::InvalidSpec, message);
         let is_tenant = &*source.namespace != operator_namespace;
         let account = spec.service_account_name.clone().or_else(|| is_tenant.then(|| "default".to_owned()));
+        let mut namespaces = spec.depends_on.iter().flat_map(|dependency| &dependency.namespace);
+        if let Some(other) =
+            namespaces.find(|other| ![&*source.namespace, operator_namespace].contains(&other.as_str()))
+        {
+            return Err(invalid(format!(
+                "spec.dependsOn names the namespace {other}; only its own and {operator_namespace} can be named"
+            )));
+        }
         let mut helm = spec.helm.clone().unwrap_or_default();
         helm.release_name.get_or_insert_with(|| source.name.to_string());
         let reader = account.clone().filter(|_| helm.lookup);
@@ -73,6 +86,9 @@ impl Settings {
                 .map_err(|cause| invalid(format!("spec.ref.semver: {cause}")))?,
             interval: parse_interval(&spec.interval)
                 .ok_or_else(|| invalid("spec.interval must be a duration of 1s or more".into()))?,
+            timeout: parse_interval(&spec.timeout)
+                .ok_or_else(|| invalid("spec.timeout must be a duration of 1s or more".into()))?,
+            health_checks: HealthChecks::new(&spec.health_checks).map_err(invalid)?,
             inputs: Inputs {
                 render,
                 supplies: Arc::default(),

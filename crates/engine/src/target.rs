@@ -6,11 +6,13 @@ use std::sync::Arc;
 use mooring_api::{Reason, Renderer};
 use mooring_cluster::Catalog;
 use mooring_core::conditions::{Finding, MESSAGE_BYTES};
+use mooring_core::hooks::is_instance;
 use mooring_core::id::{GroupKind, ObjectId, Revision};
 use mooring_core::manifest::Manifest;
 use mooring_core::marks::Key;
 use mooring_core::mask::Mask;
 use mooring_core::order::defined_kind;
+use mooring_core::sequence::Sequence;
 use mooring_core::text;
 use mooring_git::{Commit, GitError, Remote};
 use mooring_render::{Diagnostic, Fault, RenderError, Rendered};
@@ -26,6 +28,7 @@ pub(crate) type Apis = Option<Arc<BTreeSet<String>>>;
 /// Status lists every kind and every Job, and has to stay small.
 const KINDS: usize = 400;
 const JOBS: usize = 1000;
+const HOOKS: usize = 1000;
 const NOTES: usize = 10;
 
 /// What one commit, rendered with one set of inputs, asks for.
@@ -39,7 +42,11 @@ pub struct Target {
     pub renderer: Renderer,
     /// Its objects.
     pub manifests: Arc<BTreeMap<ObjectId, Arc<Manifest>>>,
-    /// The kinds and API versions among them.
+    /// Its hooks, which are run and not held.
+    pub hooks: Arc<[Arc<Manifest>]>,
+    /// The order among its objects.
+    pub sequence: Arc<Sequence>,
+    /// The kinds and API versions among all these.
     pub versions: BTreeSet<(GroupKind, Arc<str>)>,
     /// A keyed hash of all of them.
     pub digest: String,
@@ -175,8 +182,16 @@ impl Target {
             return Err(RenderError(errors).into());
         }
         let versions: BTreeSet<_> = manifests.values().map(|m| (m.id.kind.clone(), m.api_version.clone())).collect();
-        if versions.len() > KINDS || manifests.keys().filter(|id| id.kind.is_job()).count() > JOBS {
-            let message = format!("there are more than {KINDS} kinds or {JOBS} Jobs; split the source");
+        let digest = key.render_digest(manifests.values().map(|manifest| &manifest.digest));
+        let hooks: Vec<_> = manifests
+            .extract_if(.., |_, manifest| manifest.directives().hook.is_some())
+            .map(|(_, hook)| hook)
+            .collect();
+        if versions.len() > KINDS
+            || hooks.len() > HOOKS
+            || manifests.keys().filter(|id| id.kind.is_job()).count() > JOBS
+        {
+            let message = format!("there are more than {KINDS} kinds, {JOBS} Jobs or {HOOKS} hooks; split the source");
             return Err(TargetError::Broken(Finding::new(Reason::RenderFailed, message)));
         }
         for manifest in manifests.values().filter(|manifest| !manifest.generated.is_empty()) {
@@ -188,13 +203,17 @@ impl Target {
         }
         let more = (notes.len() > NOTES).then(|| format!("and {} more notes", notes.len() - NOTES));
         let notes = notes.iter().take(NOTES).map(|note| text::line(&note.to_string(), 300)).chain(more).collect();
-        let digest = key.render_digest(manifests.values().map(|manifest| &manifest.digest));
+        let sequence = Sequence::new(&manifests, &hooks).map_err(|errors| {
+            RenderError(errors.into_iter().map(|(origin, message)| Diagnostic::new(origin, message)).collect())
+        })?;
         let revision = Revision::new(origin.1.id());
         Ok(Self {
             revision,
             inputs,
             renderer,
             manifests: manifests.into(),
+            hooks: hooks.into(),
+            sequence: sequence.into(),
             versions,
             digest,
             mask,
@@ -204,6 +223,41 @@ impl Target {
             footprint: Arc::default(),
             origin,
         })
+    }
+
+    /// The repository and the commit.
+    pub fn origin(&self) -> &(Remote, Commit) {
+        &self.origin
+    }
+
+    /// Whether `id` is one of its objects, or what a run has made of one of its hooks.
+    pub fn declares(&self, id: &ObjectId) -> bool {
+        self.manifests.contains_key(id) || self.hooks.iter().any(|hook| is_instance(&hook.id, id))
+    }
+
+    /// Whether the same commit may come to other objects once the cluster has more.
+    pub fn is_provisional(&self) -> bool {
+        !self.guessed.is_empty() || self.awaiting().next().is_some()
+    }
+
+    /// Whether one of `paths` differs from what it was at the commit `since`, or may.
+    pub async fn touches(&self, agent: &Agent, since: &str, paths: Vec<String>) -> bool {
+        let (bench, (remote, commit)) = (&agent.shared.workbench, self.origin.clone());
+        let Some(earlier) = bench.git.find(&remote, since).await else { return true };
+        let compare = move || {
+            let (before, after) = (earlier.open().ok()?, commit.open().ok()?);
+            let is_same = |path: &String| {
+                let path = Vec::from_iter(path.split('/').filter(|name| !matches!(*name, "" | "."))).join("/");
+                before.look(&path).is_ok_and(|before| after.look(&path).is_ok_and(|after| before == after))
+            };
+            paths.iter().all(is_same).then_some(())
+        };
+        !matches!(bench.compute(compare).await, Ok(Some(())))
+    }
+
+    /// Its objects and hooks that wait for a variable.
+    pub fn awaiting(&self) -> impl Iterator<Item = &Arc<Manifest>> {
+        self.manifests.values().chain(&*self.hooks).filter(|manifest| manifest.awaits.is_some())
     }
 
     /// Whether a chart was told of other APIs than the cluster has now.

@@ -53,6 +53,8 @@ pub enum Verdict {
 pub struct Assessment {
     /// That version.
     pub live: Value,
+    /// What a watch would show of it.
+    pub sighting: Sighting,
     /// How it differs; empty if it does not.
     pub differences: Vec<Difference>,
     /// Whether an autoscaler holds its replica count.
@@ -74,11 +76,6 @@ pub(crate) struct Repair {
 }
 
 impl Assessment {
-    /// What a watch would show of this version.
-    pub fn sighting(&self) -> Sighting {
-        Sighting::of(&self.resource.kind, &self.live, self.resource.detail)
-    }
-
     /// Whether a write would remove some of the differences.
     pub fn is_repairable(&self) -> bool {
         self.repair.is_some()
@@ -149,7 +146,9 @@ impl Agent {
                 Ok((Outcome { differences, refusal, repair }, autoscaled)) => {
                     let (refusal, adopting) =
                         (refusal.map(|e| question.problem(&e)), question.purpose == Purpose::Adopt);
-                    let assessment = Assessment { live, differences, autoscaled, refusal, resource, adopting, repair };
+                    let sighting = self.sight(&resource, &live);
+                    let assessment =
+                        Assessment { live, sighting, differences, autoscaled, refusal, resource, adopting, repair };
                     return Ok(Verdict::Found(Box::new(assessment)));
                 }
             }

@@ -16,9 +16,11 @@ pub struct Remote {
 }
 
 /// Which repository a URL names, whether by SSH or by HTTPS.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug)]
 pub struct RepositoryId {
     host: String,
+    /// The port, if it is reached by HTTP or HTTPS.
+    web_port: Option<u16>,
     /// Its path on its server, in lower case and without `.git`.
     pub path: String,
 }
@@ -30,7 +32,14 @@ impl RepositoryId {
         let (host, path) = (url.host_str().unwrap_or_default().to_lowercase(), tidy(url.path()).to_lowercase());
         // GitHub and GitLab have other names for SSH on port 443, and Bitbucket has a prefix for HTTPS.
         let host = host.trim_start_matches("ssh.").trim_start_matches("altssh.").to_owned();
-        Some(Self { host, path: path.strip_prefix("scm/").unwrap_or(&path).to_owned() })
+        let web_port = url.port_or_known_default().filter(|_| url.scheme().starts_with("http"));
+        Some(Self { host, web_port, path: path.strip_prefix("scm/").unwrap_or(&path).to_owned() })
+    }
+
+    /// Whether the two are one. A host may run several web servers, and its SSH port says nothing of which.
+    pub fn is(&self, other: &Self) -> bool {
+        let same_server = self.web_port.zip(other.web_port).is_none_or(|(own, other)| own == other);
+        same_server && (&self.host, &self.path) == (&other.host, &other.path)
     }
 }
 
@@ -184,10 +193,14 @@ mod tests {
             "ssh://git@ssh.git.example:443/acme/deploy",
             "https://me@git.example/scm/acme/deploy.git/",
         ];
+        let same = |one, other| RepositoryId::of(one).unwrap().is(&RepositoryId::of(other).unwrap());
         for url in urls {
-            assert_eq!(RepositoryId::of(url), RepositoryId::of("https://git.example/acme/deploy"), "{url}");
+            assert!(same(url, "https://git.example/acme/deploy"), "{url}");
         }
-        assert_ne!(RepositoryId::of(urls[0]), RepositoryId::of("git@other.example:acme/deploy.git"));
+        assert!(
+            !same(urls[0], "git@other.example:acme/deploy.git")
+                && !same(urls[2], "https://git.example:8443/acme/deploy")
+        );
     }
 
     #[test]

@@ -7,6 +7,7 @@ use mooring_cluster::Watches;
 use mooring_engine::Shared;
 
 use crate::bells::Bells;
+use crate::directory::Directory;
 use crate::events::Events;
 use crate::metrics::Metrics;
 
@@ -17,6 +18,7 @@ pub(crate) struct Context {
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) events: Events,
     pub(crate) bells: Bells,
+    pub(crate) directory: Directory,
 
     pub(crate) audit_interval: Duration,
 }

@@ -3,7 +3,7 @@
 //! This uses kube's `watcher` and not its `Controller`. A task has to learn that its GitSource is gone, and a
 //! `Controller` tells that only through a finalizer, which most GitSources must not have.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -31,19 +31,23 @@ pub(crate) async fn follow(context: Arc<Context>, ready: &AtomicBool, stopping: 
     let api = Api::<DeserializeGuard<GitSource>>::all(context.shared.cluster.operator_client());
     let mut events = watcher::watcher(api, watcher::Config::default().page_size(100)).boxed();
     let mut tasks = Tasks { context, running: HashMap::new(), ending: HashMap::new(), tracker: TaskTracker::new() };
-    let (mut listed, mut failures) = (HashSet::new(), 0);
+    let (mut listed, mut failures) = (HashMap::new(), 0);
     while let Some(Some(event)) = stopping.run_until_cancelled(events.next()).await {
         match event {
             Ok(Event::Init) => listed.clear(),
-            Ok(Event::InitApply(object)) => listed.extend(tasks.apply(object)),
+            Ok(Event::InitApply(object)) => listed.extend(tasks.enter(object)),
+            // Tasks start only now, so that none takes a source that it depends on for missing.
             Ok(Event::InitDone) => {
-                let gone: Vec<_> = tasks.running.keys().filter(|id| !listed.contains(id)).cloned().collect();
-                gone.iter().for_each(|id| tasks.end(id));
+                let gone = tasks.context.directory.matching(|id, _| !listed.contains_key(id));
+                gone.iter().for_each(|(id, _)| tasks.forget(id));
+                listed.drain().for_each(|(id, object)| tasks.apply(id, object));
                 failures = 0;
                 ready.store(true, Ordering::Relaxed);
             }
-            Ok(Event::Apply(object)) => drop(tasks.apply(object)),
-            Ok(Event::Delete(object)) => tasks.end(&id_of(&object)),
+            Ok(Event::Apply(object)) => {
+                tasks.enter(object).into_iter().for_each(|(id, object)| tasks.apply(id, object))
+            }
+            Ok(Event::Delete(object)) => tasks.forget(&id_of(&object)),
             Err(error) => {
                 tracing::warn!(
                     cause = text::line(&error.to_string(), 300),
@@ -76,28 +80,39 @@ struct Tasks {
 }
 
 impl Tasks {
-    /// Hands the object to its task. Returns its id, unless it cannot be read.
-    fn apply(&mut self, object: DeserializeGuard<GitSource>) -> Option<SourceId> {
+    /// Puts the object in the directory, unless it cannot be read.
+    fn enter(&mut self, object: DeserializeGuard<GitSource>) -> Option<(SourceId, Arc<GitSource>)> {
         let id = id_of(&object);
         let mut object = match object.0 {
             Ok(object) => object,
             Err(invalid) => {
                 tracing::error!(source = %id, cause = text::line(&invalid.error, 300), "the GitSource cannot be read; upgrade the CRD");
-                self.end(&id);
+                self.forget(&id);
                 return None;
             }
         };
         object.metadata.managed_fields = None;
-        match self.running.get(&id).filter(|task| task.updates.borrow().metadata.uid == object.metadata.uid) {
-            Some(task) => drop(task.updates.send_replace(Arc::new(object))),
-            None => self.start(id.clone(), object),
-        }
-        Some(id)
+        let object = Arc::new(object);
+        self.context.directory.put(&id, Some(object.clone()));
+        Some((id, object))
     }
 
-    fn start(&mut self, id: SourceId, object: GitSource) {
+    fn forget(&mut self, id: &SourceId) {
+        self.context.directory.put(id, None);
+        self.end(id);
+    }
+
+    /// Hands the object to its task.
+    fn apply(&mut self, id: SourceId, object: Arc<GitSource>) {
+        match self.running.get(&id).filter(|task| task.updates.borrow().metadata.uid == object.metadata.uid) {
+            Some(task) => drop(task.updates.send_replace(object)),
+            None => self.start(id, object),
+        }
+    }
+
+    fn start(&mut self, id: SourceId, object: Arc<GitSource>) {
         self.end(&id);
-        let (updates, receiver) = watch::channel(Arc::new(object));
+        let (updates, receiver) = watch::channel(object);
         let (context, predecessor, source) = (self.context.clone(), self.ending.remove(&id), id.clone());
         let handle = self.tracker.spawn(async move {
             // One writer for each name, also when a GitSource is deleted and made again at once.

@@ -4,6 +4,7 @@ mod backoff;
 mod bells;
 mod context;
 mod controller;
+mod directory;
 mod endpoints;
 mod events;
 mod key;
@@ -119,6 +120,7 @@ pub async fn run(config: Config, stop: impl Future<Output = ()> + Send + 'static
         metrics,
         events,
         bells: Default::default(),
+        directory: Default::default(),
     };
     let (context, mut background) = (Arc::new(context), tokio::task::JoinSet::new());
     let shared = context.shared.clone();

@@ -27,11 +27,12 @@ enum Gauge {
     LastDrift,
     LastFetch,
     HoldUntil,
+    RolledBack,
 }
 
 /// In the order of [`Gauge`]: the name, the labels besides the source's, and the help.
-const GAUGES: [(&str, &[&str], &str); 10] = [
-    ("mooring_source_info", &["mode", "suspended"], "How the source is set up. Always 1."),
+const GAUGES: [(&str, &[&str], &str); 11] = [
+    ("mooring_source_info", &["mode", "suspended", "pinned"], "How the source is set up. Always 1."),
     ("mooring_source_condition", &["type", "status"], "1 if the condition has this status, else 0."),
     ("mooring_managed_objects", &[], "Objects of the synced revision."),
     ("mooring_drifted_objects", &[], "Objects that differ from Git now."),
@@ -53,6 +54,7 @@ const GAUGES: [(&str, &[&str], &str); 10] = [
         &[],
         "When the last hold on the source or its drifted objects ends; 0 without any.",
     ),
+    ("mooring_rolled_back", &[], "1 while the newest commit has failed and an earlier one is held instead, else 0."),
 ];
 
 pub(crate) struct Metrics {
@@ -155,7 +157,7 @@ impl SourceMetrics {
     /// Sets every gauge, and removes the series that no longer apply. `drifted` has the oldest first.
     pub(crate) fn show(
         &mut self,
-        spec: &GitSourceSpec,
+        (spec, pinned): (&GitSourceSpec, bool),
         status: &GitSourceStatus,
         drifted: &[&Drift],
         hold: Option<Timestamp>,
@@ -167,7 +169,8 @@ impl SourceMetrics {
             self.metrics.gauges[gauge as usize].with_label_values(&labels).set(value);
             shown.insert((gauge, labels));
         };
-        set(Gauge::Info, &[&format!("{:?}", spec.mode), &spec.suspend.to_string()], 1);
+        set(Gauge::Info, &[&format!("{:?}", spec.mode), &spec.suspend.to_string(), &pinned.to_string()], 1);
+        set(Gauge::RolledBack, &[], status.rollback.is_some().into());
         use ConditionType::*;
         for type_ in [Fetched, Synced, Healthy, Ready, Drifted, Reconciling, Stalled] {
             let actual = status.condition(type_).map_or("False", |condition| &condition.status);

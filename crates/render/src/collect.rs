@@ -3,8 +3,11 @@
 use std::collections::HashMap;
 
 use mooring_api::Renderer;
+use mooring_core::directives::Directives;
+use mooring_core::hooks::{GENERATED, is_hook};
 use mooring_core::manifest::{Document, Origin};
 use mooring_core::mask::Mask;
+use mooring_core::object::Object;
 use serde_json::Value;
 
 use crate::error::{Diagnostic, RenderError};
@@ -27,10 +30,22 @@ pub struct Rendered {
 impl Rendered {
     /// Takes note of how a second render of the same input differs.
     pub(crate) fn pair(&mut self, second: Self) -> Result<(), RenderError> {
+        let names: Vec<_> = second.documents.iter().map(|twin| twin.id.clone()).collect();
         let mut twins: HashMap<_, _> = second.documents.into_iter().map(|twin| (twin.id.clone(), twin)).collect();
         let mut errors = Vec::new();
-        for document in &mut self.documents {
-            match twins.remove(&document.id) {
+        for (index, document) in self.documents.iter_mut().enumerate() {
+            let mut twin = twins.remove(&document.id);
+            // Charts put a random word at the end of a hook's name, to the same effect as `generateName`.
+            if let Some(other) = names.get(index).filter(|_| twin.is_none() && is_hook(&document.value()))
+                && let Some((stem, _)) = document
+                    .id
+                    .name
+                    .rsplit_once('-')
+                    .filter(|(stem, _)| other.name.starts_with(stem) && other.kind == document.id.kind)
+            {
+                (document.id.name, twin) = (format!("{stem}-{GENERATED}{index}").into(), twins.remove(other));
+            }
+            match twin {
                 Some(twin) => document.pair(twin),
                 None => {
                     let message = format!(
@@ -55,12 +70,13 @@ pub(crate) struct Collector<'a> {
     /// What has been read, and what has been made of it.
     pub(crate) bytes_in: usize,
     bytes_out: usize,
+    prefixes: HashMap<String, usize>,
 }
 
 impl<'a> Collector<'a> {
     pub(crate) fn new(run: &'a Run<'a>, renderer: Renderer) -> Self {
         let rendered = Rendered { renderer, documents: Vec::new(), notes: Vec::new(), mask: Mask::default() };
-        Self { run, rendered, errors: Vec::new(), bytes_in: 0, bytes_out: 0 }
+        Self { run, rendered, errors: Vec::new(), bytes_in: 0, bytes_out: 0, prefixes: HashMap::new() }
     }
 
     pub(crate) fn note(&mut self, note: Diagnostic) {
@@ -111,13 +127,13 @@ impl<'a> Collector<'a> {
         if helm::is_test(&object) || !vars::is_wanted(&object, variables).map_err(about)? {
             return Ok(None);
         }
-        let skipped = (object::is_local(&object).then_some("local configuration"))
-            .or((self.rendered.renderer == Renderer::Helm && helm::is_hook(&object)).then_some("a hook"));
-        if let Some(what) = skipped {
-            self.note(Diagnostic::new(origin.clone(), format!("skipped: {id} is {what}")));
-            return Ok(None);
+        if object::is_local(&object) {
+            return self.skip(origin, format!("{id} is local configuration"));
         }
         let awaits = vars::substitute(&mut object, variables).map_err(about)?;
+        if Directives::of(&object).map_err(about)?.hook.is_some_and(|hook| hook.moments.is_empty()) {
+            return self.skip(origin, format!("{id} is a hook for something other than a rollout"));
+        }
         object::check(&object, "")?;
         sops::check_decrypted(&object).map_err(about)?;
         let mut document = Document::new(&object, origin.clone());
@@ -128,8 +144,23 @@ impl<'a> Collector<'a> {
             self.run.mask.borrow_mut().add_secret(&object);
         }
         self.bytes_out += document.size();
+        if object.name().is_empty() {
+            document.id.name = self.generated_name(object.text("/metadata/generateName")).into();
+        }
         document.awaits = awaits.map(Into::into);
         Ok(Some(document))
+    }
+
+    fn skip(&mut self, origin: &Origin, why: String) -> Result<Option<Document>, String> {
+        self.note(Diagnostic::new(origin.clone(), format!("skipped: {why}")));
+        Ok(None)
+    }
+
+    /// What stands for the name of a hook that gets a new one each time.
+    fn generated_name(&mut self, prefix: &str) -> String {
+        let count = self.prefixes.entry(prefix.to_owned()).or_default();
+        *count += 1;
+        format!("{prefix}{GENERATED}{count}")
     }
 
     pub(crate) fn finish(self) -> Result<Rendered, RenderError> {

@@ -1,5 +1,6 @@
 //! From a document to the objects in it.
 
+use mooring_core::hooks::is_hook;
 use mooring_core::id::{GroupKind, ObjectId};
 use mooring_core::object::Object;
 use serde_json::Value;
@@ -78,11 +79,17 @@ pub(crate) fn check(object: &Value, file: &str) -> Result<(), String> {
     if !is_word(kind) {
         return Err("kind must be one word of letters and digits".into());
     }
-    if object["metadata"]["name"].is_null() && !object.text("/metadata/generateName").is_empty() {
-        return Err(format!("the {kind} has only a generateName; it needs a metadata.name to be kept in sync"));
+    let generated = object["metadata"]["name"].is_null() && !object.text("/metadata/generateName").is_empty();
+    if generated && !is_hook(object) {
+        return Err(format!(
+            "the {kind} has only a generateName; it needs a metadata.name to be kept in sync, unless it is a hook"
+        ));
     }
     let is_segment = |text: &str| !matches!(text, "." | "..") && !text.contains(['/', '%']) && text.len() <= 512;
-    if !is_segment(required(object, "/metadata/name").map_err(|error| format!("the {kind}'s {error}"))?) {
+    if !is_segment(
+        required(object, if generated { "/metadata/generateName" } else { "/metadata/name" })
+            .map_err(|error| format!("the {kind}'s {error}"))?,
+    ) {
         return Err(format!("the {kind}'s metadata.name is too long, is '.' or '..', or contains '/' or '%'"));
     }
     match &object["metadata"]["namespace"] {

@@ -16,8 +16,9 @@ fn health_follows_the_rollout_by_watch_alone() {
         source.synced(&source.push(&deployment("app:1", json!({"replicas": 2}))));
         source.reaches("Ready", "True");
     });
-    // The Deployment's many changes of status, and Mooring's own write, cause no request.
-    assert_eq!(requests.iter().map(|request| request.verb.as_str()).collect::<Vec<_>>(), ["get", "patch", "patch"]);
+    // The Deployment's many changes of status, and Mooring's own write, cause no request. A look at the Pods takes two.
+    let count = |verb| requests.iter().filter(|request| request.verb == verb).count();
+    assert_eq!((count("get") - count("list"), count("patch")), (1, 2), "{requests:?}");
     source.world.plane.kubectl("wait gitsource/rolling -n mooring-system --for=condition=Ready");
 }
 
@@ -28,4 +29,35 @@ fn a_failed_job_stalls_the_source() {
     assert_mentions(status.message("Ready"), &["Job failing/migrate", "backoff limit"]);
     assert!(status.is("Stalled", "True"));
     source.event("Failed");
+}
+
+#[test]
+fn a_health_check_decides_for_a_custom_resource_and_gates_the_next_wave() {
+    let source = World::shared().source("checked");
+    let definition = kite_definition("checked.example", "Namespaced", &["size"]).replace(
+        "\"properties\":{\"spec\"",
+        "\"properties\":{\"status\":{\"type\":\"object\",\"x-kubernetes-preserve-unknown-fields\":true},\"spec\"",
+    );
+    let revision = source
+        .push(&(definition + &kite("checked.example", json!({"size": 2})) + &in_wave(1, &config_map("a", "blue"))));
+    let checks = |healthy| json!({"healthChecks": [{"group": "checked.example", "kind": "Kite", "healthy": healthy, "failed": "status.torn"}]});
+    assert_mentions(
+        source.create(checks("status.height >")).reaches("Synced", "InvalidSpec").message("Synced"),
+        &["healthChecks[0].healthy is not CEL"],
+    );
+    source
+        .set(checks("status.height >= spec.size * 10"))
+        .says("Kite checked/red, which does not pass its health check");
+    let report = |status| {
+        source
+            .world
+            .plane
+            .api
+            .merge("/apis/checked.example/v1/namespaces/checked/kites/red", "wind", &json!({"status": status}))
+            .unwrap()
+    };
+    report(json!({"height": 5, "torn": true}));
+    assert!(source.reaches("Healthy", "Failed").is("Stalled", "True") && !source.has("configmaps/a"));
+    report(json!({"height": 20, "torn": false}));
+    source.healthy_at(&revision);
 }

@@ -118,3 +118,36 @@ impl Blockade for Source<'_> {
         self.kubectl(&format!("delete validatingwebhookconfiguration {}", self.name));
     }
 }
+
+/// One manifest, in YAML or JSON, with these annotations.
+pub fn marked(manifest: &str, annotations: Value) -> String {
+    match serde_json::from_str::<Value>(manifest.trim_start_matches("---\n")) {
+        Ok(mut object) => {
+            object["metadata"]["annotations"] = annotations;
+            document(object)
+        }
+        Err(_) => manifest.replacen("metadata:\n", &format!("metadata:\n  annotations: {annotations}\n"), 1),
+    }
+}
+
+pub fn in_wave(wave: i32, manifest: &str) -> String {
+    marked(manifest, json!({"mooring.dev/wave": wave.to_string()}))
+}
+
+/// A Job that is one of Argo CD's hooks.
+pub fn hook(moment: &str, name: &str, image: &str) -> String {
+    marked(&job(name, image), json!({"argocd.argoproj.io/hook": moment}))
+}
+
+/// A Deployment with one Pod.
+pub fn workload(name: &str, image: &str) -> String {
+    deployment(image, json!({})).replace("\"web\"", &format!("\"{name}\""))
+}
+
+/// A GitSource on the repository of `parent`, with the folder and the default namespace `name`.
+pub fn git_source(parent: &Source, name: &str, more: Value) -> String {
+    let mut spec = json!({"url": parent.repository.url(), "interval": "1s", "path": name, "defaultNamespace": name});
+    spec.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    let metadata = json!({"name": name, "namespace": "mooring-system"});
+    document(json!({"apiVersion": "mooring.dev/v1alpha1", "kind": "GitSource", "metadata": metadata, "spec": spec}))
+}

@@ -13,7 +13,7 @@ const ANY: &str = "";
 const GIT_SOURCE: &str = "GitSource.mooring.dev";
 
 /// A kind and a path, treated as if an `ignore` rule named them.
-const SHARED: [(&str, &str); 9] = [
+const SHARED: [(&str, &str); 10] = [
     (ANY, "metadata.finalizers"),
     (ANY, "metadata.annotations[kubectl.kubernetes.io/last-applied-configuration]"),
     (ANY, "metadata.annotations[mooring.dev/hold-until]"),
@@ -23,6 +23,7 @@ const SHARED: [(&str, &str); 9] = [
     (GIT_SOURCE, "metadata.annotations[mooring.dev/sync-requested]"),
     (GIT_SOURCE, "metadata.annotations[mooring.dev/approved]"),
     (GIT_SOURCE, "metadata.annotations[mooring.dev/rejected]"),
+    (GIT_SOURCE, "metadata.annotations[mooring.dev/pinned]"),
     (GIT_SOURCE, "spec.suspend"),
 ];
 
@@ -31,10 +32,14 @@ pub(super) fn shared(kind: &GroupKind, manifest: &Value) -> impl Iterator<Item =
     static PATTERNS: LazyLock<Vec<(&str, &str, Pattern)>> =
         LazyLock::new(|| SHARED.iter().filter_map(|&(kind, path)| Some((kind, path, path.parse().ok()?))).collect());
     let kind = kind.to_string();
-    // Where Git says whether a source is suspended, Git decides.
-    let declared = manifest["spec"].get("suspend").map(|_| "spec.suspend");
-    let applies =
-        move |(only, path, _): &&(&str, &str, Pattern)| (*only == ANY || *only == kind) && Some(*path) != declared;
+    // Where Git says whether a source is suspended or pinned, Git decides.
+    let declared = [
+        manifest["spec"].get("suspend").map(|_| "spec.suspend"),
+        manifest["metadata"]["annotations"].get(names::PINNED).map(|_| "metadata.annotations[mooring.dev/pinned]"),
+    ];
+    let applies = move |(only, path, _): &&(&str, &str, Pattern)| {
+        (*only == ANY || *only == kind) && !declared.contains(&Some(*path))
+    };
     PATTERNS.iter().filter(applies).map(|(_, _, pattern)| pattern)
 }
 
@@ -65,7 +70,7 @@ mod tests {
         let count = |kind, manifest| shared(&GroupKind::parse(kind), &manifest).count();
         assert_eq!(count("ConfigMap", json!({})), 4);
         assert_eq!(count("Deployment.apps", json!({})), 5);
-        assert_eq!(count(GIT_SOURCE, json!({})), 8);
-        assert_eq!(count(GIT_SOURCE, json!({"spec": {"suspend": false}})), 7);
+        assert_eq!(count(GIT_SOURCE, json!({})), 9);
+        assert_eq!(count(GIT_SOURCE, json!({"spec": {"suspend": false}})), 8);
     }
 }

@@ -29,6 +29,10 @@ pub(super) struct Provisions {
 }
 
 impl Access {
+    pub(super) fn provisions(&self) -> Option<&Provisions> {
+        self.provisions.as_ref()
+    }
+
     /// Forgets what was read: the spec may name other objects now, or another identity to read them as.
     pub(super) fn forget(&mut self) {
         (self.objects, self.provisions) = (Referenced::new(), None);
@@ -149,6 +153,7 @@ impl Source {
         self.access.stale = false;
         if self.access.provisions.replace(provisions.clone()).is_some_and(|before| before != provisions) {
             self.fetcher.restart();
+            self.course.detour = None;
         }
         provisions
     }

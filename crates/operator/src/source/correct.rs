@@ -96,7 +96,7 @@ impl Source {
                 return None;
             }
         };
-        let sighting = found.as_ref().map(|found| found.sighting());
+        let sighting = found.as_ref().map(|found| found.sighting.clone());
         let marked = sighting.as_ref().is_some_and(|seen| seen.label.as_deref() == Some(&self.watching.label));
         self.ledger.compared(id, sighting.as_ref(), marked);
         let drift = match &found {

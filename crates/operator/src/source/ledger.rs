@@ -49,6 +49,10 @@ pub(super) struct Ledger {
     held: BTreeMap<ObjectId, Held>,
     pub(super) drifted: BTreeMap<ObjectId, Standing>,
     pub(super) ailing: BTreeMap<ObjectId, Ailment>,
+    /// Jobs and the like that have not ended well.
+    pub(super) unfinished: BTreeMap<ObjectId, Ailment>,
+    /// The GitSource itself, whose health cannot be part of its own.
+    itself: Option<ObjectId>,
     /// Objects whose last comparison failed.
     pub(super) unchecked: BTreeMap<ObjectId, Finding>,
     /// Objects that the watch of marked objects does not show.
@@ -67,10 +71,11 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub(super) fn new(status: &GitSourceStatus, audit_interval: Duration) -> Self {
+    pub(super) fn new(itself: ObjectId, status: &GitSourceStatus, audit_interval: Duration) -> Self {
         let reported = status.drift.iter().flat_map(|drift| &drift.objects);
         let inherited = reported.map(|object| ((&object.object).into(), object.clone())).collect();
         Self {
+            itself: Some(itself),
             inherited,
             audit_interval,
             next_audit: backoff::after(backoff::spread(audit_interval)),
@@ -125,7 +130,7 @@ impl Ledger {
     pub(super) fn release(&mut self, id: &ObjectId) {
         self.settle(id);
         self.held.remove(id);
-        self.ailing.remove(id);
+        self.set_health(id, None, None);
         self.unchecked.remove(id);
         for set in [&mut self.unmarked, &mut self.unseen, &mut self.unaudited, &mut self.suspects, &mut self.audit] {
             set.remove(id);
@@ -145,7 +150,7 @@ impl Ledger {
         let at_rest = sighting.is_none() && id.kind.is_job();
         let ailment = sighting
             .map_or_else(|| (!at_rest).then(|| Ailment::progressing("is missing")), |s| s.ailment.as_deref().cloned());
-        self.set_ailment(id, ailment);
+        self.set_health(id, ailment, sighting.and_then(|seen| seen.unfinished.as_deref().cloned()));
         self.unseen.remove(id);
         self.unaudited.remove(id);
         self.unchecked.remove(id);
@@ -156,11 +161,23 @@ impl Ledger {
         }
     }
 
-    fn set_ailment(&mut self, id: &ObjectId, ailment: Option<Ailment>) {
-        match ailment {
-            Some(ailment) => self.ailing.insert(id.clone(), ailment),
-            None => self.ailing.remove(id),
-        };
+    fn set_health(&mut self, id: &ObjectId, ailment: Option<Ailment>, unfinished: Option<Ailment>) {
+        for (objects, ailment) in [(&mut self.ailing, ailment), (&mut self.unfinished, unfinished)] {
+            match ailment.filter(|_| self.itself.as_ref() != Some(id)) {
+                Some(ailment) => objects.insert(id.clone(), ailment),
+                None => objects.remove(id),
+            };
+        }
+    }
+
+    /// The objects that are not known to be healthy and finished. Some may come twice.
+    pub(super) fn lacking(&self) -> impl Iterator<Item = &ObjectId> {
+        self.ailing
+            .keys()
+            .chain(self.unfinished.keys())
+            .chain(&self.unseen)
+            .chain(&self.unaudited)
+            .chain(self.unchecked.keys())
     }
 
     /// The object conforms.
@@ -182,7 +199,7 @@ impl Ledger {
     pub(super) fn fail(&mut self, id: &ObjectId, finding: Finding) {
         if let Some(held) = self.held.get_mut(id).filter(|_| finding.reason == Reason::Forbidden) {
             held.known = Known::Nothing;
-            self.ailing.remove(id);
+            self.set_health(id, None, None);
         }
         self.unseen.remove(id);
         self.unaudited.remove(id);
@@ -209,16 +226,18 @@ impl Ledger {
     }
 
     /// Takes in what a watch shows. `version` is when that was so, unless versions before it cannot be trusted.
-    pub(super) fn sight(&mut self, id: &ObjectId, sighting: Option<&Sighting>, version: Option<u64>) {
+    /// With a health check of its own, the source has to read each version itself.
+    pub(super) fn sight(&mut self, id: &ObjectId, sighting: Option<&Sighting>, version: Option<u64>, has_check: bool) {
         let Some(held) = self.held.get_mut(id) else { return };
         let changed = match (held.known, sighting) {
             (Known::Nothing, _) | (Known::Missing, None) => false,
             (Known::Present { version: Some(known), .. }, _) if version.is_some_and(|version| version <= known) => {
                 false
             }
+            (Known::Present { version, .. }, Some(seen)) if has_check => seen.version != version,
             (Known::Present { compared, .. }, Some(seen)) => {
                 held.known = Known::Present { compared, version: seen.version };
-                self.set_ailment(id, seen.ailment.as_deref().cloned());
+                self.set_health(id, seen.ailment.as_deref().cloned(), seen.unfinished.as_deref().cloned());
                 seen.fingerprint != compared
             }
             (Known::Present { .. }, None) | (Known::Missing, Some(_)) => true,
@@ -257,6 +276,7 @@ impl Ledger {
         self.held.values_mut().for_each(|held| held.known = Known::Nothing);
         self.unseen.extend(self.held.keys().cloned());
         self.ailing.clear();
+        self.unfinished.clear();
         self.audit_all();
     }
 

@@ -4,9 +4,19 @@
 //! to wake, so a newer commit, a change of spec or fresh drift never stands behind it.
 
 mod access;
+mod apply;
+mod approval;
 mod correct;
+mod course;
+mod deletion;
+mod dependencies;
+mod detour;
+mod diagnosis;
 mod fetch;
+mod history;
+mod hooks;
 mod ledger;
+mod moves;
 mod prune;
 mod renewal;
 mod report;
@@ -25,20 +35,26 @@ use std::time::Duration;
 use jiff::Timestamp;
 use mooring_api::{GitSource, GitSourceStatus, Mode};
 use mooring_core::conditions::Finding;
-use mooring_core::id::SourceId;
+use mooring_core::id::{ObjectId, SourceId};
 use mooring_core::mask::Mask;
 use mooring_engine::Agent;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tracing::Instrument;
 
 use self::access::Access;
+use self::course::Course;
+use self::detour::Detour;
+use self::diagnosis::Diagnosis;
 use self::fetch::Fetcher;
+use self::history::Trial;
+use self::hooks::Vigil;
 use self::ledger::Ledger;
 use self::renewal::Renewal;
 use self::requests::Requests;
 use self::restore::Restore;
 use self::status::Publisher;
-use self::sync::Syncer;
+use self::sync::{Phase, Syncer};
+use self::teardown::Teardown;
 use self::watching::Watching;
 use crate::context::Context;
 use crate::events::Severity;
@@ -46,6 +62,8 @@ use crate::metrics::SourceMetrics;
 
 /// Times are by the wall clock, which may jump. No sleep is longer than this.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+
+const PEERS_GATHER: Duration = Duration::from_millis(20);
 
 struct Source {
     context: Arc<Context>,
@@ -60,13 +78,23 @@ struct Source {
     access: Access,
     fetcher: Fetcher,
     restore: Restore,
+    course: Course,
     syncer: Syncer,
+    trial: Trial,
+    vigil: Option<Vigil>,
+    diagnosis: Diagnosis,
+    teardown: Teardown,
     ledger: Ledger,
     renewal: Renewal,
     requests: Requests,
     watching: Watching,
     publisher: Publisher,
     metrics: SourceMetrics,
+    /// Rings when a GitSource that this one waits for has changed.
+    nudge: Arc<Notify>,
+    peers: watch::Receiver<()>,
+    /// When the last turn began. It has seen to all that was due by then.
+    looked_at: Timestamp,
 }
 
 /// Runs until the sender of `updates` is dropped.
@@ -79,6 +107,7 @@ pub(crate) async fn run(context: Arc<Context>, id: SourceId, mut updates: watch:
             let latest = updates.borrow_and_update().clone();
             source.take_update(latest);
             let busy = source.turn().await;
+            source.declare();
             source.publish_when_due(busy).await;
             if busy {
                 tokio::task::yield_now().await;
@@ -104,7 +133,19 @@ impl Source {
             fetcher: Fetcher::default(),
             restore: Restore::new(&status),
             syncer: Syncer::new(&status),
-            ledger: Ledger::new(&status, context.audit_interval),
+            course: Course::default(),
+            trial: Trial::default(),
+            vigil: None,
+            diagnosis: Diagnosis::default(),
+            teardown: Teardown::default(),
+            nudge: Arc::default(),
+            looked_at: Timestamp::now(),
+            peers: context.shared.peers.subscribe(),
+            ledger: Ledger::new(
+                ObjectId::new(context.shared.git_sources.kind.clone(), &id.namespace, &id.name),
+                &status,
+                context.audit_interval,
+            ),
             renewal: Renewal::default(),
             requests: Requests::default(),
             watching: Watching::new(&context, &id),
@@ -119,6 +160,8 @@ impl Source {
 
     /// Does what is most urgent. Returns whether there may be more.
     async fn turn(&mut self) -> bool {
+        self.looked_at = Timestamp::now();
+        let waited = self.syncer.waiting.take().map(|(what, _)| what);
         self.take_fetched().await;
         self.rewatch();
         self.take_notices();
@@ -135,6 +178,9 @@ impl Source {
         let restored = self.hold_restored();
         let corrected = self.correct(&agent).await;
         self.renew(&agent).await;
+        self.diagnose(&agent).await;
+        self.judge_revision(waited.as_deref()).await;
+        self.steer(&agent);
         let advanced = self.advance(&agent).await;
         self.answer_requests();
         fetching || restored || corrected || advanced || self.watching.is_stale() || self.ledger.has_suspects()
@@ -142,11 +188,25 @@ impl Source {
 
     /// Sleeps until there is a reason for another turn.
     async fn wait(&mut self) {
-        let active = self.acting_agent().is_some() && !self.is_terminating();
-        let work =
-            [self.fetcher.wake_at(), self.ledger.wake_at(), self.syncer.wake_at()].map(|time| time.filter(|_| active));
+        let active = self.acting_agent().is_some() && !self.is_terminating() && self.syncer.teardown_due.is_none();
         let now = Timestamp::now();
-        let rest = [self.publisher.wake_at(), self.syncer.teardown_wake_at(), self.source_hold().end(now)];
+        let (detour, deadline) = (
+            self.course.detour.as_ref().and_then(Detour::wake_at),
+            self.deadline().filter(|deadline| *deadline > self.looked_at),
+        );
+        let work = [
+            self.fetcher.wake_at(),
+            self.ledger.wake_at(),
+            self.syncer.wake_at(),
+            self.diagnosis.wake_at(),
+            detour,
+            deadline,
+        ]
+        .map(|time| time.filter(|_| active));
+        let alarm = self.syncer.waiting.as_ref().and_then(|(_, until)| *until);
+        let rest = [self.publisher.wake_at(), self.syncer.teardown_wake_at(), self.source_hold().end(now), alarm];
+        let minds_peers =
+            self.syncer.waits_for_peer() || self.has_held_moves() || matches!(self.syncer.phase, Phase::Prune(_));
         let next = work.into_iter().chain(rest).flatten().min();
         let sleep = next.map_or(LONGEST_SLEEP, |next| Duration::try_from(next.duration_since(now)).unwrap_or_default());
         tokio::select! {
@@ -154,7 +214,14 @@ impl Source {
             () = self.watching.wait() => {}
             () = self.fetcher.wait() => {}
             () = self.renewal.wait(), if active => {}
-            () = self.context.shared.peers.changed(), if self.syncer.waits_for_peer() => self.syncer.retry_soon(),
+            () = Detour::wait(&mut self.course.detour), if active => {}
+            () = self.nudge.notified() => {}
+            _ = self.peers.changed(), if active && minds_peers => {
+                // A commit makes all the sources of a repository declare at once.
+                tokio::time::sleep(PEERS_GATHER).await;
+                self.peers.mark_unchanged();
+                self.syncer.retry_soon();
+            }
         }
     }
 
@@ -183,7 +250,7 @@ impl Source {
 
 impl Drop for Source {
     fn drop(&mut self) {
-        self.context.shared.peers.declare(&self.id, Vec::new());
+        self.context.shared.peers.declare(&self.id, None);
     }
 }
 

@@ -1,11 +1,14 @@
-//! Deleting what the source owns and no longer declares, a batch at a time, and holding back what needs approval.
+//! Finding what the source owns and no longer declares, and holding back what may not be deleted yet.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
-use mooring_api::{DeletionGuard, PendingDeletion, Reason, names};
+use jiff::Timestamp;
+use mooring_api::{DeletionGuard, PendingDeletion, Reason, RevisionResult, names};
 use mooring_cluster::{ApiError, Lookup, WatchState};
 use mooring_core::conditions::Finding;
+use mooring_core::directives::Directives;
 use mooring_core::id::{GroupKind, ObjectId};
 use mooring_core::mask::Mask;
 use mooring_core::order::Stage;
@@ -13,13 +16,13 @@ use mooring_core::prune::Published;
 use mooring_core::sighting::Sighting;
 use mooring_core::text;
 use mooring_engine::{Agent, Fate, Leftover, Target};
-use serde_json::json;
 
-use super::Source;
+use super::course::Way;
 use super::sync::Phase;
+use super::{Source, moves};
 use crate::events::Severity;
 
-const BATCH: usize = 128;
+pub(super) const BATCH: usize = 128;
 /// Waiting deletions listed in status, and kept objects noted there.
 const LISTED: usize = 200;
 const NOTED: usize = 10;
@@ -49,6 +52,10 @@ impl Leftovers {
         self.known.extend(ids.into_iter().map(|id| (id, Remains::Undecided)));
     }
 
+    pub(super) fn has(&self, id: &ObjectId) -> bool {
+        self.known.contains_key(id)
+    }
+
     pub(super) fn ids(&self) -> impl Iterator<Item = &ObjectId> {
         self.known.keys()
     }
@@ -65,26 +72,57 @@ impl Leftovers {
 /// One pass over the leftovers.
 #[derive(Default)]
 pub(super) struct Pruning {
-    step: Step,
+    pub(super) step: Step,
+    begun: Option<Timestamp>,
+    /// Since when the pass has been waiting. What it has found by then may be stale afterwards.
+    paused: Option<Timestamp>,
+    /// Whether deletions do not wait for each other to take effect.
+    pub(super) hasty: bool,
+    rung: bool,
     todo: Vec<Leftover>,
-    claim_owners: HashSet<String>,
-    /// In the order of their stages, so that the last is deleted first.
-    doomed: Vec<(Leftover, Fate)>,
+    pub(super) claim_owners: HashSet<String>,
+    /// If a sibling could not render the commit: whether the commit touched its path.
+    unseen_move: Option<bool>,
+    pub(super) doomed: Vec<(Leftover, Fate)>,
+    /// What has been deleted, or has failed to be, and may still be there.
+    pub(super) going: Vec<(ObjectId, Directives)>,
     waiting: Vec<PendingDeletion>,
-    deleted: Vec<ObjectId>,
+    pub(super) deleted: Vec<ObjectId>,
     pub(super) failures: Vec<Finding>,
 }
 
 #[derive(Default, PartialEq)]
-enum Step {
+pub(super) enum Step {
     #[default]
     Gather,
+    /// For the revision to be healthy, and for siblings to render it.
+    Wait,
     Assess,
     Delete,
+    Done,
 }
 
 impl Pruning {
-    fn fail(&mut self, what: impl std::fmt::Display, error: &ApiError, mask: &Mask) {
+    /// The time at which the pass has taken `duration`.
+    pub(super) fn after(&mut self, duration: Duration) -> Timestamp {
+        self.begun.get_or_insert_with(Timestamp::now).checked_add(duration).unwrap_or(Timestamp::MAX)
+    }
+
+    pub(super) fn pause(&mut self) {
+        self.paused.get_or_insert_with(Timestamp::now);
+    }
+
+    /// Ends a pause. After a long one the pass starts again, and this returns false.
+    pub(super) fn resume(&mut self) -> bool {
+        let is_stale = self.paused.take().is_some_and(|since| Timestamp::now().duration_since(since).as_secs() >= 2);
+        if is_stale {
+            let Self { begun, hasty, rung, .. } = *self;
+            *self = Self { begun, hasty, rung, deleted: std::mem::take(&mut self.deleted), ..Self::default() };
+        }
+        !is_stale
+    }
+
+    pub(super) fn fail(&mut self, what: impl std::fmt::Display, error: &ApiError, mask: &Mask) {
         let reason = if error.reason() == Reason::Forbidden { Reason::Forbidden } else { Reason::DeletionFailed };
         self.failures.push(Finding::new(reason, format!("cannot {what}: {}", error.show(mask))));
     }
@@ -92,7 +130,7 @@ impl Pruning {
 
 impl Source {
     pub(super) fn has_approval(&self) -> bool {
-        self.annotation(names::APPROVED).is_some()
+        self.deletion_approval().is_some()
             && matches!(self.syncer.phase, Phase::Synced | Phase::Idle)
             && !self.observes()
     }
@@ -115,11 +153,12 @@ impl Source {
     /// Does one batch of a pass. Returns whether there is more. Without a target, the source itself is going.
     pub(super) async fn prune_step(&mut self, agent: &Agent, target: Option<&Target>, pruning: &mut Pruning) -> bool {
         match pruning.step {
-            Step::Gather => self.gather(agent, target, pruning).await,
+            Step::Gather => self.gather(target, pruning).await,
+            Step::Wait => self.wait_for_safety(agent, target, pruning).await,
             Step::Assess if !pruning.todo.is_empty() => self.assess(agent, target, pruning).await,
             Step::Assess => self.guard(target, pruning).await,
-            Step::Delete if !pruning.doomed.is_empty() => self.delete(agent, target, pruning).await,
-            Step::Delete => {
+            Step::Delete => self.delete(agent, target, pruning).await,
+            Step::Done => {
                 if !pruning.deleted.is_empty() {
                     let message = format!("Deleted {}", text::list(pruning.deleted.iter(), ", ", 900));
                     self.announce(Severity::Normal, "Pruned", &message).await;
@@ -131,11 +170,11 @@ impl Source {
     }
 
     /// Finds the leftovers from the watches, without a request for any that is declared.
-    async fn gather(&mut self, agent: &Agent, target: Option<&Target>, pruning: &mut Pruning) {
-        let declared = |id: &ObjectId| target.is_some_and(|target| target.manifests.contains_key(id));
+    async fn gather(&mut self, target: Option<&Target>, pruning: &mut Pruning) {
         let mut known = std::mem::take(&mut self.syncer.leftovers.known);
-        known.retain(|id, _| !declared(id));
+        known.retain(|id, _| !target.is_some_and(|target| self.keeps(target, id)));
         self.syncer.leftovers.cleared.retain(|id, _| known.contains_key(id));
+        let declared = |id: &ObjectId| target.is_some_and(|target| self.keeps(target, id));
         let mut catalog = self.context.shared.discovery.catalog();
         let kinds: Vec<_> = self.status.kinds.iter().map(|kind| GroupKind::parse(kind)).collect();
         let state = |kind| self.watching.marked(kind).and_then(|key| self.watching.subscription.state(&key));
@@ -158,14 +197,54 @@ impl Source {
                     .push(Finding::new(Reason::DeletionFailed, format!("cannot list {kind} to see what to prune"))),
             }
         }
-        if target.is_some() && !self.object.spec.prune {
-            known.values_mut().for_each(|remains| *remains = Remains::Kept("spec.prune is false".to_owned()));
-        } else {
-            let leftover =
-                |id: &ObjectId| Some(Leftover { id: id.clone(), resource: catalog.resource(&id.kind, None)? });
-            pruning.todo = known.keys().filter_map(leftover).collect();
+        for (id, remains) in &mut known {
+            if target.is_some() && !self.object.spec.prune && !self.syncer.replacing.contains(id) {
+                *remains = Remains::Kept("spec.prune is false".to_owned());
+            } else {
+                pruning
+                    .todo
+                    .extend(catalog.resource(&id.kind, None).map(|resource| Leftover { id: id.clone(), resource }));
+            }
         }
-        self.syncer.leftovers.known = known;
+        (self.syncer.leftovers.known, pruning.step) = (known, Step::Wait);
+    }
+
+    /// Whether an object is no leftover.
+    fn keeps(&self, target: &Target, id: &ObjectId) -> bool {
+        let waiting = self.syncer.newest.as_ref().filter(|_| matches!(self.course.way, Way::Earlier(_)));
+        !self.syncer.replacing.contains(id)
+            && (target.declares(id) || waiting.is_some_and(|newest| newest.declares(id)))
+    }
+
+    /// Old Pods keep what they use until the new ones run, and an object that moves keeps its place until it is taken.
+    async fn wait_for_safety(&mut self, agent: &Agent, target: Option<&Target>, pruning: &mut Pruning) {
+        let has =
+            |wanted| pruning.todo.iter().any(|leftover| self.syncer.leftovers.known.get(&leftover.id) == Some(&wanted));
+        let (undecided, held) = (has(Remains::Undecided), has(Remains::Waiting));
+        let mut siblings = Vec::new();
+        if target.is_some() && (undecided || held) {
+            if undecided && self.waits_for_health() {
+                return pruning.pause();
+            }
+            siblings = self.unknown_siblings();
+            let (now, ring_at, end) =
+                (Timestamp::now(), pruning.after(Duration::from_secs(1)), pruning.after(moves::PATIENCE));
+            if let Some(sibling) = siblings.iter().find(|sibling| sibling.pending && undecided && now < end) {
+                if now >= ring_at && !std::mem::replace(&mut pruning.rung, true) {
+                    self.ring_siblings();
+                }
+                let what = format!("the GitSource {} to render the commit, before it deletes", sibling.id);
+                self.syncer.wait_for(what, Some(if pruning.rung { end } else { ring_at }));
+                return pruning.pause();
+            }
+        }
+        if !pruning.resume() {
+            return;
+        }
+        if let Some(target) = target.filter(|_| !siblings.is_empty()) {
+            let paths = siblings.into_iter().map(|sibling| sibling.path).collect();
+            pruning.unseen_move = Some(target.touches(agent, self.applied_revision().unwrap_or_default(), paths).await);
+        }
         match agent.claim_owners(&pruning.todo).await {
             Ok(owners) => pruning.claim_owners = owners,
             Err(error) => {
@@ -174,6 +253,20 @@ impl Source {
             }
         }
         pruning.step = Step::Assess;
+    }
+
+    fn waits_for_health(&mut self) -> bool {
+        // A child source may itself be waiting for an object that this one is about to let go of.
+        let matters = |id: &&ObjectId| !self.trial.excused.contains(id) && !id.kind.is_git_source();
+        let lacking: BTreeSet<_> = self.ledger.lacking().filter(matters).collect();
+        let undecided = self.status.history.first().is_some_and(|latest| latest.result == RevisionResult::Progressing);
+        let may_roll_back = self.object.spec.rollback_on_failure && undecided;
+        let has_time = self.deadline().is_some() && (!self.is_overdue() || may_roll_back);
+        let waits = self.status.applying_revision.is_some() && has_time && !lacking.is_empty();
+        if waits {
+            self.syncer.wait_for(format!("{}, before it deletes", self.tell_awaited(lacking.into_iter())), None);
+        }
+        waits
     }
 
     /// A deletion that was listed stays listed when its object cannot be read, or its guard would be forgotten.
@@ -189,6 +282,15 @@ impl Source {
         for (leftover, fate) in batch.into_iter().zip(fates) {
             match fate {
                 Ok(Fate::Settled) => self.note_gone(leftover.id),
+                Ok(Fate::Going(directives)) => {
+                    pruning.going.push((leftover.id.clone(), directives));
+                    self.note_gone(leftover.id);
+                }
+                Ok(Fate::Kept(why)) if self.syncer.replacing.contains(&leftover.id) => {
+                    pruning
+                        .failures
+                        .push(Finding::new(Reason::Rejected, format!("{} has to be replaced, but {why}", leftover.id)));
+                }
                 Ok(Fate::Kept(why)) => drop(self.syncer.leftovers.known.insert(leftover.id, Remains::Kept(why))),
                 Ok(doomed) => pruning.doomed.push((leftover, doomed)),
                 Err(error) => {
@@ -199,7 +301,7 @@ impl Source {
         }
     }
 
-    fn note_gone(&mut self, id: ObjectId) {
+    pub(super) fn note_gone(&mut self, id: ObjectId) {
         self.syncer.leftovers.cleared.remove(&id);
         match self.owned_sighting(&id) {
             Some(_) => self.syncer.leftovers.known.insert(id, Remains::Terminating),
@@ -210,9 +312,10 @@ impl Source {
     /// Sets aside the deletions that need an approval that has not been given.
     async fn guard(&mut self, target: Option<&Target>, pruning: &mut Pruning) {
         pruning.doomed.sort_by(|(a, _), (b, _)| (Stage::of(&a.id.kind), &a.id).cmp(&(Stage::of(&b.id.kind), &b.id)));
+        (pruning.begun, pruning.paused) = (None, None);
         pruning.step = Step::Delete;
         let Some(target) = target else { return };
-        let (stored, approval) = (self.publisher.stored().clone(), self.annotation(names::APPROVED).map(str::to_owned));
+        let (stored, approval) = (self.publisher.stored().clone(), self.deletion_approval().map(str::to_owned));
         let (seen, size) = (Published::new(&stored), self.status.clone());
         let own = Published::new(&size);
         let Leftovers { known, cleared, .. } = &mut self.syncer.leftovers;
@@ -220,12 +323,16 @@ impl Source {
         let deletions = pruning.doomed.len() + pruning.failures.len();
         let reason = |(leftover, fate): &(Leftover, Fate)| match fate {
             Fate::Doomed { guard, uid, .. } if cleared.get(&leftover.id) != Some(&(uid.clone(), *guard)) => {
-                guard.or(own.is_mass(&leftover.id, deletions).then_some(DeletionGuard::MassDeletion))
+                let may_move = pruning.unseen_move.is_some_and(|touched| touched || own.is_moving(&leftover.id));
+                guard
+                    .or(own.is_mass(&leftover.id, deletions).then_some(DeletionGuard::MassDeletion))
+                    .or(may_move.then_some(DeletionGuard::Move))
             }
             _ => None,
         };
         let reasons: Vec<_> = pruning.doomed.iter().map(reason).collect();
         let (guarded, mut approved) = (reasons.iter().flatten().count(), 0);
+        let mut needed = Vec::new();
         for ((leftover, fate), reason) in std::mem::take(&mut pruning.doomed).into_iter().zip(reasons) {
             let is_approved = approval
                 .as_deref()
@@ -234,6 +341,7 @@ impl Source {
                 pruning
                     .waiting
                     .push(PendingDeletion { object: leftover.id.to_ref(&leftover.resource.api_version), reason });
+                needed.extend_from_slice(&fate.directives().needs);
                 known.insert(leftover.id, Remains::Waiting);
             } else if let Fate::Doomed { guard, uid, .. } = &fate {
                 approved += usize::from(reason.is_some());
@@ -242,15 +350,20 @@ impl Source {
                 pruning.doomed.push((leftover, fate));
             }
         }
+        while !needed.is_empty() {
+            let wanted: HashSet<_> = needed.drain(..).collect();
+            for (leftover, fate) in pruning.doomed.extract_if(.., |(leftover, _)| wanted.contains(&leftover.id)) {
+                needed.extend_from_slice(&fate.directives().needs);
+                known.insert(leftover.id, Remains::Kept("an object whose deletion waits depends on it".to_owned()));
+            }
+        }
         if let Some(approval) = approval {
             self.use_up_approval(&approval, approved, pruning).await;
         }
     }
 
-    /// Removes the annotation, so that it covers nothing that comes up later and can be given again.
     async fn use_up_approval(&mut self, approval: &str, approved: usize, pruning: &mut Pruning) {
-        let path = format!("/metadata/annotations/{}", names::APPROVED.replace('/', "~1"));
-        if let Err(error) = self.patch_metadata(json!({"op": "remove", "path": path})).await {
+        if let Err(error) = self.remove_approval().await {
             // Listing more deletions now would put them under the approval that is still there.
             pruning.waiting.retain(|deletion| self.status.pending_deletions.contains(deletion));
             return pruning.fail(format_args!("remove {}", names::APPROVED), &error, &self.mask);
@@ -268,31 +381,6 @@ impl Source {
                 "No deletion was waiting at \"{approval}\"; approve with status.syncedRevision once one is listed"
             );
             self.announce(Severity::Warning, "ApprovalIgnored", &message).await;
-        }
-    }
-
-    async fn delete(&mut self, agent: &Agent, target: Option<&Target>, pruning: &mut Pruning) {
-        let stage = pruning.doomed.last().map(|(leftover, _)| Stage::of(&leftover.id.kind));
-        let size = pruning
-            .doomed
-            .iter()
-            .rev()
-            .take(BATCH)
-            .take_while(|(other, _)| Some(Stage::of(&other.id.kind)) == stage)
-            .count();
-        let batch = pruning.doomed.split_off(pruning.doomed.len() - size);
-        let deletions =
-            batch.iter().map(|(one, fate)| agent.delete(one, fate.clone(), target, &pruning.claim_owners)).collect();
-        let results = self.context.shared.in_bulk(deletions).await;
-        for ((Leftover { id, .. }, _), result) in batch.into_iter().zip(results) {
-            match result {
-                Ok(deleted) => {
-                    self.syncer.tally.deleted += usize::from(deleted);
-                    pruning.deleted.extend(deleted.then(|| id.clone()));
-                    self.note_gone(id);
-                }
-                Err(error) => pruning.fail(format_args!("delete {id}"), &error, &self.mask),
-            }
         }
     }
 
@@ -325,7 +413,7 @@ impl Source {
 
     /// Takes in a change to a marked object that is not held.
     pub(super) fn notice_undeclared(&mut self, id: &ObjectId, sighting: Option<&Sighting>) {
-        let Some(target) = self.syncer.target().filter(|target| !target.manifests.contains_key(id)).cloned() else {
+        let Some(target) = self.syncer.target().filter(|target| !self.keeps(target, id)).cloned() else {
             return;
         };
         let present = sighting.filter(|sighting| self.owns(id, sighting)).map(|sighting| sighting.terminating);

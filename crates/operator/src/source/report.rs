@@ -1,12 +1,14 @@
 //! Putting a source's state into words: the one outcome that all its conditions follow from.
 
 use jiff::Timestamp;
-use mooring_api::{DriftStatus, GitSourceStatus, Reason, names};
+use mooring_api::{DriftStatus, GitSourceStatus, Reason, RevisionResult, Rollback, names};
 use mooring_core::conditions::{self, Answer, Finding, Outcome, SUSPENDED};
 use mooring_core::drift::Hold;
 use mooring_core::id::ObjectId;
 use mooring_core::text;
 
+use super::course::{Holdup, Way};
+use super::detour::Detour;
 use super::ledger::Standing;
 use super::sync::Phase;
 use super::{Source, this_second};
@@ -57,7 +59,7 @@ impl Source {
 
         let hold = standing.iter().filter_map(|standing| standing.held_until).chain(self.source_hold().end(now)).max();
         let drifted: Vec<_> = standing.iter().map(|standing| &standing.drift).collect();
-        self.metrics.show(&self.object.spec, &status, &drifted, hold);
+        self.metrics.show((&self.object.spec, self.pin().is_some()), &status, &drifted, hold);
         status
     }
 
@@ -68,7 +70,17 @@ impl Source {
             let [fetched, synced, healthy] = [Answer::Unchanged, Answer::Unchanged, Answer::Unchanged];
             return Outcome { fetched, synced, healthy, drifted, suspended: true };
         }
-        let teardown = self.syncer.failure.clone().filter(|_| self.syncer.teardown_due.is_some());
+        let leaving = self
+            .syncer
+            .waiting
+            .as_ref()
+            .filter(|_| self.is_terminating())
+            .map(|(what, _)| progressing(format!("Waiting for {what}")));
+        let teardown = leaving.or(self
+            .syncer
+            .failure
+            .clone()
+            .filter(|_| self.syncer.teardown_due.is_some() || self.is_terminating()));
         if let Some(cause) = teardown.or_else(|| self.impediment()) {
             let fetched = match &self.fetcher.result {
                 Some(_) => self.fetched(),
@@ -110,8 +122,57 @@ impl Source {
     }
 
     fn synced(&self) -> Answer {
-        if let Some(finding) = self.syncer.broken.as_ref().map(|(_, finding)| finding).or(self.syncer.failure.as_ref())
-        {
+        let (progress, way) = (self.progress(), &self.course.way);
+        let broken =
+            self.syncer.broken.as_ref().filter(|_| !matches!(way, Way::Pinned(_))).map(|(_, finding)| finding.clone());
+        let holdup = self.course.holdup.as_ref().map(|holdup| match holdup {
+            Holdup::Approval => self.awaiting_approval(),
+            Holdup::Dependency(finding) => finding.clone(),
+        });
+        let (trouble, settled) = match &progress {
+            Answer::No(finding) if self.syncer.target().is_some() => {
+                (Some(finding), finding.reason == Reason::DeletionHeld)
+            }
+            answer => (None, matches!(answer, Answer::Yes(_))),
+        };
+        let (head, aside) =
+            match (broken.or(holdup), self.elsewhere(), self.course.detour.as_ref().and_then(Detour::failure)) {
+                (Some(finding), ..) => (
+                    finding,
+                    trouble.filter(|_| settled || self.syncer.waiting.is_some() || self.syncer.failure.is_some()),
+                ),
+                (None, Some(_), Some(failure)) => {
+                    let what = if self.pin().is_some() { names::PINNED } else { "the commit to roll back to" };
+                    (Finding::new(failure.reason, format!("{what} cannot be used: {}", failure.message)), None)
+                }
+                (None, Some(finding), None) if settled => (finding, trouble),
+                _ => return progress,
+            };
+        Answer::No(aside.map_or(head.clone(), |aside| {
+            Finding::new(head.reason, format!("{}. Meanwhile: {}", head.message, aside.message))
+        }))
+    }
+
+    /// Why the cluster is held to another commit than the newest, for as long as nobody acts.
+    fn elsewhere(&self) -> Option<Finding> {
+        match (&self.course.way, &self.status.rollback) {
+            (Way::Pinned(commit), _) => Some(Finding::new(
+                Reason::Pinned,
+                format!("Pinned to {commit:.7}; remove the annotation {} to follow the ref again", names::PINNED),
+            )),
+            (Way::Back(_), Some(Rollback { revision, to, cause, .. })) => Some(Finding::new(
+                Reason::RolledBack,
+                format!(
+                    "Rolled back from {revision:.7} to {to:.7}: {cause}. Push a fix or a revert; this commit is not tried again"
+                ),
+            )),
+            _ => None,
+        }
+    }
+
+    /// How far the target has come.
+    fn progress(&self) -> Answer {
+        if let Some(finding) = &self.syncer.failure {
             return Answer::No(finding.clone());
         }
         let Some(target) = self.syncer.target() else {
@@ -127,11 +188,21 @@ impl Source {
             && same_digest
             && self.status.applying_revision.is_none();
         let (short, waiting) = (revision.short(), self.status.pending_deletion_count.unwrap_or(0) as usize);
+        if let Some((what, _)) = &self.syncer.waiting {
+            return Answer::No(progressing(format!("{short} waits for {what}")));
+        }
         if self.observes() && is_synced && !self.ledger.has_unaudited() {
             return Answer::Yes(Finding::new(Reason::Succeeded, format!("Compared {objects} with {short}")));
         }
         if !is_synced || self.observes() {
-            let verb = if self.observes() { "Comparing with" } else { "Applying" };
+            let going_back = matches!(self.course.way, Way::Back(_));
+            let verb = if self.observes() {
+                "Comparing with"
+            } else if going_back {
+                "Rolling back to"
+            } else {
+                "Applying"
+            };
             let answer = Answer::No(progressing(format!("{verb} {short}")));
             let fetched_before = self.publisher.stored().fetched_revision == self.status.fetched_revision;
             return if fetched_before && self.status.applying_revision.is_none() {
@@ -143,17 +214,15 @@ impl Source {
         if self.syncer.is_working() && self.publisher.stored_generation_differs(&self.status) {
             return Answer::No(progressing(format!("Applying {short}")));
         }
+        if let Some(id) = self.syncer.replacing.first().filter(|_| waiting == 0) {
+            return Answer::No(progressing(format!("Replacing {id}")));
+        }
         if waiting == 0 {
             return Answer::Yes(Finding::new(Reason::Succeeded, format!("Applied {objects} at {short}")));
         }
         let listed =
             text::list(self.status.pending_deletions.iter().map(|pending| ObjectId::from(&pending.object)), ", ", 600);
-        let command = format!(
-            "kubectl -n {} annotate gitsource {} {}={revision}",
-            self.id.namespace,
-            self.id.name,
-            names::APPROVED
-        );
+        let command = self.approval_command(revision.as_str());
         Answer::No(Finding::new(
             Reason::DeletionHeld,
             format!("Approval is needed for {}: {listed}. To go ahead: {command}", text::count(waiting, "deletion")),
@@ -174,16 +243,32 @@ impl Source {
     }
 
     fn healthy(&self, now: Timestamp) -> Answer {
-        if let Some(answer) = self.not_yet() {
+        // A first hook can run out of time before anything is held.
+        if let Some(answer) =
+            self.not_yet().filter(|_| self.holds_something() || !self.is_overdue() || self.syncer.waiting.is_none())
+        {
             return answer;
         }
         let failed = self.ledger.ailing.values().any(|ailment| ailment.has_failed(now));
         let worst: Vec<_> =
             self.ledger.ailing.iter().filter(|(_, ailment)| ailment.has_failed(now) == failed).collect();
-        if !worst.is_empty() {
-            let described = worst.iter().map(|(id, ailment)| format!("{id} {}", self.mask.show(&ailment.message, 300)));
-            let reason = if failed { Reason::Failed } else { Reason::Progressing };
-            return Answer::No(Finding::new(reason, text::list(described, "; ", LIST_BYTES / 2)));
+        let has_failed = self.status.history.first().is_some_and(|latest| latest.result != RevisionResult::Progressing);
+        let lateness = (!failed && has_failed && self.is_overdue()).then(|| self.lateness());
+        let ailments = (!worst.is_empty()).then(|| self.tell_ailments(&worst, LIST_BYTES / 2));
+        let waiting = self
+            .syncer
+            .waiting
+            .as_ref()
+            .filter(|_| matches!(self.syncer.phase, Phase::Apply(_)))
+            .map(|(what, _)| format!("it waits for {what}"));
+        match (lateness, ailments) {
+            (Some(lateness), ailments) if let Some(cause) = ailments.clone().or(waiting) => {
+                return Answer::No(Finding::new(Reason::Failed, format!("The revision is {lateness}: {cause}")));
+            }
+            (_, Some(ailments)) => {
+                return Answer::No(Finding::new(if failed { Reason::Failed } else { Reason::Progressing }, ailments));
+            }
+            (_, None) => {}
         }
         let blind = self.blind_kinds().into_iter().next().map(|(_, finding)| finding);
         match blind.or_else(|| Some(Finding::new(Reason::CheckFailed, &self.ledger.blind_spot()?.message))) {

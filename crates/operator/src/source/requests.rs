@@ -43,6 +43,8 @@ impl Source {
         {
             self.requests.sync = Some((token, false));
             self.fetcher.hurry();
+            self.retry_hook();
+            self.course.detour.take_if(|detour| detour.failure().is_some());
         }
 
         let annotation = self.annotation(names::REJECTED).unwrap_or_default();
@@ -73,7 +75,9 @@ impl Source {
         if !self.ledger.is_idle() || self.renewal.is_busy() {
             return;
         }
-        let settled = !self.syncer.is_working() && !self.restore.is_pending();
+        let is_busy = self.syncer.is_working() && self.syncer.waiting.is_none()
+            || self.course.detour.as_ref().is_some_and(|detour| detour.is_busy());
+        let settled = !is_busy && !self.restore.is_pending();
         if let Some((token, _)) = self.requests.sync.take_if(|(_, fetched)| *fetched && settled) {
             self.status.last_handled_sync = Some(token);
         }

@@ -117,7 +117,11 @@ impl Source {
                 |target: &Arc<Target>| target.manifests.get(&manifest.id).is_some_and(|m| m.digest == manifest.digest);
             let untouched = self.status.applying_revision.is_none() || restored.applying.as_ref().is_some_and(same_in);
             let has_run = key_was_lost && manifest.id.kind.is_job() && restored.synced.as_ref().is_some_and(same_in);
-            if (faithful.is_some_and(same_in) && untouched) || has_run || self.shows_digest_of(manifest) {
+            // A third revision may have come between the two, and a replacement may still wait for approval.
+            let may_differ = self.status.applying_revision.is_some() || manifest.directives().replace;
+            let differs = may_differ
+                && self.owned_sighting(&manifest.id).is_some_and(|seen| seen.digest != Some(manifest.digest));
+            if (faithful.is_some_and(same_in) && untouched && !differs) || has_run || self.shows_digest_of(manifest) {
                 self.hold(manifest.clone(), None);
             }
         }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use mooring_api::Reason;
+use mooring_api::{DeletionGuard, Reason};
+use mooring_core::id::ObjectId;
 use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
 use mooring_core::order::{Obstacle, Remedies, Stage};
@@ -26,11 +27,15 @@ struct Stuck {
     problem: Problem,
     /// Whether anything has been written since.
     outdated: bool,
+    /// Whether it waits for an earlier wave or a hook.
+    early: bool,
 }
 
 pub(super) struct Rollout {
     /// The earliest stage last.
     unchecked: Vec<Change>,
+    /// What has passed its dry run, and whose turn has not come.
+    parked: Vec<(Change, Action)>,
     ready: BTreeMap<Stage, Vec<(Change, Action)>>,
     stuck: Vec<Stuck>,
     /// Namespaces that this rollout has yet to create.
@@ -41,6 +46,13 @@ pub(super) struct Rollout {
     untriaged: bool,
     pause: Duration,
     small: bool,
+    /// Whether some change is more than an object coming from another source as it is.
+    pub(super) has_news: bool,
+    /// Whether some change is to an object that exists, other than a Namespace or CRD.
+    pub(super) meets_existing: bool,
+    pub(super) hooks_checked: bool,
+    /// Hooks that failed their dry run, and that no write could cure.
+    refused_hooks: Vec<(Change, Problem)>,
 }
 
 /// What a rollout wants next.
@@ -49,6 +61,8 @@ pub(super) enum Next {
     Write,
     /// Something that was just written has yet to take effect.
     Wait(Timestamp),
+    /// All that is left waits for its turn.
+    Blocked,
     Done,
     Failed(Vec<(Change, Problem)>),
 }
@@ -70,6 +84,12 @@ fn time_to_take_effect(obstacle: &Obstacle) -> SignedDuration {
     }
 }
 
+/// Whether something that runs first may clear the way, though no manifest says so.
+fn may_pass_later(change: &Change, problem: &Problem) -> bool {
+    problem.obstacle == Obstacle::BackendDown
+        || problem.obstacle == Obstacle::NoKind && change.manifest.directives().kind_may_be_missing
+}
+
 impl Rollout {
     pub(super) fn new(changes: Vec<Change>) -> Self {
         let mut rollout = Self {
@@ -82,6 +102,11 @@ impl Rollout {
             last_write: Timestamp::default(),
             untriaged: false,
             pause: FIRST_PAUSE,
+            parked: Vec::new(),
+            has_news: false,
+            meets_existing: false,
+            hooks_checked: false,
+            refused_hooks: Vec::new(),
         };
         rollout.queue(changes);
         rollout
@@ -99,14 +124,71 @@ impl Rollout {
         !self.unchecked.is_empty()
     }
 
+    pub(super) fn is_checking(&self) -> bool {
+        !self.unchecked.is_empty()
+    }
+
+    /// The changes that have been checked, and not written.
+    pub(super) fn unwritten(&self) -> impl Iterator<Item = &Arc<Manifest>> {
+        let passed = self.parked.iter().chain(self.ready.values().flatten()).map(|(change, _)| change);
+        passed.chain(self.stuck.iter().map(|stuck| &stuck.change)).map(|change| &change.manifest)
+    }
+
+    /// Takes out the replacements that `guarded` accepts, given their guard and how many there are.
+    pub(super) fn take_replacements(
+        &mut self,
+        guarded: impl Fn(&ObjectId, Option<DeletionGuard>, usize) -> bool,
+    ) -> Vec<ObjectId> {
+        let count = self.parked.iter().filter(|(_, action)| matches!(action, Action::Replace(_))).count();
+        let is_guarded = |(change, action): &mut (Change, Action)| matches!(action, Action::Replace(guard) if guarded(&change.manifest.id, *guard, count));
+        self.parked.extract_if(.., is_guarded).map(|(change, _)| change.manifest.id.clone()).collect()
+    }
+
+    /// The objects that the next write deletes before it creates them.
+    pub(super) fn next_replacements(&self) -> impl Iterator<Item = &ObjectId> {
+        let batch = self.ready.values().next().into_iter().flat_map(|stage| stage.iter().rev().take(BATCH));
+        batch.filter(|(_, action)| matches!(action, Action::Replace(_))).map(|(change, _)| &change.manifest.id)
+    }
+
+    /// Takes the hooks that failed their dry run.
+    pub(super) fn take_hooks(
+        &mut self,
+        mut failed: Vec<(Change, Problem)>,
+        hooks: &[Arc<Manifest>],
+        account: Option<&str>,
+    ) {
+        let mut remedies = Remedies::default();
+        self.unwritten().chain(hooks).for_each(|manifest| remedies.add(manifest, account));
+        failed.retain(|(change, problem)| {
+            !remedies.may_cure(&change.manifest.id, &problem.obstacle) && !may_pass_later(change, problem)
+        });
+        (self.refused_hooks, self.hooks_checked, self.untriaged) = (failed, true, true);
+    }
+
+    /// Lets the changes go ahead whose turn it is.
+    pub(super) fn open(&mut self, is_open: impl Fn(&ObjectId) -> bool) {
+        for (change, action) in self.parked.extract_if(.., |(change, _)| is_open(&change.manifest.id)) {
+            self.ready.entry(Stage::of(&change.manifest.id.kind)).or_default().push((change, action));
+        }
+        for stuck in &mut self.stuck {
+            let early = !is_open(&stuck.change.manifest.id);
+            if std::mem::replace(&mut stuck.early, early) && !early {
+                (stuck.outdated, self.untriaged) = (true, true);
+            }
+        }
+    }
+
     /// Nothing is written while a failure stands that no write of this revision could cure.
-    pub(super) fn next(&mut self, account: Option<&str>, now: Timestamp) -> Next {
+    pub(super) fn next(&mut self, hooks: &[Arc<Manifest>], account: Option<&str>, now: Timestamp) -> Next {
         if !self.unchecked.is_empty() {
             return Next::Check;
         }
-        if std::mem::take(&mut self.untriaged) && !self.stuck.is_empty() {
-            let to_come = self.remedies_to_come(account);
-            let hopeless = |stuck: &Stuck| !to_come.may_cure(&stuck.change.manifest.id, &stuck.problem.obstacle);
+        if std::mem::take(&mut self.untriaged) && !(self.stuck.is_empty() && self.refused_hooks.is_empty()) {
+            let (soon, later) = (self.remedies_to_come(None, account), self.remedies_to_come(Some(hooks), account));
+            let hopeless = |Stuck { change, problem, early, .. }: &Stuck| match early {
+                true => !later.may_cure(&change.manifest.id, &problem.obstacle) && !may_pass_later(change, problem),
+                false => !soon.may_cure(&change.manifest.id, &problem.obstacle),
+            };
             if self.requeue(|stuck| stuck.outdated && hopeless(stuck)) {
                 return Next::Check;
             }
@@ -121,20 +203,35 @@ impl Rollout {
                 self.pause = (self.pause * 2).min(LONGEST_PAUSE);
                 return Next::Wait(backoff::after(self.pause));
             }
-            let failed: Vec<_> =
-                self.stuck.extract_if(.., |stuck| hopeless(stuck)).map(|s| (s.change, s.problem)).collect();
+            let failed: Vec<_> = self
+                .stuck
+                .extract_if(.., |stuck| hopeless(stuck))
+                .map(|s| (s.change, s.problem))
+                .chain(self.refused_hooks.drain(..))
+                .collect();
             if !failed.is_empty() {
                 return Next::Failed(failed);
             }
         }
-        if self.ready.is_empty() { Next::Done } else { Next::Write }
+        match self.unwritten().next() {
+            None => Next::Done,
+            Some(_) if self.ready.is_empty() => Next::Blocked,
+            Some(_) => Next::Write,
+        }
     }
 
-    /// What is ready to be written, and what will be once that has been.
-    fn remedies_to_come(&self, account: Option<&str>) -> Remedies {
+    /// What is ready to be written, and what will be once that has been. With `hooks`, all that comes later counts too.
+    fn remedies_to_come(&self, hooks: Option<&[Arc<Manifest>]>, account: Option<&str>) -> Remedies {
         let mut remedies = Remedies::default();
         self.ready.values().flatten().for_each(|(change, _)| remedies.add(&change.manifest, account));
-        let mut rest: Vec<_> = self.stuck.iter().collect();
+        if let Some(hooks) = hooks {
+            self.parked
+                .iter()
+                .map(|(change, _)| &change.manifest)
+                .chain(hooks)
+                .for_each(|manifest| remedies.add(manifest, account));
+        }
+        let mut rest: Vec<_> = self.stuck.iter().filter(|stuck| hooks.is_some() || !stuck.early).collect();
         loop {
             let cured: Vec<_> =
                 rest.extract_if(.., |s| remedies.may_cure(&s.change.manifest.id, &s.problem.obstacle)).collect();
@@ -156,7 +253,7 @@ impl Rollout {
         for change in batch.extract_if(.., |change| self.unborn.contains(&change.manifest.id.namespace)) {
             let problem =
                 Problem::new(&change.manifest, Reason::Rejected, Obstacle::NoNamespace, "its namespace does not exist");
-            self.stuck.push(Stuck { change, problem, outdated: false });
+            self.stuck.push(Stuck { change, problem, outdated: false, early: false });
         }
         agent.discover(batch.iter().map(|change| &*change.manifest).collect()).await;
         let small = self.small;
@@ -164,19 +261,23 @@ impl Rollout {
         for change in &batch {
             checks.push(async move {
                 let action = agent.check(change, mask).await?;
-                Ok(if matches!(action, Action::Update(_)) && !small { Action::Update(None) } else { action })
+                let is_news = action.is_news(&change.manifest);
+                Ok((if matches!(action, Action::Update(_)) && !small { Action::Update(None) } else { action }, is_news))
             });
         }
         let (results, mut kept) = (shared.in_bulk(checks).await, Vec::new());
         for (change, result) in batch.into_iter().zip(results) {
             let id = &change.manifest.id;
-            match result {
-                Err(problem) => self.stuck.push(Stuck { change, problem, outdated: false }),
+            self.has_news |= !matches!(result, Ok((_, false)));
+            self.meets_existing |=
+                Stage::of(&id.kind) > Stage::Definitions && !matches!(result, Ok((Action::Create, _)) | Err(_));
+            match result.map(|(action, _)| action) {
+                Err(problem) => self.stuck.push(Stuck { change, problem, outdated: false, early: false }),
                 Ok(Action::Keep) => kept.push(change.manifest),
                 Ok(action) => {
                     self.unborn
                         .extend((id.kind.is_namespace() && matches!(action, Action::Create)).then(|| id.name.clone()));
-                    self.ready.entry(Stage::of(&id.kind)).or_default().push((change, action));
+                    self.parked.push((change, action));
                 }
             }
         }

@@ -62,6 +62,7 @@ impl Source {
         self.fetcher.restart();
         self.fetcher.listen(RepositoryId::of(&spec.url).map(|id| self.context.bells.listen(id.path)));
         self.access.forget();
+        self.course.detour = None;
         let Some(before) = before.map(|before| &before.spec) else { return };
 
         let same_origin = (&before.url, &before.git_ref) == (&spec.url, &spec.git_ref);
@@ -78,6 +79,9 @@ impl Source {
             self.ledger.clear();
             self.restore.give_up();
         } else if before.service_account_name != spec.service_account_name || before.suspend != spec.suspend {
+            self.ledger.distrust();
+            self.trial.restart_clock();
+        } else if before.health_checks != spec.health_checks {
             self.ledger.distrust();
         } else if before.ignore != spec.ignore {
             self.ledger.audit_all();

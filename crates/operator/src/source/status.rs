@@ -148,10 +148,12 @@ impl Source {
 
     /// Records an Event for each condition that has newly gone wrong.
     async fn announce_trouble(&self, before: &GitSourceStatus) {
-        let stored = &self.publisher.stored;
+        let (stored, routine) = (
+            &self.publisher.stored,
+            [Reason::Progressing, Reason::DependencyNotReady].map(|reason| reason.to_string()),
+        );
         for type_ in [ConditionType::Fetched, ConditionType::Synced, ConditionType::Healthy] {
-            let Some(now) =
-                stored.condition(type_).filter(|c| c.status == "False" && c.reason != Reason::Progressing.to_string())
+            let Some(now) = stored.condition(type_).filter(|c| c.status == "False" && !routine.contains(&c.reason))
             else {
                 continue;
             };

@@ -1,6 +1,6 @@
-//! Taking a rendered revision through its phases: plan, apply, prune.
+//! Taking the target through its phases: plan, apply, prune.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,19 +10,16 @@ use mooring_cluster::Catalog;
 use mooring_core::conditions::Finding;
 use mooring_core::id::{GroupKind, ObjectId, Revision};
 use mooring_core::manifest::Manifest;
-use mooring_core::order::Stage;
 use mooring_core::sighting::Sighting;
-use mooring_core::text;
 use mooring_engine::{Agent, Change, Inputs, Problem, Target, TargetError};
 
 use super::Source;
+use super::apply::awaited;
+use super::course::Way;
 use super::prune::{Leftovers, Pruning};
-use super::rollout::{Next, Outcome, Rollout};
+use super::rollout::Rollout;
 use crate::backoff;
 use crate::events::Severity;
-
-/// How many failed objects are tried again before a whole revision is.
-const PROBES: usize = 16;
 
 #[derive(Default)]
 pub(super) enum Phase {
@@ -48,7 +45,9 @@ pub(super) struct Tally {
 
 #[derive(Default)]
 pub(super) struct Syncer {
-    /// The newest render.
+    /// The render of the newest commit.
+    pub(super) newest: Option<Arc<Target>>,
+    /// The render that the cluster is being brought to.
     target: Option<Arc<Target>>,
     /// The renders that the ledger's manifests come from.
     held: Vec<Arc<Target>>,
@@ -60,13 +59,17 @@ pub(super) struct Syncer {
     failures: u32,
     pub(super) due: Option<Timestamp>,
     /// Whether the cluster is between two revisions in more than Namespaces and CRDs.
-    partial: bool,
+    pub(super) partial: bool,
     /// Whether `status.kinds` can be trusted to have every kind in which the source owns objects.
     pub(super) scanned: bool,
     begun: Option<Instant>,
     pub(super) tally: Tally,
     pub(super) leftovers: Leftovers,
     pub(super) teardown_due: Option<Timestamp>,
+    /// The objects whose replacement needs approval, and which are therefore pruned first.
+    pub(super) replacing: BTreeSet<ObjectId>,
+    /// What this turn has found the rollout to be waiting for, and when to look again if nothing happens.
+    pub(super) waiting: Option<(String, Option<Timestamp>)>,
 }
 
 impl Syncer {
@@ -90,16 +93,32 @@ impl Syncer {
 
     /// All that the source declares.
     pub(super) fn targets(&self) -> impl Iterator<Item = &Arc<Target>> {
+        let mut seen = HashSet::new();
         self.held
             .iter()
-            .chain(self.target.iter().filter(|target| !self.held.iter().any(|held| Arc::ptr_eq(held, target))))
+            .chain(&self.target)
+            .chain(&self.newest)
+            .filter(move |target| seen.insert(Arc::as_ptr(target).addr()))
+    }
+
+    /// Sets the target. Returns whether it is another.
+    pub(super) fn aim(&mut self, target: Option<Arc<Target>>) -> bool {
+        let is_other = self.target.as_ref().map(Arc::as_ptr) != target.as_ref().map(Arc::as_ptr);
+        if is_other {
+            (self.target, self.failure, self.failures) = (target, None, 0);
+        }
+        is_other
+    }
+
+    pub(super) fn wait_for(&mut self, what: String, until: Option<Timestamp>) {
+        self.waiting = Some((what, until));
     }
 
     /// The newest commit, if rendering it again would give the same.
     pub(super) fn rendered(&self) -> Option<Revision> {
         self.broken
             .as_ref()
-            .map_or_else(|| Some(self.target.as_ref()?.revision.clone()), |(revision, _)| revision.clone())
+            .map_or_else(|| Some(self.newest.as_ref()?.revision.clone()), |(revision, _)| revision.clone())
     }
 
     pub(super) fn leftovers_of(&self, kind: &GroupKind) -> impl Iterator<Item = ObjectId> {
@@ -112,9 +131,9 @@ impl Syncer {
 
     /// After a change of spec: plans the target again, or drops it if it was not rendered with `inputs`.
     pub(super) fn replan_if_rendered_with(&mut self, inputs: Option<&Inputs>) {
-        self.target.take_if(|target| {
-            !inputs.is_some_and(|inputs| inputs.has_spec_of(&target.inputs)) || self.broken.is_some()
-        });
+        for render in [&mut self.newest, &mut self.target] {
+            render.take_if(|target| !inputs.is_some_and(|inputs| inputs.has_spec_of(&target.inputs)));
+        }
         (self.broken, self.failure, self.failures) = (None, None, 0);
         self.replan();
     }
@@ -125,7 +144,7 @@ impl Syncer {
         let is_outdated = |target: &Arc<Target>| {
             target.is_outdated(catalog) || !self.is_working() && target.has_old_capabilities(catalog)
         };
-        self.broken.is_none() && self.target.as_ref().is_some_and(is_outdated)
+        self.newest.as_ref().is_some_and(is_outdated)
     }
 
     pub(super) fn is_working(&self) -> bool {
@@ -141,11 +160,12 @@ impl Syncer {
     }
 
     pub(super) fn waits_for_peer(&self) -> bool {
-        self.due.is_some() && self.failure.as_ref().is_some_and(|failure| failure.reason == Reason::OwnershipConflict)
+        matches!(&self.phase, Phase::Failed(failed) if failed.iter().any(|(_, problem)| problem.rival.is_some()))
     }
 
     pub(super) fn retry_soon(&mut self) {
-        self.due = self.due.map(|due| due.min(backoff::after(Duration::from_secs(1))));
+        let pause = Duration::from_millis(if self.failures > 3 { 1000 } else { 100 });
+        self.due = self.due.map(|due| if self.waits_for_peer() { due.min(backoff::after(pause)) } else { due });
     }
 
     /// Counts a failure, and returns the time for the next attempt.
@@ -159,45 +179,39 @@ impl Source {
     /// Takes the render of the newest commit.
     pub(super) fn take_render(&mut self, revision: Revision, render: Result<Arc<Target>, TargetError>) {
         let syncer = &mut self.syncer;
-        match render {
+        (syncer.newest, syncer.broken) = match render {
             Ok(target) => {
                 let known = syncer.targets().find(|old| Arc::ptr_eq(old, &target) || old.absorbs(&target));
-                let target = known.cloned().unwrap_or(target);
-                if !syncer.target.as_ref().is_some_and(|old| Arc::ptr_eq(old, &target)) {
-                    (syncer.failure, syncer.failures) = (None, 0);
-                }
-                (syncer.target, syncer.broken) = (Some(target), None);
-                syncer.replan();
+                (Some(known.cloned().unwrap_or(target)), None)
             }
-            Err(error) => {
-                syncer.broken = Some(match error {
-                    TargetError::Broken(finding) => (Some(revision), finding),
-                    TargetError::Passing(finding) => (None, finding),
-                });
-                // A revision that was begun is finished, though not pruned.
-                if !(matches!(syncer.phase, Phase::Apply(_)) && self.status.applying_revision.is_some()) {
-                    syncer.target = None;
-                    syncer.replan();
-                }
-            }
-        }
-        self.declare();
+            Err(TargetError::Broken(finding)) => (None, Some((Some(revision), finding))),
+            Err(TargetError::Passing(finding)) => (None, Some((None, finding))),
+        };
+        self.course.fresh = true;
+        self.take_targets();
     }
 
     /// Notes that the ledger may have manifests of `target`.
     pub(super) fn hold_some_of(&mut self, target: &Arc<Target>) {
         if !self.syncer.held.iter().any(|held| Arc::ptr_eq(held, target)) {
             self.syncer.held.push(target.clone());
-            self.declare();
+            self.take_targets();
         }
     }
 
     /// Lets everything that depends on the source's targets know of them.
-    fn declare(&mut self) {
-        let targets: Vec<_> = self.syncer.targets().cloned().collect();
-        self.mask = targets.iter().fold(self.syncer.leftovers.mask.clone(), |mask, target| mask.with(&target.mask));
-        self.context.shared.peers.declare(&self.id, targets);
+    pub(super) fn take_targets(&mut self) {
+        self.mask =
+            self.syncer.targets().fold(self.syncer.leftovers.mask.clone(), |mask, target| mask.with(&target.mask));
         self.watching.invalidate();
+    }
+
+    /// Whether this very manifest has been applied, as far as that is known without a request.
+    pub(super) fn is_applied(&self, manifest: &Manifest) -> bool {
+        let has_run = || manifest.id.kind.is_job() && self.status.jobs.contains(&manifest.digest.short());
+        // The ledger knows better than the watch, which may not have caught up with the last write.
+        let held = self.ledger.get(&manifest.id);
+        held.map_or_else(|| has_run() || self.shows_digest_of(manifest), |held| held.manifest.digest == manifest.digest)
     }
 
     pub(super) fn hold(&mut self, manifest: Arc<Manifest>, written: Option<&Sighting>) {
@@ -226,7 +240,8 @@ impl Source {
         let generation = self.object.metadata.generation;
         let phase = match std::mem::take(&mut self.syncer.phase) {
             Phase::Idle => return false,
-            Phase::Synced if !self.has_approval() => {
+            Phase::Synced if self.has_replaced() => Phase::Plan,
+            Phase::Synced if !(self.has_approval() || self.has_held_moves() && self.unknown_siblings().is_empty()) => {
                 self.syncer.phase = Phase::Synced;
                 return false;
             }
@@ -247,7 +262,12 @@ impl Source {
         if generation == self.object.metadata.generation {
             self.syncer.phase = phase;
         }
-        true
+        self.syncer.waiting.is_none()
+    }
+
+    /// Whether an object that had to be deleted for its replacement is gone.
+    fn has_replaced(&self) -> bool {
+        self.syncer.replacing.iter().any(|id| !self.syncer.leftovers.has(id))
     }
 
     pub(super) async fn scan(&mut self, agent: &Agent) -> Result<(), Finding> {
@@ -277,16 +297,11 @@ impl Source {
     /// Tells the objects that Git has changed from the rest, without a request.
     fn plan(&mut self, target: &Arc<Target>) -> Phase {
         self.syncer.begun = Some(Instant::now());
-        let jobs: BTreeSet<_> = self.status.jobs.iter().cloned().collect();
+        self.syncer.replacing.clear();
         let mut changes = Vec::new();
         for manifest in target.manifests.values().filter(|manifest| manifest.awaits.is_none()) {
-            // The ledger knows better than the watch, which may not have caught up with the last write.
             let held = self.ledger.get(&manifest.id);
-            let has_run = manifest.id.kind.is_job() && jobs.contains(&manifest.digest.short());
-            if held.map_or_else(
-                || has_run || self.shows_digest_of(manifest),
-                |held| held.manifest.digest == manifest.digest,
-            ) {
+            if self.is_applied(manifest) {
                 self.hold(manifest.clone(), None);
             } else {
                 changes.push(Change {
@@ -311,105 +326,10 @@ impl Source {
         Phase::Apply(Box::new(Rollout::new(changes)))
     }
 
-    async fn apply(&mut self, agent: &Agent, target: &Arc<Target>, mut rollout: Box<Rollout>) -> Phase {
-        let (shared, mask) = (self.context.shared.clone(), self.mask.clone());
-        match rollout.next(agent.settings.account.as_deref(), Timestamp::now()) {
-            Next::Check => {
-                rollout.check(&shared, agent, &mask).await.into_iter().for_each(|kept| self.hold(kept, None))
-            }
-            Next::Wait(until) => self.syncer.due = Some(until),
-            Next::Write if !self.is_begun(target) => self.begin(target).await,
-            Next::Write => {
-                let failed = self.take_outcomes(rollout.write(&shared, agent, &mask).await);
-                if !failed.is_empty() {
-                    return self.fail_on(failed);
-                }
-            }
-            Next::Failed(failed) => return self.fail_on(failed),
-            Next::Done if self.syncer.broken.is_some() => {
-                self.syncer.target = None;
-                return Phase::Idle;
-            }
-            Next::Done if let Some(finding) = awaited(target) => {
-                // The watch of the referenced object brings the next render.
-                (self.syncer.failure, self.syncer.due) = (Some(finding), Some(Timestamp::MAX));
-                return Phase::Failed(Vec::new());
-            }
-            Next::Done => {
-                self.record_kinds(target);
-                let dropped = self.ledger.retain(|id| target.manifests.contains_key(id));
-                self.syncer.leftovers.add(dropped);
-                return Phase::Prune(Box::default());
-            }
-        }
-        Phase::Apply(rollout)
-    }
-
-    fn is_begun(&self, target: &Target) -> bool {
-        let stored = self.publisher.stored();
-        stored.applying_revision.as_deref() == Some(target.revision.as_str())
-            && target.versions.iter().all(|(kind, _)| stored.kinds.contains(&kind.to_string()))
-    }
-
-    /// Stores what a successor would need to find the objects that are about to be written.
-    async fn begin(&mut self, target: &Target) {
-        self.restore.give_up();
-        self.status.applying_revision = Some(target.revision.to_string());
-        self.record_kinds(target);
-        self.syncer.due = (!self.publish().await).then(|| self.publisher.wake_at()).flatten();
-    }
-
-    fn record_kinds(&mut self, target: &Target) {
-        target.versions.iter().for_each(|(kind, _)| insert_sorted(&mut self.status.kinds, kind.to_string()));
-    }
-
-    /// Holds what was written, and returns what was not.
-    fn take_outcomes(&mut self, outcomes: Vec<Outcome>) -> Vec<(Change, Problem)> {
-        let mut failed = Vec::new();
-        for Outcome { change, created, result } in outcomes {
-            match result {
-                Err(problem) => failed.push((change, problem)),
-                Ok(sighting) => {
-                    tracing::debug!(object = %change.manifest.id, created, "applied");
-                    *(if created { &mut self.syncer.tally.created } else { &mut self.syncer.tally.changed }) += 1;
-                    self.syncer.partial |= Stage::of(&change.manifest.id.kind) > Stage::Bindings;
-                    self.hold(change.manifest, sighting.as_ref());
-                }
-            }
-        }
-        failed
-    }
-
-    fn fail_on(&mut self, mut failed: Vec<(Change, Problem)>) -> Phase {
-        failed.sort_by(|(a, _), (b, _)| a.manifest.origin.cmp(&b.manifest.origin));
-        let finding = Finding::combine(failed.iter().map(|(_, problem)| &problem.finding));
-        let mut finding = finding.unwrap_or_else(|| Finding::new(Reason::Rejected, ""));
-        let applying = self.status.applying_revision.as_deref();
-        if self.syncer.partial && applying == self.syncer.target.as_ref().map(|target| target.revision.as_str()) {
-            finding.reason = Reason::PartiallyApplied;
-        }
-        failed.truncate(PROBES);
-        self.fail(finding, failed)
-    }
-
     pub(super) fn fail(&mut self, finding: Finding, failed: Vec<(Change, Problem)>) -> Phase {
         self.record_duration(false);
         self.syncer.due = Some(self.syncer.note_failure(finding));
         Phase::Failed(failed)
-    }
-
-    /// Plans again, unless the objects that failed still fail in the same way. That keeps a large revision with
-    /// one typo from being dry-run over and over.
-    async fn retry(&mut self, agent: &Agent, failed: Vec<(Change, Problem)>) -> Phase {
-        agent.discover(failed.iter().map(|(change, _)| &*change.manifest).collect()).await;
-        let checks = failed.iter().map(|(change, _)| agent.check(change, &self.mask)).collect();
-        let results = self.context.shared.in_bulk(checks).await;
-        let same = results.iter().zip(&failed).all(|(result, (_, problem))| result.as_ref().err() == Some(problem));
-        drop(results);
-        match self.syncer.failure.clone().filter(|_| same && !failed.is_empty()) {
-            Some(finding) => self.fail(finding, failed),
-            None => Phase::Plan,
-        }
     }
 
     fn record_duration(&mut self, success: bool) {
@@ -424,7 +344,8 @@ impl Source {
         let is_new = self.status.synced_revision.replace(revision.to_string()).as_deref() != Some(revision.as_str());
         self.status.short_revision = Some(revision.short().to_owned());
         self.status.synced_digest = (!observes).then(|| target.digest.clone());
-        self.status.applying_revision = None;
+        (self.status.applying_revision, self.status.hooks) = (None, None);
+        self.status.rollback.take_if(|_| self.course.way == Way::Newest);
         self.status.renderer = Some(target.renderer);
         self.status.objects = Some(target.manifests.len() as u32);
         self.status.notes.clone_from(&target.notes);
@@ -445,7 +366,7 @@ impl Source {
             None => (syncer.failure, syncer.failures) = (None, 0),
         }
         let tally = std::mem::take(&mut syncer.tally);
-        self.declare();
+        self.take_targets();
         if observes && is_new {
             self.announce(Severity::Normal, "Synced", &format!("Comparing with {}", revision.short())).await;
         } else if tally != Tally::default() {
@@ -457,17 +378,7 @@ impl Source {
     }
 }
 
-/// What the objects that cannot be applied yet are waiting for.
-fn awaited(target: &Target) -> Option<Finding> {
-    let waiting = target
-        .manifests
-        .values()
-        .filter_map(|manifest| Some(format!("{manifest} waits for {}", manifest.awaits.as_ref()?)));
-    let waiting: Vec<_> = waiting.collect();
-    (!waiting.is_empty()).then(|| Finding::new(Reason::Progressing, text::list(waiting.iter(), "; ", 2048)))
-}
-
-fn insert_sorted(list: &mut Vec<String>, item: String) {
+pub(super) fn insert_sorted(list: &mut Vec<String>, item: String) {
     if !list.contains(&item) {
         list.insert(list.partition_point(|other| *other < item), item);
     }

@@ -12,6 +12,12 @@ use super::Source;
 use super::prune::Pruning;
 use crate::events::Severity;
 
+#[derive(Default)]
+pub(super) struct Teardown {
+    begun: Option<Timestamp>,
+    pruning: Option<Box<Pruning>>,
+}
+
 impl Source {
     fn has_finalizer(&self) -> bool {
         self.object.finalizers().iter().any(|name| name == names::FINALIZER)
@@ -63,10 +69,22 @@ impl Source {
                 }
             }
             (None, Some(agent)) => {
-                let held = self.ledger.retain(|_| false);
-                self.syncer.leftovers.add(held);
-                let mut pruning = Pruning::default();
-                while self.prune_step(&agent, None, &mut pruning).await {}
+                let begun = *self.teardown.begun.get_or_insert_with(Timestamp::now);
+                let mut pruning = match self.teardown.pruning.take() {
+                    Some(pruning) => pruning,
+                    None if self.waits_for_dependents(begun, agent.settings.timeout) => return false,
+                    None => {
+                        let held = self.ledger.retain(|_| false);
+                        self.syncer.leftovers.add(held);
+                        let mut pruning = Box::<Pruning>::default();
+                        pruning.hasty = self.namespace_is_going().await;
+                        pruning
+                    }
+                };
+                if self.prune_step(&agent, None, &mut pruning).await {
+                    self.teardown.pruning = Some(pruning);
+                    return self.syncer.waiting.is_none();
+                }
                 Finding::combine(pruning.failures.iter())
             }
             (impediment, _) => impediment,

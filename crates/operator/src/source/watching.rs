@@ -156,7 +156,8 @@ impl Source {
         match self.ledger.get(id) {
             Some(held) if self.watch_of(&held.manifest).as_ref() == Some(key) => {
                 let version = changed_at.and_then(|version| sighting.as_ref().map_or(version, |seen| seen.version));
-                self.ledger.sight(id, sighting.as_deref(), version);
+                let has_check = self.agent.as_ref().is_ok_and(|agent| agent.settings.health_checks.covers(&id.kind));
+                self.ledger.sight(id, sighting.as_deref(), version, has_check);
             }
             None if key.scope == Scope::Marked => self.notice_undeclared(id, sighting.as_deref()),
             _ => {}

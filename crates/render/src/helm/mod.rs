@@ -22,10 +22,6 @@ use crate::tree::{EntryKind, Tree, from_spec, join, resolve};
 
 const HOOK: &str = "helm.sh/hook";
 
-pub(crate) fn is_hook(object: &Value) -> bool {
-    object.annotation(HOOK).is_some()
-}
-
 /// Whether the object is only for `helm test`.
 pub(crate) fn is_test(object: &Value) -> bool {
     object.annotation(HOOK).is_some_and(|events| events.split(',').all(|event| event.trim().starts_with("test")))

@@ -130,6 +130,7 @@ fn run(Start { main, ext_vars, tlas, environment }: &Start) -> Evaluated<Value> 
     let state = state.build();
     let _entered = state.enter();
     let arguments = tlas.iter().map(|(name, value)| Ok((name.as_str().into(), TlaArg::Val(from_json(value.clone())?))));
+    #[allow(clippy::mutable_key_type, reason = "an interned string changes only its count of references")]
     let arguments: HashMap<_, _> = arguments.collect::<Evaluated<_>>()?;
     to_json(&apply_tla(&arguments, state.import_resolved(source(main))?)?)
 }

@@ -112,7 +112,10 @@ impl<'a> Layout<'a> {
         let mut fields = match file::settings(&bytes) {
             Ok(Value::Object(fields)) if fields.is_empty() => return Err(Diagnostic::at(&name, 0, "is empty").into()),
             Ok(Value::Object(fields)) => fields,
-            other => return Ok(self.errors.extend(other.err().map(|error| error.of(&name)))),
+            other => {
+                self.errors.extend(other.err().map(|error| error.of(&name)));
+                return Ok(());
+            }
         };
         if self.depth == 0 {
             self.top.clone_from(&name);

@@ -1,10 +1,17 @@
 //! Whether an object has reached what its spec asks for, by the rules of kstatus.
 
+mod checks;
+mod pods;
+
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
+use crate::dependency::is_applied_despite;
 use crate::id::GroupKind;
 use crate::object::Object;
+
+pub use checks::HealthChecks;
+pub use pods::{pod_selector, pod_trouble};
 
 /// How long a Pod may be unschedulable before it counts as failed.
 const SCHEDULING_GRACE: SignedDuration = SignedDuration::from_secs(15);
@@ -37,11 +44,9 @@ impl Ailment {
 /// `Ok` if the object is current.
 pub fn assess(kind: &GroupKind, object: &Value) -> Result<(), Ailment> {
     let state = State(object);
-    require(!object.is_terminating(), "is being deleted")?;
-    if let (Some(generation), Some(observed)) =
-        (object["metadata"]["generation"].as_i64(), state.status("observedGeneration"))
-    {
-        require(generation == observed, UNSEEN)?;
+    state.is_up_to_date()?;
+    if kind.is_git_source() {
+        return git_source(&state);
     }
     if let Some(condition) = state.condition("Reconciling", "True") {
         return Err(Ailment::progressing(explain(condition)));
@@ -67,6 +72,34 @@ pub fn assess(kind: &GroupKind, object: &Value) -> Result<(), Ailment> {
     }
 }
 
+/// `Ok` unless the object is meant to end, and has not ended well. What comes after it waits for that too.
+pub fn completion(kind: &GroupKind, object: &Value) -> Result<(), Ailment> {
+    let state = State(object);
+    match (kind.parts(), object.text("/status/phase")) {
+        (("batch", "Job"), _) => {
+            state.fail_on("Failed", "True")?;
+            require(
+                ["Complete", "Suspended"].iter().any(|type_| state.condition(type_, "True").is_some()),
+                "has not finished",
+            )
+        }
+        (_, "Succeeded") => Ok(()),
+        _ if !is_meant_to_end(kind, object) => Ok(()),
+        (_, "Failed" | "Error") => Err(Ailment::failed(
+            pod_trouble(object).map_or("has failed".into(), |cause| format!("has failed: {cause}")),
+        )),
+        _ => Err(Ailment::progressing("has not finished")),
+    }
+}
+
+/// Whether the object runs once.
+pub fn is_meant_to_end(kind: &GroupKind, object: &Value) -> bool {
+    match kind.parts() {
+        ("", "Pod") => matches!(object.text("/spec/restartPolicy"), "Never" | "OnFailure"),
+        parts => matches!(parts, ("batch", "Job") | ("argoproj.io", "Workflow")),
+    }
+}
+
 const UNSEEN: &str = "waits for its controller to see the latest change";
 
 struct State<'a>(&'a Value);
@@ -74,6 +107,12 @@ struct State<'a>(&'a Value);
 impl State<'_> {
     fn status(&self, field: &str) -> Option<i64> {
         self.0["status"][field].as_i64()
+    }
+
+    fn is_up_to_date(&self) -> Result<(), Ailment> {
+        require(!self.0.is_terminating(), "is being deleted")?;
+        let generations = self.0["metadata"]["generation"].as_i64().zip(self.status("observedGeneration"));
+        require(generations.is_none_or(|(generation, observed)| generation == observed), UNSEEN)
     }
 
     fn replicas(&self) -> i64 {
@@ -115,6 +154,9 @@ fn deployment(state: &State) -> Result<(), Ailment> {
     let progress = state.0.list("/status/conditions").iter().find(|c| c["type"] == "Progressing");
     if let Some(condition) = progress.filter(|c| c["reason"] == "ProgressDeadlineExceeded") {
         return Err(Ailment::failed(explain(condition)));
+    }
+    if let Some(condition) = state.condition("ReplicaFailure", "True") {
+        return Err(Ailment::progressing(explain(condition)));
     }
     state.reached(state.replicas(), &[("replicas", "created"), ("updatedReplicas", "updated")])?;
     state.no_surplus()?;
@@ -185,7 +227,9 @@ fn pod(state: &State) -> Result<(), Ailment> {
                 let fails_at = created.and_then(|time| time.checked_add(SCHEDULING_GRACE).ok());
                 Ailment { message: explain(condition), fails_at }
             }
-            None => Ailment::progressing("is pending"),
+            None => Ailment::progressing(
+                pod_trouble(state.0).map_or("is pending".into(), |cause| format!("is pending: {cause}")),
+            ),
         }),
     }
 }
@@ -198,13 +242,32 @@ fn definition(state: &State) -> Result<(), Ailment> {
     require(state.condition("Established", "True").is_some(), "is not established")
 }
 
+/// What a child source waits for may yet come from its parent, and what a person holds up is no fault of the parent's.
+fn git_source(state: &State) -> Result<(), Ailment> {
+    let unmet = |type_| {
+        state
+            .0
+            .list("/status/conditions")
+            .iter()
+            .find(|c| c["type"] == type_ && c["status"] != "True")
+            .map(|c| c.text("/reason"))
+    };
+    let synced = unmet("Synced").filter(|reason| !is_applied_despite(reason) && *reason != "AwaitingApproval");
+    let reasons = [synced, unmet("Healthy").filter(|reason| *reason != "NoRevision" || synced.is_some())];
+    let mut reasons = reasons.into_iter().flatten().filter(|_| state.0["spec"]["suspend"] != true);
+    match reasons.clone().find(|reason| matches!(*reason, "Failed" | "HookFailed" | "RolledBack")) {
+        Some(reason) => Err(Ailment::failed(format!("is not ready ({reason})"))),
+        None => reasons.next().map_or(Ok(()), |reason| Err(Ailment::progressing(format!("is not ready ({reason})")))),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn each_case_has_the_health_that_it_states() {
-        let cases: Vec<Value> = serde_json::from_str(include_str!("../tests/health.json")).unwrap();
+        let cases: Vec<Value> = serde_json::from_str(include_str!("../../tests/health.json")).unwrap();
         let now = "2030-01-01T00:00:10Z".parse().unwrap();
         for case in cases {
             let found = match assess(&GroupKind::parse(case.text("/kind")), &case["object"]) {

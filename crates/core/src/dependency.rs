@@ -1,0 +1,92 @@
+//! When one GitSource lets those go ahead that depend on it.
+
+use mooring_api::{ConditionType, GitSource, Reason, names};
+
+use crate::cycle;
+use crate::id::{Revision, SourceId};
+
+/// The sources in a GitSource's `dependsOn`.
+pub fn dependencies(source: &GitSource) -> Vec<SourceId> {
+    let own = source.metadata.namespace.as_deref().unwrap_or_default();
+    source
+        .spec
+        .depends_on
+        .iter()
+        .map(|other| SourceId::new(other.namespace.as_deref().unwrap_or(own), &other.name))
+        .collect()
+}
+
+/// A cycle of dependencies that starts and ends at `source`.
+pub fn cycle_of(source: &SourceId, dependencies: impl Fn(&SourceId) -> Vec<SourceId>) -> Option<Vec<SourceId>> {
+    cycle::find([source.clone()], dependencies).filter(|cycle| cycle[0] == *source)
+}
+
+/// Whether `Synced` has a reason with which the objects are applied all the same.
+pub(crate) fn is_applied_despite(reason: &str) -> bool {
+    [Reason::DeletionHeld, Reason::Pinned].iter().any(|tolerated| tolerated.to_string() == reason)
+}
+
+/// Why `dependency` does not count yet. `commit` is the one that it has to be at, if it follows the same ref.
+/// A `parent` manages the dependent source, and so cannot be healthy before it.
+pub fn shortfall(dependency: Option<&GitSource>, commit: Option<&Revision>, parent: bool) -> Option<String> {
+    let Some(source) = dependency else { return Some("does not exist".to_owned()) };
+    if source.metadata.deletion_timestamp.is_some() {
+        return Some("is being deleted".to_owned());
+    }
+    let Some(status) =
+        source.status.as_ref().filter(|status| Some(status.observed_generation) == source.metadata.generation)
+    else {
+        return Some("has not been looked at yet".to_owned());
+    };
+    let pinned =
+        source.metadata.annotations.as_ref().is_some_and(|annotations| annotations.contains_key(names::PINNED));
+    let is_at = |revision: &Option<String>| {
+        revision.as_deref().is_some_and(|id| pinned || commit.is_none_or(|commit| commit.as_str() == id))
+    };
+    if parent && (is_at(&status.applying_revision) || is_at(&status.synced_revision)) {
+        return None;
+    }
+    let unmet = |type_, word| match status.condition(type_) {
+        Some(condition) if condition.status == "True" || is_applied_despite(&condition.reason) => None,
+        condition => Some(format!("is not {word} ({})", condition.map_or("Unknown", |condition| &condition.reason))),
+    };
+    let behind =
+        commit.filter(|_| !is_at(&status.synced_revision)).map(|commit| format!("is not at {}", commit.short()));
+    let cause =
+        unmet(ConditionType::Synced, "synced").or(behind).or_else(|| unmet(ConditionType::Healthy, "healthy"))?;
+    Some(if source.spec.suspend { format!("is suspended, and {cause}") } else { cause })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn source(synced: &str, healthy: &str) -> GitSource {
+        let condition = |type_, reason| {
+            let status = if reason == "Succeeded" { "True" } else { "False" };
+            json!({"type": type_, "status": status, "reason": reason, "message": "", "lastTransitionTime": "2030-01-01T00:00:00Z"})
+        };
+        let conditions = [condition("Synced", synced), condition("Healthy", healthy)];
+        let annotations = (synced == "Pinned").then(|| json!({names::PINNED: "aaaaaaa"}));
+        let status = json!({"observedGeneration": 1, "syncedRevision": "aaaaaaa", "conditions": conditions});
+        serde_json::from_value(
+            json!({"metadata": {"generation": 1, "annotations": annotations}, "spec": {"url": "u"}, "status": status}),
+        )
+        .unwrap()
+    }
+
+    #[test]
+    fn a_dependency_counts_once_it_is_applied_and_healthy_at_the_same_commit() {
+        let why = |synced, healthy, commit, parent| {
+            shortfall(Some(&source(synced, healthy)), Some(&Revision::new(commit)), parent)
+        };
+        assert_eq!(why("DeletionHeld", "Succeeded", "aaaaaaa", false), None);
+        assert_eq!(why("Pinned", "Succeeded", "bbbbbbb", false), None);
+        assert_eq!(why("Succeeded", "Progressing", "aaaaaaa", true), None);
+        assert_eq!(why("Succeeded", "Succeeded", "bbbbbbb", false).unwrap(), "is not at bbbbbbb");
+        assert_eq!(why("Pinned", "Failed", "aaaaaaa", false).unwrap(), "is not healthy (Failed)");
+        assert_eq!(why("RolledBack", "Succeeded", "aaaaaaa", false).unwrap(), "is not synced (RolledBack)");
+    }
+}

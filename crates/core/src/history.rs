@@ -1,0 +1,103 @@
+//! The record of revisions, and when one counts as healthy or failed.
+
+use mooring_api::{HistoryEntry, RevisionResult};
+
+use crate::marks::Key;
+
+const ENTRIES: usize = 20;
+
+/// Records that a revision is begun. One with the objects of the last is no news.
+pub fn record(history: &mut Vec<HistoryEntry>, entry: HistoryEntry, key: &Key) {
+    if let Some(last) = history.first_mut() {
+        let unfinished = last.result == RevisionResult::Progressing;
+        // A commit's digest changes when a variable arrives, and when the key is lost.
+        let same_commit = last.revision == entry.revision && (unfinished || !key.made(&last.digest));
+        if last.digest == entry.digest || same_commit {
+            last.digest = entry.digest;
+            return;
+        }
+        if unfinished {
+            last.result = RevisionResult::Superseded;
+        }
+    }
+    history.insert(0, entry);
+    history.truncate(ENTRIES);
+}
+
+/// The revision to go back to from the latest.
+pub fn last_healthy(history: &[HistoryEntry]) -> Option<&HistoryEntry> {
+    let (latest, earlier) = history.split_first()?;
+    earlier.iter().find(|entry| {
+        entry.result == RevisionResult::Healthy && entry.revision != latest.revision && entry.digest != latest.digest
+    })
+}
+
+/// How the latest revision stands.
+#[derive(Clone, Copy, Default)]
+pub struct Signs {
+    /// All its objects are written, and its hooks have run.
+    pub applied: bool,
+    /// An object is not current.
+    pub ailing: bool,
+    /// A Job is still running.
+    pub running: bool,
+    /// An object or a hook has failed.
+    pub failed: bool,
+    /// `spec.timeout` has passed.
+    pub overdue: bool,
+}
+
+/// The result that follows `before`. A revision that was healthy once is not to blame for what comes later.
+pub fn result(before: RevisionResult, signs: Signs) -> RevisionResult {
+    let Signs { applied, ailing, running, failed, overdue } = signs;
+    match before {
+        RevisionResult::Healthy | RevisionResult::Superseded => before,
+        _ if applied && !ailing && (!running || overdue) => RevisionResult::Healthy,
+        RevisionResult::Progressing if failed || overdue => RevisionResult::Failed,
+        _ => before,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mooring_api::RevisionResult::*;
+    use mooring_api::Time;
+
+    use super::*;
+
+    #[test]
+    fn only_revisions_that_change_something_are_recorded_and_the_last_healthy_one_is_found() {
+        let (key, mut history) = (Key::new(b"test"), Vec::new());
+        let mut begin = |revision: &str, objects: &[u8], result| {
+            let digest = key.render_digest([&key.manifest_digest(objects)]);
+            let (author, subject, time) = (String::new(), String::new(), Time(Default::default()));
+            record(
+                &mut history,
+                HistoryEntry { revision: revision.into(), author, subject, time, result, digest },
+                &key,
+            );
+        };
+        (0..30).for_each(|index| begin(&index.to_string(), &[index], Healthy));
+        begin("same objects", &[29], Progressing);
+        begin("interrupted", b"a", Progressing);
+        begin("latest", b"b", Progressing);
+        begin("latest", b"with a variable", Progressing);
+        let told = Vec::from_iter(history.iter().map(|entry| (&*entry.revision, entry.result)));
+        assert_eq!(
+            (&told[..3], told.len()),
+            (&[("latest", Progressing), ("interrupted", Superseded), ("29", Healthy)][..], 20)
+        );
+        assert_eq!(last_healthy(&history).unwrap().revision, "29");
+    }
+
+    #[test]
+    fn a_long_job_is_no_failure_and_a_late_recovery_counts() {
+        let applied = Signs { applied: true, ..Signs::default() };
+        assert_eq!(result(Progressing, Signs { running: true, ..applied }), Progressing);
+        assert_eq!(result(Progressing, Signs { running: true, overdue: true, ..applied }), Healthy);
+        assert_eq!(result(Progressing, Signs { ailing: true, overdue: true, ..applied }), Failed);
+        assert_eq!(result(Progressing, Signs { overdue: true, ..Signs::default() }), Failed);
+        assert_eq!(result(Failed, applied), Healthy);
+        assert_eq!(result(Healthy, Signs { ailing: true, failed: true, ..applied }), Healthy);
+    }
+}

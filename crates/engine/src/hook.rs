@@ -1,0 +1,120 @@
+//! Running one hook, and tidying up after it.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+use mooring_api::{Reason, names};
+use mooring_cluster::{ApiError, Resource, Run};
+use mooring_core::health::is_meant_to_end;
+use mooring_core::hooks::is_hook;
+use mooring_core::id::ObjectId;
+use mooring_core::manifest::Manifest;
+use mooring_core::marks::Digest;
+use mooring_core::mask::Mask;
+use mooring_core::object::Object;
+use mooring_core::order::Obstacle;
+use mooring_core::ownership::{Claim, claim};
+use mooring_core::prune::retention;
+use serde_json::{Value, json};
+
+use crate::verdict::ATTEMPTS;
+use crate::{Action, Agent, Change, Problem};
+
+/// How a hook stands. The words are masked.
+#[derive(Clone, Debug, PartialEq)]
+pub enum HookState {
+    /// The object of an earlier run has yet to disappear.
+    Obstructed,
+    /// It has not ended, for this reason.
+    Running(String),
+    /// It has ended well or, if it is nothing that runs, it exists.
+    Succeeded,
+    /// It has failed, for this reason.
+    Failed(String),
+}
+
+impl Agent {
+    /// Takes a hook's object as far as it can go now. `started` says that it is on record as created.
+    pub async fn run_hook(&self, change: &Change, started: bool, mask: &Mask) -> Result<HookState, Problem> {
+        let (question, manifest) = (change.question(mask), &*change.manifest);
+        let (resource, id) = (self.resource(manifest)?, &manifest.id);
+        for _ in 0..ATTEMPTS {
+            let live = match self.cluster.get(&resource, id).await.map_err(|error| question.problem(&error))? {
+                None if started => return Ok(HookState::Failed("was deleted before it had ended".to_owned())),
+                None => {
+                    self.create(question).await?;
+                    continue;
+                }
+                Some(live) => live,
+            };
+            let is_this_run = live.annotation(names::DIGEST).and_then(Digest::parse) == Some(manifest.digest);
+            if is_this_run && self.shared.key.owner(id, &live).as_ref() == Some(&self.source) {
+                return Ok(self.hook_state(manifest, &resource, &live, mask).await);
+            }
+            if live.is_terminating() {
+                return Ok(HookState::Obstructed);
+            }
+            let holder = self.holder(id, &live).await.map_err(|error| question.problem(&error))?;
+            let claim = claim(holder, &live, &manifest.value(), self.settings.adopt);
+            Problem::of_claim(manifest, &claim).map_or(Ok(()), Err)?;
+            if self.outlasts_runs(manifest, id, &live) {
+                self.carry_out(change, Action::Update(None), mask).await?;
+            } else if claim == Claim::Mine || is_hook(&live) || self.settings.adopt {
+                self.remove(question, &resource, &live).await?;
+            } else {
+                let cause = "is a hook, and would delete another object of this name; rename one, or set spec.adopt";
+                return Err(Problem::new(manifest, Reason::Rejected, Obstacle::Other, cause));
+            }
+        }
+        Err(question.problem(&ApiError::contended()))
+    }
+
+    /// What holds data or generated values, or is marked to keep, is updated in place.
+    fn outlasts_runs(&self, hook: &Manifest, id: &ObjectId, live: &Value) -> bool {
+        let is_precious =
+            !hook.generated.is_empty() || retention(live).is_some() || self.guard(id, live, &HashSet::new()).is_some();
+        is_precious && !is_meant_to_end(&id.kind, live)
+    }
+
+    async fn hook_state(&self, hook: &Manifest, resource: &Resource, live: &Value, mask: &Mask) -> HookState {
+        let (sighting, kind) = (self.sight(resource, live), &hook.id.kind);
+        // A claim is not bound before a later hook mounts it, so only what has an end to reach is waited for.
+        let is_awaited = is_meant_to_end(kind, live) || kind.is_crd() || self.settings.health_checks.covers(kind);
+        let mut ailments = [sighting.unfinished, sighting.ailment].into_iter().flatten().filter(|_| is_awaited);
+        let failure = ailments.clone().find(|ailment| ailment.fails_at == Some(Timestamp::MIN));
+        let Some(ailment) = failure.clone().or_else(|| ailments.next()) else { return HookState::Succeeded };
+        let cause = self.pods_trouble(&hook.id, live).await.map(|cause| format!(" ({cause})")).unwrap_or_default();
+        let words = mask.show(&format!("{}{cause}", ailment.message), 600);
+        if failure.is_some() { HookState::Failed(words) } else { HookState::Running(words) }
+    }
+
+    /// Deletes what a run has made of a hook or, with `ttl`, lets it expire. Anything else of that name stays.
+    pub async fn tidy_hook(
+        &self,
+        change: &Change,
+        id: &ObjectId,
+        ttl: Option<i64>,
+        mask: &Mask,
+    ) -> Result<(), Problem> {
+        let (question, resource) = (change.question(mask), self.resource(&change.manifest)?);
+        for _ in 0..ATTEMPTS {
+            let live = self.cluster.get(&resource, id).await.map_err(|error| question.problem(&error))?;
+            let is_mine =
+                |live: &Value| is_hook(live) && self.shared.key.owner(id, live).as_ref() == Some(&self.source);
+            let Some(live) = live.filter(|live| is_mine(live) && !live.is_terminating()) else { return Ok(()) };
+            let result = match ttl {
+                Some(ttl) => {
+                    let patch = json!([{"op": "add", "path": "/spec/ttlSecondsAfterFinished", "value": ttl}]);
+                    self.cluster.patch(&resource, id, &patch, Run::Real).await.map(drop)
+                }
+                None if self.outlasts_runs(&change.manifest, id, &live) => Ok(()),
+                None => self.cluster.delete(&resource, id, live.uid(), live.resource_version()).await,
+            };
+            match result {
+                Err(error) if error.is_conflict() || error.is_not_found() => {}
+                result => return result.map_err(|error| question.problem(&error)),
+            }
+        }
+        Err(question.problem(&ApiError::contended()))
+    }
+}

@@ -1,0 +1,98 @@
+//! Deleting and creating an object whose immutable field has changed.
+
+use mooring_api::{DeletionGuard, Reason, names};
+use mooring_cluster::{ApiError, Resource};
+use mooring_core::mask::Mask;
+use mooring_core::object::Object;
+use mooring_core::order::Obstacle;
+use mooring_core::prune::{Retention, retention};
+use serde_json::Value;
+
+use crate::verdict::ATTEMPTS;
+use crate::{Agent, Change, Leftover, Problem, Question, Written};
+
+impl Agent {
+    /// Asks whether the object could be created, if it did not exist.
+    pub async fn check_creation(&self, change: &Change, mask: &Mask) -> Result<(), Problem> {
+        self.try_create(change.question(mask)).await
+    }
+
+    async fn try_create(&self, question: Question<'_>) -> Result<(), Problem> {
+        let manifest = question.manifest;
+        if let Some(cause) = manifest.unsendable() {
+            return Err(Problem::new(manifest, Reason::Rejected, Obstacle::Other, &cause));
+        }
+        self.cluster
+            .try_create(&*self.resource(manifest)?, &self.marked(manifest))
+            .await
+            .map_err(|error| question.problem(&error))
+    }
+
+    /// Whether an update that met `refusal` can be a replacement, and why that would need approval.
+    pub(crate) async fn consider_replacing(
+        &self,
+        question: Question<'_>,
+        refusal: Problem,
+    ) -> Result<Option<DeletionGuard>, Problem> {
+        // A manifest that is good for a new object can be at odds only with the old one.
+        let at_odds = refusal.obstacle == Obstacle::Invalid || refusal.finding.message.contains("immutable");
+        if !at_odds || self.try_create(question).await.is_err() {
+            return Err(refusal);
+        }
+        if !question.manifest.directives().replace {
+            return Err(refusal.advise(&format!(
+                "with the annotation {}: enabled, Mooring deletes and creates the object",
+                names::REPLACE
+            )));
+        }
+        Ok(self.replaceable(question).await?.and_then(|(_, guard)| guard))
+    }
+
+    /// The live object and its guard, unless it is gone.
+    async fn replaceable(&self, question: Question<'_>) -> Result<Option<(Value, Option<DeletionGuard>)>, Problem> {
+        let (manifest, id) = (question.manifest, &question.manifest.id);
+        let leftover = Leftover { id: id.clone(), resource: self.resource(manifest)? };
+        let Some(live) = self.cluster.get(&leftover.resource, id).await.map_err(|error| question.problem(&error))?
+        else {
+            return Ok(None);
+        };
+        let (reason, cause) = if live.is_terminating() {
+            (Reason::Progressing, "waits until the old object is gone")
+        } else if self.shared.key.owner(id, &live).as_ref() != Some(&self.source) {
+            (Reason::Rejected, "has to be replaced, but is not this source's; adopt it as it is first, or delete it")
+        } else if retention(&live) == Some(Retention::Keep) {
+            (Reason::Rejected, "has to be replaced, but is marked to keep; remove that mark first")
+        } else {
+            let claim_owners = self.claim_owners(&[leftover]).await.map_err(|error| question.problem(&error))?;
+            let guard = self.guard(id, &live, &claim_owners);
+            return Ok(Some((live, guard)));
+        };
+        Err(Problem::new(manifest, reason, Obstacle::Other, cause))
+    }
+
+    /// Replaces an object that needs no approval for that.
+    pub(crate) async fn replace(&self, question: Question<'_>) -> Result<Written, Problem> {
+        let resource = self.resource(question.manifest)?;
+        for _ in 0..ATTEMPTS {
+            match self.replaceable(question).await? {
+                None => return self.create(question).await,
+                Some((_, Some(_))) => break,
+                Some((live, None)) => self.remove(question, &resource, &live).await?,
+            }
+        }
+        Err(question.problem(&ApiError::contended()))
+    }
+
+    /// Deletes this version of an object, if it is still the stored one.
+    pub(crate) async fn remove(
+        &self,
+        question: Question<'_>,
+        resource: &Resource,
+        live: &Value,
+    ) -> Result<(), Problem> {
+        match self.cluster.delete(resource, &question.manifest.id, live.uid(), live.resource_version()).await {
+            Err(error) if !error.is_conflict() && !error.is_not_found() => Err(question.problem(&error)),
+            _ => Ok(()),
+        }
+    }
+}

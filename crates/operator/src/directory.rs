@@ -1,0 +1,57 @@
+//! Every GitSource as last seen, for the sources that wait for each other.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Weak};
+
+use mooring_api::{GitSource, GitSourceSpec};
+use mooring_core::id::SourceId;
+use mooring_git::RepositoryId;
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::Notify;
+
+#[derive(Default)]
+pub(crate) struct Directory {
+    sources: RwLock<BTreeMap<SourceId, Arc<GitSource>>>,
+    /// Each is told of the next change only.
+    followers: Mutex<HashMap<SourceId, Vec<Weak<Notify>>>>,
+}
+
+impl Directory {
+    pub(crate) fn put(&self, id: &SourceId, object: Option<Arc<GitSource>>) {
+        match object {
+            Some(object) => self.sources.write().insert(id.clone(), object),
+            None => self.sources.write().remove(id),
+        };
+        let followers = self.followers.lock().remove(id).unwrap_or_default();
+        followers.iter().filter_map(Weak::upgrade).for_each(|follower| follower.notify_one());
+    }
+
+    pub(crate) fn get(&self, id: &SourceId) -> Option<Arc<GitSource>> {
+        self.sources.read().get(id).cloned()
+    }
+
+    /// The same, and `follower` is told when that is no longer so.
+    pub(crate) fn follow(&self, id: &SourceId, follower: &Arc<Notify>) -> Option<Arc<GitSource>> {
+        let mut all = self.followers.lock();
+        let followers = all.entry(id.clone()).or_default();
+        followers.retain(|other| other.strong_count() > 0 && other.as_ptr() != Arc::as_ptr(follower));
+        followers.push(Arc::downgrade(follower));
+        self.get(id)
+    }
+
+    pub(crate) fn matching(&self, wanted: impl Fn(&SourceId, &GitSource) -> bool) -> Vec<(SourceId, Arc<GitSource>)> {
+        let sources = self.sources.read();
+        sources
+            .iter()
+            .filter(|(id, object)| wanted(id, object))
+            .map(|(id, object)| (id.clone(), object.clone()))
+            .collect()
+    }
+}
+
+/// Whether two sources follow the same ref of the same repository, by whichever URL.
+pub(crate) fn follow_the_same(one: &GitSourceSpec, other: &GitSourceSpec) -> bool {
+    one.git_ref.clone().unwrap_or_default() == other.git_ref.clone().unwrap_or_default()
+        && (one.url == other.url
+            || RepositoryId::of(&one.url).zip(RepositoryId::of(&other.url)).is_some_and(|(one, other)| one.is(&other)))
+}
