@@ -9,10 +9,12 @@ use serde_json::Value;
 use crate::text;
 
 const LENGTH: usize = 1024;
-const DEPTH: u16 = 24;
+const DEPTH: u16 = 64;
 /// Each loop may square the work or the size of a value.
 const LOOPS: usize = 6;
 const NESTED_LOOPS: usize = 2;
+/// The parser and the interpreter recurse in large frames. Only the part that is used takes memory.
+const STACK_BYTES: usize = 64 << 20;
 
 /// A parsed expression.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,7 +27,8 @@ impl std::str::FromStr for Expression {
         if source.len() > LENGTH {
             return Err(format!("is longer than {LENGTH} bytes"));
         }
-        let parsed = cel::parser::Parser::new().max_recursion_depth(DEPTH).parse(source).map_err(|errors| {
+        let parse = || cel::parser::Parser::new().max_recursion_depth(DEPTH).parse(source);
+        let parsed = stacker::grow(STACK_BYTES, parse).map_err(|errors| {
             let cause = errors.errors.first().map(|error| format!(" at column {}: {}", error.pos.1, error.msg));
             format!("is not CEL{}", text::line(&cause.unwrap_or_default(), 200))
         })?;
@@ -67,7 +70,7 @@ impl Expression {
         for (name, value) in scope.as_object().into_iter().flatten().filter(|(name, _)| used.has_variable(name)) {
             context.add_variable_from_value(name, convert(value));
         }
-        match context.resolve(&self.0).map_err(|error| error.to_string())? {
+        match stacker::grow(STACK_BYTES, || context.resolve(&self.0)).map_err(|error| error.to_string())? {
             cel::Value::Bool(answer) => Ok(answer),
             _ => Err("the result is neither true nor false".to_owned()),
         }
@@ -118,6 +121,17 @@ mod tests {
         ] {
             assert!(source.parse::<Expression>().is_err(), "{source}");
         }
-        assert_eq!(evaluate(&format!("1{} > 0", "+1".repeat(60))), Ok(true));
+    }
+
+    #[test]
+    fn the_deepest_expressions_fit_on_a_thread_s_stack() {
+        let chain =
+            |start: &str, link: &str, end: &str| format!("{start}{}{end}", link.repeat((LENGTH - 10) / link.len()));
+        assert_eq!(evaluate(&format!("{}1{}{} > 0", "(".repeat(60), ")".repeat(60), "+1".repeat(60))), Ok(true));
+        assert!(evaluate(&chain("1", "+1", ">0")).unwrap_err().contains("limit"));
+        assert_eq!(evaluate(&chain("", "!!", "true")), Ok(true));
+        for link in [".a", "[0]", ".f()", "?1:a", "(", "[", "{1:", "-", "<1"] {
+            assert!(evaluate(&chain("vars", link, "")).is_err() && evaluate(&chain("", link, "")).is_err(), "{link}");
+        }
     }
 }
