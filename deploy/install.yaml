@@ -498,6 +498,12 @@ spec:
                 - Jsonnet
                 nullable: true
                 type: string
+              reportUnmanaged:
+                default: false
+                description: Count the objects in the source's namespaces that nothing
+                  manages, in status.unmanaged and a metric. They are looked for at
+                  each audit and each requested sync.
+                type: boolean
               rollbackOnFailure:
                 default: false
                 description: If a commit fails or is not healthy in time, go back
@@ -1200,6 +1206,48 @@ spec:
                   mode, compared with.
                 nullable: true
                 type: string
+              unmanaged:
+                description: 'With spec.reportUnmanaged: the objects in the source''s
+                  namespaces that nothing manages.'
+                nullable: true
+                properties:
+                  count:
+                    description: How many there are, among the kinds that the source's
+                      identity may list.
+                    format: uint32
+                    minimum: 0
+                    type: integer
+                  message:
+                    description: What could not be looked at.
+                    nullable: true
+                    type: string
+                  objects:
+                    description: The first of them.
+                    items:
+                      description: An object in the cluster.
+                      properties:
+                        apiVersion:
+                          description: The object's API group and version.
+                          type: string
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: The object's namespace, unless it is cluster-scoped.
+                          nullable: true
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
+                    type: array
+                required:
+                - count
+                type: object
             type: object
         required:
         - spec

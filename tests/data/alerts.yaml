@@ -99,3 +99,13 @@ tests:
         exp_alerts:
           - exp_labels: *warning
             exp_annotations: {summary: "The newest commit of ns/shop failed, and was rolled back"}
+  - interval: 1m
+    input_series:
+      - {series: 'mooring_unmanaged_objects{source_namespace="ns", source="shop"}', values: 2+0x800}
+      - {series: 'mooring_unmanaged_objects{source_namespace="ns", source="calm"}', values: 0+0x800}
+    alert_rule_test:
+      - {alertname: MooringUnmanaged, eval_time: 11h}
+      - alertname: MooringUnmanaged
+        eval_time: 13h
+        exp_alerts:
+          - {exp_labels: *info, exp_annotations: {summary: The namespaces of ns/shop have objects that are not in Git}}

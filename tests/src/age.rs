@@ -17,10 +17,19 @@ impl Default for AgeKey {
 impl AgeKey {
     /// Encrypts `plain`, which is in a format such as `yaml` or `dotenv`.
     pub fn encrypt(&self, format: &str, plain: &str) -> String {
+        self.encrypt_with(&[], format, plain)
+    }
+
+    /// Encrypts the values of a Secret in YAML, and leaves its name readable.
+    pub fn encrypt_values(&self, secret: &str) -> String {
+        self.encrypt_with(&["--encrypted-regex", "^(data|stringData)$"], "yaml", secret)
+    }
+
+    fn encrypt_with(&self, options: &[&str], format: &str, plain: &str) -> String {
         let (sandbox, public) =
             (Sandbox::default(), tools::output(tools::command("age-keygen").arg("-y"), &self.private));
         let mut sops = tools::command("sops");
         sops.args(["encrypt", "--age", public.trim(), "--input-type", format, "--output-type", format]);
-        tools::output(sops.arg(sandbox.write("plain", plain)), "")
+        tools::output(sops.args(options).arg(sandbox.write("plain", plain)), "")
     }
 }

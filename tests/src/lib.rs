@@ -6,6 +6,7 @@
 
 mod age;
 mod api;
+mod cli;
 mod control_plane;
 mod git;
 mod node;
@@ -21,6 +22,7 @@ mod world;
 
 pub use age::AgeKey;
 pub use api::Api;
+pub use cli::Ran;
 pub use control_plane::{ControlPlane, Request};
 pub use git::Repository;
 pub use operator::{Operator, http_get};

@@ -64,6 +64,12 @@ groups:
         labels: {severity: info}
         annotations:
           summary: Drift in {{ $labels.source_namespace }}/{{ $labels.source }} is still on hold
+      - alert: MooringUnmanaged
+        expr: max by (source_namespace, source) (mooring_unmanaged_objects) > 0
+        for: 12h
+        labels: {severity: info}
+        annotations:
+          summary: The namespaces of {{ $labels.source_namespace }}/{{ $labels.source }} have objects that are not in Git
       - alert: MooringDown
         expr: absent(up{job="mooring"} == 1)
         for: 5m

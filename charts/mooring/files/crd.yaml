@@ -13,38 +13,38 @@ spec:
     singular: gitsource
   scope: Namespaced
   versions:
-    - additionalPrinterColumns:
-        - jsonPath: ".spec.mode"
-          name: Mode
+    - name: v1alpha1
+      additionalPrinterColumns:
+        - name: Mode
+          jsonPath: ".spec.mode"
           type: string
-        - jsonPath: ".status.shortRevision"
-          name: Revision
+        - name: Revision
+          jsonPath: ".status.shortRevision"
           type: string
-        - jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
-          name: Ready
+        - name: Ready
+          jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
           type: string
-        - jsonPath: ".status.conditions[?(@.type==\"Drifted\")].status"
-          name: Drifted
+        - name: Drifted
+          jsonPath: ".status.conditions[?(@.type==\"Drifted\")].status"
           type: string
-        - jsonPath: ".metadata.creationTimestamp"
-          name: Age
+        - name: Age
+          jsonPath: ".metadata.creationTimestamp"
           type: date
-        - jsonPath: ".status.summary"
-          name: Status
+        - name: Status
+          jsonPath: ".status.summary"
           type: string
-        - jsonPath: ".spec.url"
-          name: URL
+        - name: URL
+          jsonPath: ".spec.url"
           priority: 1
           type: string
-        - jsonPath: ".spec.path"
-          name: Path
+        - name: Path
+          jsonPath: ".spec.path"
           priority: 1
           type: string
-        - jsonPath: ".status.objects"
-          name: Objects
+        - name: Objects
+          jsonPath: ".status.objects"
           priority: 1
           type: integer
-      name: v1alpha1
       schema:
         openAPIV3Schema:
           description: "A GitSource holds the cluster to the manifests in a Git repository, and reports where it differs from them."
@@ -136,6 +136,11 @@ spec:
                   items:
                     description: "How to tell the health of one kind. The expressions are CEL, with the object's top-level fields as variables."
                     properties:
+                      kind:
+                        description: The kind.
+                        maxLength: 63
+                        minLength: 1
+                        type: string
                       failed:
                         description: "True if the object has failed, so that waiting is of no use."
                         maxLength: 1024
@@ -151,11 +156,6 @@ spec:
                       healthy:
                         description: "True if the object is healthy, such as status.phase == 'Ready'."
                         maxLength: 1024
-                        minLength: 1
-                        type: string
-                      kind:
-                        description: The kind.
-                        maxLength: 63
                         minLength: 1
                         type: string
                     required:
@@ -278,11 +278,6 @@ spec:
                   items:
                     description: "Fields of some objects that others may set. Group, kind, namespace and name each narrow the rule, and may be globs."
                     properties:
-                      group:
-                        description: "The API group, such as apps. The core group is the empty string."
-                        maxLength: 253
-                        nullable: true
-                        type: string
                       kind:
                         description: "The kind, such as Deployment."
                         maxLength: 253
@@ -290,6 +285,11 @@ spec:
                         type: string
                       name:
                         description: "The object's name."
+                        maxLength: 253
+                        nullable: true
+                        type: string
+                      group:
+                        description: "The API group, such as apps. The core group is the empty string."
                         maxLength: 253
                         nullable: true
                         type: string
@@ -432,6 +432,10 @@ spec:
                     - Jsonnet
                   nullable: true
                   type: string
+                reportUnmanaged:
+                  default: false
+                  description: "Count the objects in the source's namespaces that nothing manages, in status.unmanaged and a metric. They are looked for at each audit and each requested sync."
+                  type: boolean
                 rollbackOnFailure:
                   default: false
                   description: "If a commit fails or is not healthy in time, go back to the last one that was healthy."
@@ -625,6 +629,12 @@ spec:
                           apiVersion:
                             description: "The object's API group and version."
                             type: string
+                          kind:
+                            description: "The object's kind."
+                            type: string
+                          name:
+                            description: "The object's name."
+                            type: string
                           change:
                             description: Missing or Modified.
                             enum:
@@ -665,9 +675,6 @@ spec:
                                 - path
                               type: object
                             type: array
-                          kind:
-                            description: "The object's kind."
-                            type: string
                           message:
                             description: "Why the difference is left: a hold, a fight with a controller, or a correction that failed."
                             nullable: true
@@ -678,9 +685,6 @@ spec:
                             minimum: 0.0
                             nullable: true
                             type: integer
-                          name:
-                            description: "The object's name."
-                            type: string
                           namespace:
                             description: "The object's namespace, unless it is cluster-scoped."
                             nullable: true
@@ -710,6 +714,12 @@ spec:
                           apiVersion:
                             description: "The object's API group and version."
                             type: string
+                          kind:
+                            description: "The object's kind."
+                            type: string
+                          name:
+                            description: "The object's name."
+                            type: string
                           change:
                             description: Missing or Modified.
                             enum:
@@ -750,9 +760,6 @@ spec:
                                 - path
                               type: object
                             type: array
-                          kind:
-                            description: "The object's kind."
-                            type: string
                           message:
                             description: "Why the difference is left: a hold, a fight with a controller, or a correction that failed."
                             nullable: true
@@ -763,9 +770,6 @@ spec:
                             minimum: 0.0
                             nullable: true
                             type: integer
-                          name:
-                            description: "The object's name."
-                            type: string
                           namespace:
                             description: "The object's namespace, unless it is cluster-scoped."
                             nullable: true
@@ -980,13 +984,6 @@ spec:
                       items:
                         description: What a revision would do to one object.
                         properties:
-                          action:
-                            description: "Delete, Change or Create."
-                            enum:
-                              - Delete
-                              - Change
-                              - Create
-                            type: string
                           apiVersion:
                             description: "The object's API group and version."
                             type: string
@@ -995,6 +992,13 @@ spec:
                             type: string
                           name:
                             description: "The object's name."
+                            type: string
+                          action:
+                            description: "Delete, Change or Create."
+                            enum:
+                              - Delete
+                              - Change
+                              - Create
                             type: string
                           namespace:
                             description: "The object's namespace, unless it is cluster-scoped."
@@ -1069,6 +1073,46 @@ spec:
                   description: "The last commit that was applied in full or, in Observe mode, compared with."
                   nullable: true
                   type: string
+                unmanaged:
+                  description: "With spec.reportUnmanaged: the objects in the source's namespaces that nothing manages."
+                  nullable: true
+                  properties:
+                    count:
+                      description: "How many there are, among the kinds that the source's identity may list."
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    message:
+                      description: What could not be looked at.
+                      nullable: true
+                      type: string
+                    objects:
+                      description: The first of them.
+                      items:
+                        description: An object in the cluster.
+                        properties:
+                          apiVersion:
+                            description: "The object's API group and version."
+                            type: string
+                          kind:
+                            description: "The object's kind."
+                            type: string
+                          name:
+                            description: "The object's name."
+                            type: string
+                          namespace:
+                            description: "The object's namespace, unless it is cluster-scoped."
+                            nullable: true
+                            type: string
+                        required:
+                          - apiVersion
+                          - kind
+                          - name
+                        type: object
+                      type: array
+                  required:
+                    - count
+                  type: object
               type: object
           required:
             - spec

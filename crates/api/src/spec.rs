@@ -167,6 +167,10 @@ pub struct GitSourceSpec {
     /// If a commit fails or is not healthy in time, go back to the last one that was healthy.
     #[serde(default)]
     pub rollback_on_failure: bool,
+    /// Count the objects in the source's namespaces that nothing manages, in status.unmanaged and a metric. They are looked
+    /// for at each audit and each requested sync.
+    #[serde(default)]
+    pub report_unmanaged: bool,
 }
 
 /// Reads a duration such as `1m30s`, provided that it is a second or more.

@@ -67,6 +67,9 @@ pub struct GitSourceStatus {
     /// The revision that rollbackOnFailure went back from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollback: Option<Rollback>,
+    /// With spec.reportUnmanaged: the objects in the source's namespaces that nothing manages.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unmanaged: Option<Unmanaged>,
     /// Things worth knowing that are no failure, such as skipped files. The list is capped.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
@@ -104,6 +107,7 @@ impl Default for GitSourceStatus {
             plan: None,
             hooks: None,
             rollback: None,
+            unmanaged: None,
             notes: Vec::new(),
             last_handled_sync: None,
             last_handled_rejection: None,
@@ -223,4 +227,18 @@ pub enum DeletionGuard {
     MassDeletion,
     /// It may have moved to another GitSource, which cannot render this commit.
     Move,
+}
+
+/// Objects that somebody made by hand.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Unmanaged {
+    /// How many there are, among the kinds that the source's identity may list.
+    pub count: u32,
+    /// The first of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub objects: Vec<ObjectRef>,
+    /// What could not be looked at.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
 }

@@ -1,16 +1,12 @@
-//! Rendering a folder of this machine, with flags for what a GitSource would say.
+//! The flags for what a GitSource would say about rendering.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, anyhow};
-use mooring_api::{HelmSpec, JsonnetSpec, Renderer};
+use mooring_api::{GitSourceSpec, Renderer};
 use mooring_core::text;
-use mooring_engine::{Facts, Reach, Surroundings};
-use mooring_git::Cache;
-use mooring_render::{Capabilities, Directory, Job, Login, Options, Rendered, Supplies, Var, Workshop, read_values};
+use mooring_render::{Capabilities, Login, Supplies, Var, read_values};
 use serde_json::{Value, json};
-
-use crate::limits::Limits;
 
 #[derive(clap::Args)]
 pub(crate) struct Settings {
@@ -26,14 +22,7 @@ pub(crate) struct Settings {
     /// The value of ${vars.NAME}; may be repeated
     #[arg(long, value_name = "NAME=TEXT", value_parser = pair)]
     var: Vec<(String, String)>,
-    /// A file with age keys for SOPS; may be repeated
-    #[arg(long, value_name = "FILE", env = "SOPS_AGE_KEY_FILE")]
-    age_key_file: Vec<PathBuf>,
-    /// Keep remote charts and bases here from one run to the next
-    #[arg(long, value_name = "DIR", env = "MOORING_CACHE_DIR")]
-    cache_dir: Option<PathBuf>,
-    #[command(flatten)]
-    limits: Limits,
+
     #[command(flatten, next_help_heading = "Helm")]
     helm: Helm,
     #[command(flatten, next_help_heading = "Jsonnet")]
@@ -102,31 +91,30 @@ fn typed_pair(text: &str) -> Result<(String, Value), String> {
     Ok((name, read_values(&format!("value: {value}"))?["value"].take()))
 }
 
-fn read(path: &Path) -> anyhow::Result<String> {
+pub(crate) fn read(path: &Path) -> anyhow::Result<String> {
     std::fs::read_to_string(path).with_context(|| text::line(&path.to_string_lossy(), 1000))
 }
 
-/// The working tree around `path`, so that paths reach as far as they do in the operator; else `path` alone.
-fn root_of(path: &Path) -> &Path {
-    let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
-    folder.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(folder)
-}
-
 impl Settings {
-    fn options(&self, path: String, namespace: &str) -> Options {
-        let (mut helm, mut jsonnet) = (HelmSpec::default(), JsonnetSpec::default());
-        (helm.release_name, helm.values_files) = (self.helm.release_name.clone(), self.helm.values.clone());
-        let Jsonnet { main, lib, ext_str, ext_code, tla_str, tla_code } = &self.jsonnet;
-        let both = |texts: &[(String, String)], values: &[(String, Value)]| {
-            texts.iter().map(|(name, text)| (name.clone(), json!(text))).chain(values.iter().cloned()).collect()
-        };
-        (jsonnet.main, jsonnet.libs) = (main.clone(), lib.clone());
-        (jsonnet.ext_vars, jsonnet.tlas) = (both(ext_str, ext_code), both(tla_str, tla_code));
-        let (include, exclude) = (self.include.clone(), self.exclude.clone());
-        Options { path, include, exclude, renderer: self.renderer, namespace: namespace.to_owned(), helm, jsonnet }
+    /// Lays the flags that are given over `spec`.
+    pub(crate) fn amend(&self, spec: &mut GitSourceSpec) {
+        spec.renderer = self.renderer.or(spec.renderer);
+        spec.include.extend_from_slice(&self.include);
+        spec.exclude.extend_from_slice(&self.exclude);
+        let helm = spec.helm.get_or_insert_default();
+        helm.release_name = self.helm.release_name.clone().or(helm.release_name.take());
+        helm.values_files.extend_from_slice(&self.helm.values);
+        let (Jsonnet { main, lib, ext_str, ext_code, tla_str, tla_code }, jsonnet) =
+            (&self.jsonnet, spec.jsonnet.get_or_insert_default());
+        jsonnet.main = main.clone().or(jsonnet.main.take());
+        jsonnet.libs.extend_from_slice(lib);
+        for (map, texts, values) in [(&mut jsonnet.ext_vars, ext_str, ext_code), (&mut jsonnet.tlas, tla_str, tla_code)]
+        {
+            map.extend(texts.iter().map(|(name, text)| (name.clone(), json!(text))).chain(values.iter().cloned()));
+        }
     }
 
-    fn supplies(&self) -> anyhow::Result<Supplies> {
+    pub(crate) fn supplies(&self) -> anyhow::Result<Supplies> {
         let nested =
             |(path, value): &(String, Value)| path.rsplit('.').fold(value.clone(), |inner, name| json!({name: inner}));
         let mut supplies = Supplies {
@@ -134,9 +122,7 @@ impl Settings {
             values: self.helm.set.iter().map(nested).collect(),
             ..Supplies::default()
         };
-        for file in &self.age_key_file {
-            supplies.add_age_keys(&read(file)?);
-        }
+
         for (url, file) in &self.helm.repository {
             let fields = read_values(&read(file.as_ref())?).map_err(|cause| anyhow!("{file}: {cause}"))?;
             let [username, password, ca] =
@@ -152,38 +138,7 @@ impl Settings {
         Ok(supplies)
     }
 
-    pub(crate) fn render(&self, path: &Path, namespace: &str) -> anyhow::Result<Rendered> {
-        let path = path.canonicalize().with_context(|| text::line(&path.to_string_lossy(), 1000))?;
-        let root = root_of(&path);
-        let options = self.options(path.strip_prefix(root)?.to_string_lossy().into_owned(), namespace);
-        let temporary = tempfile::TempDir::with_prefix("mooring-")?;
-        let folder = std::path::absolute(self.cache_dir.as_deref().unwrap_or(temporary.path()))?;
-        let helper = std::env::current_exe()?;
-        let git = Cache::new(folder.join("git"), self.limits.git_helper()?);
-        let workshop =
-            Workshop { helper, folder, timeout: self.limits.render_timeout, memory: self.limits.render_memory };
-        let given = Capabilities {
-            version: self.helm.kube_version.clone(),
-            apis: self.helm.api_versions.clone(),
-            lookup: None,
-        };
-        let reach = Reach {
-            git: &git,
-            own: None,
-            refusal: None,
-            allow_local: false,
-            facts: Facts::Given(given),
-            abandoned: Default::default(),
-            place: Default::default(),
-        };
-        let runtime = tokio::runtime::Runtime::new()?;
-        let (tree, outside) = (&Directory(root.to_owned()), &Surroundings::new(reach, runtime.handle().clone()));
-        Ok(mooring_render::render(Job {
-            tree,
-            options: &options,
-            supplies: &self.supplies()?,
-            workshop: &workshop,
-            outside,
-        })?)
+    pub(crate) fn capabilities(&self) -> Capabilities {
+        Capabilities { version: self.helm.kube_version.clone(), apis: self.helm.api_versions.clone(), lookup: None }
     }
 }

@@ -9,16 +9,16 @@ use crate::GIT_HELPER;
 #[derive(clap::Args)]
 pub(crate) struct Limits {
     /// How long kustomize, Helm, sops or Jsonnet may run
-    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = duration, hide_short_help = true)]
     pub(crate) render_timeout: Duration,
     /// The memory that each of them may take, such as 512Mi or 2Gi
-    #[arg(long, value_name = "SIZE", default_value = "1Gi", value_parser = size)]
+    #[arg(long, value_name = "SIZE", default_value = "1Gi", value_parser = size, hide_short_help = true)]
     pub(crate) render_memory: u64,
     /// How long one Git fetch may take
-    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration, hide_short_help = true)]
     fetch_timeout: Duration,
     /// How much one Git fetch may bring
-    #[arg(long, value_name = "SIZE", default_value = "1Gi", value_parser = size)]
+    #[arg(long, value_name = "SIZE", default_value = "1Gi", value_parser = size, hide_short_help = true)]
     fetch_size: u64,
 }
 

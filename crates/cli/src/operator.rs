@@ -12,12 +12,10 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::limits::{Limits, duration, size};
 use crate::logging;
+use crate::setup::Global;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The operator's own namespace. It holds the key, and GitSources in it act as the operator
-    #[arg(short, long, default_value = "mooring-system")]
-    namespace: String,
     /// Where /metrics, /healthz and /readyz are served
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
@@ -55,7 +53,7 @@ pub(crate) struct Arguments {
     log_level: tracing::Level,
 }
 
-pub(crate) fn run(arguments: Arguments) -> anyhow::Result<()> {
+pub(crate) fn run(arguments: Arguments, global: Global) -> anyhow::Result<()> {
     logging::start(arguments.log_format, arguments.log_level);
     let mut temporary = None;
     let cache_dir = match arguments.cache_dir {
@@ -66,7 +64,8 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<()> {
             .to_owned(),
     };
     let config = Config {
-        namespace: arguments.namespace,
+        kubeconfig: global.kubeconfig(),
+        namespace: global.namespace.unwrap_or_else(|| "mooring-system".to_owned()),
         listen: arguments.listen,
         cache_dir,
         allowances: Allowances { file_urls: arguments.allow_file_urls, remote_inputs: arguments.allow_remote_inputs },

@@ -4,24 +4,27 @@ use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
 use clap::ValueEnum;
+use mooring_client::Subject;
 use mooring_core::manifest::Document;
 use mooring_core::text;
 use mooring_render::to_yaml;
 use serde_json::json;
 
 use crate::folder::Settings;
+use crate::setup::{Means, Setup};
+use crate::terminal::aside;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// A folder, or one file
     #[arg(value_name = "DIR")]
     path: PathBuf,
-    /// The namespace that charts and Tanka environments see
-    #[arg(short, long, default_value = "default")]
-    namespace: String,
+
     /// YAML documents, or one List as JSON
     #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
     output: Output,
+    #[command(flatten)]
+    means: Means,
     #[command(flatten)]
     settings: Settings,
 }
@@ -32,11 +35,12 @@ enum Output {
     Json,
 }
 
-pub(crate) fn run(Arguments { path, namespace, output, settings }: Arguments) -> anyhow::Result<()> {
-    let rendered = settings.render(&path, &namespace)?;
-    for note in &rendered.notes {
-        writeln!(std::io::stderr(), "note: {note}")?;
-    }
+pub(crate) fn run(Arguments { path, output, means, settings }: Arguments, setup: &Setup) -> anyhow::Result<()> {
+    let mut subject = Subject::folder(&path, setup.global.namespace.as_deref().unwrap_or("default"))?;
+    settings.amend(&mut subject.source.spec);
+    let (bench, extras) = setup.tools(&means, Some(&settings))?;
+    let rendered = subject.render(&bench, &extras)?;
+    rendered.notes.iter().for_each(|note| aside("note", note));
     let mut out = BufWriter::new(std::io::stdout().lock());
     let mut objects = rendered.documents.iter().map(Document::value);
     match output {

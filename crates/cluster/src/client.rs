@@ -23,6 +23,15 @@ pub struct Cluster {
     impersonated: Option<Arc<str>>,
 }
 
+/// Which cluster to talk to. The default is by `KUBECONFIG`, `~/.kube/config` or the Pod's ServiceAccount.
+#[derive(Clone, Debug, Default)]
+pub struct Kubeconfig {
+    /// A file to read instead.
+    pub file: Option<std::path::PathBuf>,
+    /// A context other than the current one.
+    pub context: Option<String>,
+}
+
 pub(crate) struct Call {
     pub(crate) method: Method,
     pub(crate) uri: String,
@@ -38,13 +47,27 @@ impl Call {
 }
 
 impl Cluster {
-    /// Connects by `KUBECONFIG`, `~/.kube/config` or the Pod's ServiceAccount.
-    pub async fn connect() -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
-        let mut config = kube::Config::infer().await?;
+    /// Sets up the connection. Nothing is sent yet.
+    pub async fn connect(
+        Kubeconfig { file, context }: &Kubeconfig,
+    ) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
+        let options = kube::config::KubeConfigOptions { context: context.clone(), ..Default::default() };
+        let mut config = match (file, context) {
+            (Some(file), _) => {
+                kube::Config::from_custom_kubeconfig(kube::config::Kubeconfig::read_from(file)?, &options).await?
+            }
+            (None, Some(_)) => kube::Config::from_kubeconfig(&options).await?,
+            (None, None) => kube::Config::infer().await?,
+        };
         // kube would retry a lasting 503 for minutes.
         config.default_retry = false;
         config.headers.push((header::USER_AGENT, HeaderValue::from_static(USER_AGENT)));
         Ok(Self { client: config.try_into()?, impersonated: None })
+    }
+
+    /// The namespace of the kubeconfig's context.
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
     }
 
     /// The same cluster, acting as a ServiceAccount.
@@ -91,6 +114,7 @@ impl Cluster {
                 Ok::<_, ApiError>((head, body.collect_bytes().await?))
             };
             let (head, body) = within_deadline(exchange).await?;
+            crate::warnings::hear(&head.headers);
             if head.status.is_success() {
                 return Ok(serde_json::from_slice(&body)?);
             }

@@ -31,6 +31,7 @@ pub struct Resource {
     /// How much of an object a watch needs.
     pub detail: Detail,
     pub(crate) plural: String,
+    short_names: Vec<String>,
 }
 
 impl Resource {
@@ -44,7 +45,15 @@ impl Resource {
             watchable: true,
             detail: Detail::Metadata,
             plural: plural.to_owned(),
+            short_names: Vec::new(),
         })
+    }
+
+    /// Whether kubectl would take `word` for this kind, as in `deploy`, `deployments.apps` or `Deployment`.
+    pub fn is_called(&self, word: &str) -> bool {
+        let (name, group) = word.split_once('.').unwrap_or((word, &self.kind.group));
+        let mut names = self.short_names.iter().map(String::as_str).chain([&*self.kind.kind, &self.plural]);
+        group == &*self.kind.group && names.any(|known| known.eq_ignore_ascii_case(name))
     }
 
     fn discovered(group: &str, api_version: &str, found: APIResourceDiscovery) -> Option<Self> {
@@ -60,6 +69,7 @@ impl Resource {
             api_version: api_version.to_owned(),
             kind: GroupKind::new(group, &found.response_kind?.kind?),
             plural: found.resource?,
+            short_names: found.short_names,
         })
     }
 }
@@ -123,6 +133,11 @@ impl Catalog {
     /// The served versions of a kind, the preferred one first.
     pub fn versions(&self, kind: &GroupKind) -> &[Arc<Resource>] {
         self.kinds.get(kind).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether the objects of a kind have namespaces, if it is served.
+    pub fn is_namespaced(&self, kind: &GroupKind) -> Option<bool> {
+        self.versions(kind).first().map(|resource| resource.namespaced)
     }
 
     /// A kind in one version or, with `None`, in its preferred one.

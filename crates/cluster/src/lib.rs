@@ -4,10 +4,12 @@ mod client;
 mod discovery;
 mod error;
 mod objects;
+mod warnings;
 mod watch;
 
-pub use client::Cluster;
+pub use client::{Cluster, Kubeconfig};
 pub use discovery::{Catalog, Discovery, Lookup, Resource};
 pub use error::ApiError;
 pub use objects::{Query, Run};
+pub use warnings::with_warnings;
 pub use watch::{Notices, Scope, Subscription, WatchKey, WatchState, Watches};

@@ -116,6 +116,12 @@ impl Cluster {
         self.write(Method::PATCH, uri, "application/json-patch+json", patch.to_string()).await
     }
 
+    /// Sends a merge patch for a person, under a field manager that says so.
+    pub async fn amend(&self, resource: &Resource, id: &ObjectId, patch: &Value) -> Result<Value, ApiError> {
+        let uri = format!("{}?fieldManager=kubectl-mooring", location(resource, id));
+        self.write(Method::PATCH, uri, "application/merge-patch+json", patch.to_string()).await
+    }
+
     /// Sends a JSON patch to the object's status, and returns the result.
     pub async fn patch_status(&self, resource: &Resource, id: &ObjectId, patch: &Value) -> Result<Value, ApiError> {
         let uri = format!("{}/status?{}", location(resource, id), write_options(Run::Real));

@@ -56,6 +56,22 @@ impl GroupKind {
         self.is_job() || matches!(self.parts(), ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet"))
     }
 
+    /// Whether a cluster is likely to keep this kind outside namespaces, for when there is none to ask.
+    pub fn seems_cluster_scoped(&self) -> bool {
+        let groups = [
+            "admissionregistration",
+            "apiextensions",
+            "apiregistration",
+            "flowcontrol.apiserver",
+            "node",
+            "scheduling",
+        ];
+        self.group.strip_suffix(".k8s.io").is_some_and(|group| groups.contains(&group))
+            || matches!(self.parts(), ("", "Namespace" | "Node" | "PersistentVolume") | (_, "CSIDriver"))
+            || self.kind.ends_with("Class") && self.group.ends_with(".k8s.io")
+            || self.kind.strip_prefix("Cluster").is_some_and(|rest| !rest.is_empty())
+    }
+
     /// Whether this is the core Namespace.
     pub fn is_namespace(&self) -> bool {
         self.parts() == ("", "Namespace")

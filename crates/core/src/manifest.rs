@@ -195,7 +195,7 @@ fn parse(json: &str) -> Value {
 }
 
 /// Leaves out what generators and `kubectl get -o yaml` leave in, and only the server may set.
-fn normalise(object: &mut Value, kind: &GroupKind, namespace: &str) {
+pub(crate) fn normalise(object: &mut Value, kind: &GroupKind, namespace: &str) {
     const SERVER_SET: [&str; 9] = [
         "creationTimestamp",
         "deletionGracePeriodSeconds",

@@ -32,16 +32,21 @@ impl fmt::Display for Digest {
 
 /// The operator's secret key. Without it nobody can forge a mark, or test a guess at a Secret against a digest.
 #[derive(Clone)]
-pub struct Key([u8; 32]);
+pub struct Key(Option<[u8; 32]>);
 
 impl Key {
     /// The key that these random bytes stand for.
     pub fn new(material: &[u8]) -> Self {
-        Self(blake3::derive_key("mooring.dev marks v1", material))
+        Self(Some(blake3::derive_key("mooring.dev marks v1", material)))
+    }
+
+    /// What the command line has instead: it takes an owner's name on trust. Its marks are for dry runs only.
+    pub fn absent() -> Self {
+        Self(None)
     }
 
     fn hash<'a>(&self, purpose: &'a str, parts: impl IntoIterator<Item = &'a [u8]>) -> Digest {
-        let mut hasher = blake3::Hasher::new_keyed(&self.0);
+        let mut hasher = blake3::Hasher::new_keyed(&self.0.unwrap_or_default());
         for part in std::iter::once(purpose.as_bytes()).chain(parts) {
             hasher.update(&(part.len() as u64).to_be_bytes()).update(part);
         }
@@ -79,12 +84,15 @@ impl Key {
         let (source, proof) = annotation?.rsplit_once(':')?;
         let (namespace, name) = source.split_once('/')?;
         let source = SourceId::new(namespace, name);
-        (Digest::parse(proof)? == self.proof(&source, id)).then_some(source)
+        (Digest::parse(proof)? == self.proof(&source, id) || self.0.is_none()).then_some(source)
     }
 
     /// The source that a live object provably belongs to.
     pub fn owner(&self, id: &ObjectId, live: &Value) -> Option<SourceId> {
-        self.verify(id, live.annotation(names::OWNER))
+        // Without the key, a copy is told from its original by who wrote it.
+        let writers = live.list("/metadata/managedFields");
+        let is_copy = || !writers.is_empty() && writers.iter().all(|entry| entry["manager"] != names::FIELD_MANAGER);
+        self.verify(id, live.annotation(names::OWNER)).filter(|_| self.0.is_some() || !is_copy())
     }
 
     /// Puts the three marks on an object's own metadata.

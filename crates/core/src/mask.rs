@@ -81,6 +81,18 @@ impl Mask {
         text::line(&self.hide(text), limit)
     }
 
+    /// Takes the secret values out of every string in `value`. With `all`, every value is one.
+    pub fn hide_in(&self, value: &mut Value, all: bool) {
+        match value {
+            Value::Object(map) => map.values_mut().for_each(|value| self.hide_in(value, all)),
+            Value::Array(items) => items.iter_mut().for_each(|value| self.hide_in(value, all)),
+            _ if all => *value = MASKED.into(),
+            Value::String(text) => *text = self.hide(text),
+            Value::Number(number) if self.hide(&number.to_string()) == MASKED => *value = MASKED.into(),
+            _ => {}
+        }
+    }
+
     /// `text` without secret values, and otherwise as it is.
     pub fn hide(&self, text: &str) -> String {
         let mut found: Vec<(usize, usize)> = Vec::new();

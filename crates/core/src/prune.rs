@@ -74,6 +74,17 @@ pub fn guard(
     }
 }
 
+/// A guard in words.
+pub fn explain(guard: DeletionGuard) -> &'static str {
+    match guard {
+        DeletionGuard::DataLoss => "data goes with it",
+        DeletionGuard::Cascade => "other objects go with it",
+        DeletionGuard::Confirm => "it is marked to confirm",
+        DeletionGuard::MassDeletion => "more than half of the source goes",
+        DeletionGuard::Move => "it may have moved to a source that cannot be rendered",
+    }
+}
+
 /// The deletions that status shows to be waiting: all that a person can have meant by approving.
 pub struct Published<'a> {
     status: &'a GitSourceStatus,

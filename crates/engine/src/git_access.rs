@@ -5,6 +5,7 @@ use std::sync::Arc;
 use mooring_api::{GitSourceSpec, LocalRef, Reason};
 use mooring_core::conditions::Finding;
 use mooring_core::mask::decode_base64;
+use mooring_git::RepositoryId;
 use mooring_git::{Credentials, Remote, Signers};
 use serde_json::Value;
 
@@ -55,4 +56,15 @@ pub fn signers(spec: &GitSourceSpec, namespace: &str, objects: &Referenced) -> R
     let name = spec.verify.as_ref().map(|verify| &verify.secret_ref);
     name.map(|name| use_secret((namespace, objects), name, ("spec.verify", Reason::VerificationFailed), read))
         .transpose()
+}
+
+/// Whether two URLs are of one repository.
+pub fn is_same_repository(one: &str, other: &str) -> bool {
+    one == other || RepositoryId::of(one).zip(RepositoryId::of(other)).is_some_and(|(one, other)| one.is(&other))
+}
+
+/// Whether two sources follow the same ref of the same repository, by whichever URL.
+pub fn follow_the_same(one: &GitSourceSpec, other: &GitSourceSpec) -> bool {
+    one.git_ref.clone().unwrap_or_default() == other.git_ref.clone().unwrap_or_default()
+        && is_same_repository(&one.url, &other.url)
 }

@@ -85,6 +85,11 @@ impl Peers {
         Some(self.sources.read().get(source)?.claims.as_ref()?.iter().any(|target| target.declares(id)))
     }
 
+    /// Whether any source declares `id`.
+    pub(crate) fn is_declared(&self, id: &ObjectId) -> bool {
+        self.sources.read().values().flat_map(|declared| &declared.all).any(|target| target.declares(id))
+    }
+
     /// A source in the namespace of `owner` that would take `id` from it.
     pub(crate) fn heir(&self, owner: &SourceId, id: &ObjectId) -> Option<SourceId> {
         let sources = self.sources.read();

@@ -8,7 +8,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// The default is a place in no pool.
 #[derive(Default)]
-pub struct Place(RefCell<Option<OwnedSemaphorePermit>>);
+pub(crate) struct Place(RefCell<Option<OwnedSemaphorePermit>>);
 
 impl Place {
     pub(crate) async fn take(pool: &Arc<Semaphore>) -> Self {

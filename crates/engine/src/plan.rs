@@ -10,6 +10,7 @@ use mooring_core::marks::Digest;
 use mooring_core::mask::Mask;
 use mooring_core::object::Object;
 use mooring_core::sighting::Sighting;
+use serde_json::Value;
 
 use crate::verdict::ATTEMPTS;
 use crate::{Agent, Assessment, Problem, Question, Verdict, Written};
@@ -82,6 +83,13 @@ impl Agent {
                 Ok(if applied && !found.adopting { Action::Keep } else { Action::Update(Some(found)) })
             }
         }
+    }
+
+    /// What the server would store for an object that does not exist.
+    pub async fn foresee(&self, manifest: &Manifest, mask: &Mask) -> Result<Value, Problem> {
+        let merged =
+            self.cluster.apply(&*self.resource(manifest)?, &manifest.id, &self.marked(manifest), Run::Dry).await;
+        merged.map_err(|error| Problem::api(manifest, &error, mask))
     }
 
     /// Writes a change. Returns how a watch will show the object, unless it is left to be compared again.

@@ -56,6 +56,11 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// The same, with no ServiceAccount to act as.
+    pub fn for_the_caller(self) -> Self {
+        Self { account: None, ..self }
+    }
+
     /// Checks what the CRD's schema cannot.
     pub fn new(source: &SourceId, spec: &GitSourceSpec, operator_namespace: &str) -> Result<Self, Finding> {
         let invalid = |message: String| Finding::new(Reason::InvalidSpec, message);

@@ -12,9 +12,9 @@ use mooring_render::{Aside, Capabilities, Outside, Tree};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use crate::Place;
 use crate::commit_tree::CommitTree;
 use crate::lookup::Lookups;
+use crate::place::Place;
 
 /// Where charts get their idea of the cluster from.
 pub enum Facts<'a> {
@@ -32,7 +32,7 @@ pub enum Facts<'a> {
 }
 
 /// How far one render may reach.
-pub struct Reach<'a> {
+pub(crate) struct Reach<'a> {
     /// Where remote repositories are kept.
     pub git: &'a Cache,
     /// The source's own repository, whose credentials count for others on its server.
@@ -50,7 +50,7 @@ pub struct Reach<'a> {
 }
 
 /// The [`Outside`] of one render. It blocks, on a thread that may.
-pub struct Surroundings<'a> {
+pub(crate) struct Surroundings<'a> {
     reach: Reach<'a>,
     runtime: Handle,
     lookups: OnceCell<Lookups>,

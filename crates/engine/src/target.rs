@@ -58,7 +58,8 @@ pub struct Target {
     guessed: BTreeSet<GroupKind>,
     apis: Arc<Mutex<Apis>>,
     footprint: Arc<Footprint>,
-    origin: (Remote, Commit),
+    /// `None` for files that are in no commit.
+    origin: Option<(Remote, Commit)>,
 }
 
 /// Why a commit gives no target.
@@ -96,9 +97,12 @@ impl Target {
         inputs: Inputs,
         earlier: &[Arc<Self>],
     ) -> Result<Arc<Self>, TargetError> {
-        let candidates: Vec<_> =
-            earlier.iter().filter(|target| target.inputs == inputs && target.origin.0 == *remote).cloned().collect();
-        if let Some(same) = candidates.iter().find(|target| target.origin.1 == commit) {
+        let candidates: Vec<_> = earlier
+            .iter()
+            .filter(|target| target.inputs == inputs && target.remote() == Some(remote))
+            .cloned()
+            .collect();
+        if let Some(same) = candidates.iter().find(|target| target.commit() == Some(&commit)) {
             return Ok(same.clone());
         }
         let (bench, own, signers) = (&agent.shared.workbench, commit.clone(), inputs.signers.clone());
@@ -111,7 +115,7 @@ impl Target {
             Err(error) => Err(bench.failed(remote, &error).await),
             Ok(Some(same)) => Ok(Arc::new(Self {
                 revision: Revision::new(commit.id()),
-                origin: (remote.clone(), commit),
+                origin: Some((remote.clone(), commit)),
                 ..(*same).clone()
             })),
             Ok(None) => Self::render(agent, remote, commit, inputs).await.map(Arc::new),
@@ -142,21 +146,23 @@ impl Target {
             catalog = shared.discovery.refresh().await.map_err(unavailable)?;
         }
         let (key, origin) = (shared.key.clone(), (remote.clone(), commit));
-        let placed = shared.workbench.compute(move || Self::place(origin, inputs, rendered, &catalog, &key)).await??;
-        Ok(Self { apis: Arc::new(apis.into()), footprint: footprint.into(), ..placed })
+        let place = move || Self::place(inputs, rendered, &key, |kind| catalog.is_namespaced(kind));
+        let placed = shared.workbench.compute(place).await??;
+        Ok(Self { revision, origin: Some(origin), apis: Arc::new(apis.into()), footprint: footprint.into(), ..placed })
     }
 
     /// Renders the same again, for new generated values.
     pub async fn again(&self, agent: &Agent) -> Result<Self, TargetError> {
-        Self::render(agent, &self.origin.0, self.origin.1.clone(), self.inputs.clone()).await
+        let Some((remote, commit)) = self.origin.clone() else { return Ok(self.clone()) };
+        Self::render(agent, &remote, commit, self.inputs.clone()).await
     }
 
-    fn place(
-        origin: (Remote, Commit),
+    /// Gives each rendered object its namespace, and checks them as a whole. The result is of no commit.
+    pub fn place(
         inputs: Inputs,
         rendered: Rendered,
-        catalog: &Catalog,
         key: &Key,
+        is_namespaced: impl Fn(&GroupKind) -> Option<bool>,
     ) -> Result<Self, TargetError> {
         let Rendered { renderer, documents, mut notes, mask } = rendered;
         let defined: HashMap<_, _> =
@@ -164,8 +170,7 @@ impl Target {
         let (mut manifests, mut guessed, mut errors) = (BTreeMap::new(), BTreeSet::new(), Vec::new());
         for document in documents {
             let kind = &document.id.kind;
-            let known =
-                catalog.versions(kind).first().map(|resource| resource.namespaced).or(defined.get(kind).copied());
+            let known = is_namespaced(kind).or(defined.get(kind).copied());
             guessed.extend(known.is_none().then(|| kind.clone()));
             let namespace = match (known.unwrap_or(true), &*document.id.namespace) {
                 (false, _) => String::new(),
@@ -206,9 +211,8 @@ impl Target {
         let sequence = Sequence::new(&manifests, &hooks).map_err(|errors| {
             RenderError(errors.into_iter().map(|(origin, message)| Diagnostic::new(origin, message)).collect())
         })?;
-        let revision = Revision::new(origin.1.id());
         Ok(Self {
-            revision,
+            revision: Revision::new(""),
             inputs,
             renderer,
             manifests: manifests.into(),
@@ -221,13 +225,18 @@ impl Target {
             guessed,
             apis: Arc::default(),
             footprint: Arc::default(),
-            origin,
+            origin: None,
         })
     }
 
-    /// The repository and the commit.
-    pub fn origin(&self) -> &(Remote, Commit) {
-        &self.origin
+    /// The repository that it is from.
+    pub fn remote(&self) -> Option<&Remote> {
+        self.origin.as_ref().map(|(remote, _)| remote)
+    }
+
+    /// The commit that it is from.
+    pub fn commit(&self) -> Option<&Commit> {
+        self.origin.as_ref().map(|(_, commit)| commit)
     }
 
     /// Whether `id` is one of its objects, or what a run has made of one of its hooks.
@@ -242,7 +251,7 @@ impl Target {
 
     /// Whether one of `paths` differs from what it was at the commit `since`, or may.
     pub async fn touches(&self, agent: &Agent, since: &str, paths: Vec<String>) -> bool {
-        let (bench, (remote, commit)) = (&agent.shared.workbench, self.origin.clone());
+        let (bench, Some((remote, commit))) = (&agent.shared.workbench, self.origin.clone()) else { return true };
         let Some(earlier) = bench.git.find(&remote, since).await else { return true };
         let compare = move || {
             let (before, after) = (earlier.open().ok()?, commit.open().ok()?);
@@ -280,7 +289,7 @@ impl Target {
 
     /// Whether a kind has since turned out to have no namespaces, so that the target has to be built again.
     pub fn is_outdated(&self, catalog: &Catalog) -> bool {
-        self.guessed.iter().any(|kind| catalog.versions(kind).first().is_some_and(|resource| !resource.namespaced))
+        self.guessed.iter().any(|kind| catalog.is_namespaced(kind) == Some(false))
     }
 }
 

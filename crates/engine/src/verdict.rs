@@ -62,7 +62,10 @@ pub struct Assessment {
     /// Why some or all of the differences cannot be removed.
     pub refusal: Option<Problem>,
     pub(crate) resource: Arc<Resource>,
-    pub(crate) adopting: bool,
+    /// Whether the source would take the object over.
+    pub adopting: bool,
+    /// What the server would store.
+    pub outcome: Option<Value>,
     /// `None` where no write would help.
     pub(crate) repair: Option<Repair>,
 }
@@ -143,12 +146,21 @@ impl Agent {
             match (Inquiry { agent: self, question, resource: &resource, live: &live }).assess().await {
                 Err(error) if error.is_conflict() => {}
                 Err(error) => return Err(question.problem(&error)),
-                Ok((Outcome { differences, refusal, repair }, autoscaled)) => {
+                Ok((Outcome { differences, refusal, repair, stored: outcome }, autoscaled)) => {
                     let (refusal, adopting) =
                         (refusal.map(|e| question.problem(&e)), question.purpose == Purpose::Adopt);
                     let sighting = self.sight(&resource, &live);
-                    let assessment =
-                        Assessment { live, sighting, differences, autoscaled, refusal, resource, adopting, repair };
+                    let assessment = Assessment {
+                        live,
+                        sighting,
+                        differences,
+                        autoscaled,
+                        refusal,
+                        resource,
+                        adopting,
+                        outcome,
+                        repair,
+                    };
                     return Ok(Verdict::Found(Box::new(assessment)));
                 }
             }
@@ -158,6 +170,7 @@ impl Agent {
 }
 
 struct Outcome {
+    stored: Option<Value>,
     differences: Vec<Difference>,
     refusal: Option<ApiError>,
     repair: Option<Repair>,
@@ -249,7 +262,7 @@ impl Inquiry<'_> {
         if !stuck.is_empty() {
             differences.extend(comparison.differences_within(&stuck.removed_from(self.live), self.live, &stuck));
         }
-        Ok(Outcome { differences, refusal, repair })
+        Ok(Outcome { differences, refusal, repair, stored: outcome.or(Some(merged)) })
     }
 
     async fn in_other_versions(
@@ -294,6 +307,7 @@ impl Inquiry<'_> {
                     return Ok(Outcome {
                         differences,
                         refusal: None,
+                        stored: Some(outcome),
                         repair: Some(Repair { elsewhere: Vec::new(), handover, body }),
                     });
                 }
@@ -306,6 +320,6 @@ impl Inquiry<'_> {
         if differences.is_empty() || matches!(self.question.purpose, Purpose::Commit | Purpose::Adopt) {
             return Err(refusal);
         }
-        Ok(Outcome { differences, refusal: Some(refusal), repair: None })
+        Ok(Outcome { differences, refusal: Some(refusal), repair: None, stored: None })
     }
 }

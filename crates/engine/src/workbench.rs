@@ -7,11 +7,12 @@ use mooring_api::{Reason, Renderer};
 use mooring_core::conditions::Finding;
 use mooring_git::{Cache, Commit, GitError, Remote};
 use mooring_render::{Job, Rendered, Workshop};
+use mooring_render::{RenderError, Tree};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::Place;
 use crate::commit_tree::{CommitTree, Footprint};
+use crate::place::Place;
 use crate::surroundings::{Facts, Reach, Surroundings};
 use crate::target::Apis;
 use crate::{Agent, Inputs, TargetError, git_finding};
@@ -119,33 +120,84 @@ impl Agent {
         let (shared, reader, runtime) = (self.shared.clone(), self.cluster.clone(), tokio::runtime::Handle::current());
         let work = move || {
             let (Workbench { git, allowances, workshop, .. }, _share) = (&shared.workbench, share);
-            let Inputs { render: options, supplies, submodules, .. } = &inputs;
+
             let reach = Reach {
                 git,
                 own: Some(&remote),
                 refusal: (is_tenant && !allowances.remote_inputs).then_some(NO_REMOTE_INPUTS),
                 allow_local: allowances.file_urls,
-                facts: Facts::Live { discovery: &shared.discovery, reader, lookup: options.helm.lookup },
+                facts: Facts::Live { discovery: &shared.discovery, reader, lookup: inputs.render.helm.lookup },
                 abandoned,
                 place,
             };
-            let outside = Surroundings::new(reach, runtime);
-            let fetch = |from: &Remote, url: &str, id: &str| outside.fetch(Some(from), url, Some(id));
-            let tree = CommitTree::open(&remote, &commit, submodules.then_some(&fetch))
-                .map_err(|error| Box::new((remote.clone(), error)))?;
-            let result = mooring_render::render(Job { tree: &tree, options, supplies, workshop, outside: &outside });
-            // A file that cannot be read may have been taken for one that is not there.
-            tree.trouble.get().cloned().or_else(|| outside.trouble()).map(Box::new).map_or(Ok(()), Err)?;
-            Ok::<_, Box<(Remote, GitError)>>(result.map(|rendered| Render {
-                rendered,
-                apis: outside.apis(),
-                footprint: tree.footprint.take(),
-            }))
+            render_commit((&remote, &commit), &inputs, workshop, &Surroundings::new(reach, runtime))
         };
         tracing::debug!("rendering");
         match blocking(work).await? {
             Ok(result) => Ok(result?),
             Err(trouble) => Err(bench.failed(&trouble.0, &trouble.1).await),
         }
+    }
+}
+
+/// The outer error is a failure to read a repository.
+fn render_commit(
+    (remote, commit): (&Remote, &Commit),
+    inputs: &Inputs,
+    workshop: &Workshop,
+    outside: &Surroundings,
+) -> Result<Result<Render, RenderError>, Box<(Remote, GitError)>> {
+    let Inputs { render: options, supplies, submodules, .. } = inputs;
+    let fetch = |from: &Remote, url: &str, id: &str| outside.fetch(Some(from), url, Some(id));
+    let tree = CommitTree::open(remote, commit, submodules.then_some(&fetch))
+        .map_err(|error| Box::new((remote.clone(), error)))?;
+    let result = mooring_render::render(Job { tree: &tree, options, supplies, workshop, outside });
+    // A file that cannot be read may have been taken for one that is not there.
+    tree.trouble.get().cloned().or_else(|| outside.trouble()).map(Box::new).map_or(Ok(()), Err)?;
+    Ok(result.map(|rendered| Render { rendered, apis: outside.apis(), footprint: tree.footprint.take() }))
+}
+
+/// What a person has rendered.
+#[derive(Clone, Copy)]
+pub enum Files<'a> {
+    /// Files that are in no commit.
+    Tree(&'a dyn Tree),
+    /// A commit.
+    Commit(&'a Commit),
+}
+
+impl Workbench {
+    /// Renders for a person, outside the pools. It blocks, on a thread of a runtime that lets it.
+    pub fn render_here(
+        &self,
+        files: Files,
+        remote: &Remote,
+        inputs: &Inputs,
+        facts: Facts,
+    ) -> Result<Rendered, String> {
+        let (abandoned, place) = Default::default();
+        let reach = Reach {
+            git: &self.git,
+            own: Some(remote),
+            refusal: None,
+            allow_local: self.allowances.file_urls,
+            facts,
+            abandoned,
+            place,
+        };
+        let (outside, workshop) = (&Surroundings::new(reach, tokio::runtime::Handle::current()), &self.workshop);
+        let rendered = match files {
+            Files::Tree(tree) => mooring_render::render(Job {
+                tree,
+                options: &inputs.render,
+                supplies: &inputs.supplies,
+                workshop,
+                outside,
+            }),
+            Files::Commit(commit) => render_commit((remote, commit), inputs, workshop, outside)
+                .map_err(|trouble| trouble.1.to_string())?
+                .map(|render| render.rendered),
+        };
+        rendered.map_err(|error| error.to_string())
     }
 }

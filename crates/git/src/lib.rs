@@ -23,7 +23,7 @@ pub use credentials::Credentials;
 pub use error::GitError;
 pub use helper::{Helper, serve};
 pub use refs::Wanted;
-pub use remote::{Remote, RepositoryId};
+pub use remote::{Remote, RepositoryId, remotes_beside};
 pub use signature::Signers;
 pub use snapshot::{Commit, Content, FileKind, Snapshot};
 pub use web::download;

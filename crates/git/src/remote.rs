@@ -160,6 +160,15 @@ impl Remote {
     }
 }
 
+/// The URLs of the remotes of the repository around `folder`.
+pub fn remotes_beside(folder: &std::path::Path) -> Vec<String> {
+    let Ok(repository) = git2::Repository::discover(folder) else { return Vec::new() };
+    let url = |name: &[u8]| {
+        Some(String::from_utf8_lossy(repository.find_remote(str::from_utf8(name).ok()?).ok()?.url_bytes()).into())
+    };
+    repository.remotes().iter().flat_map(|names| names.iter_bytes()).filter_map(url).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

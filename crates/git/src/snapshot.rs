@@ -42,6 +42,14 @@ impl Commit {
         Some(Self { local, id, author, subject })
     }
 
+    /// The commit that `revision` names in the repository around `folder`, which is no part of any cache.
+    pub fn beside(folder: &Path, revision: &str) -> Option<Self> {
+        let repository = Repository::discover(folder).ok()?;
+        let id = repository.revparse_single(revision).ok()?.peel_to_commit().ok()?.id().to_string();
+        let (path, used) = (repository.commondir().to_owned(), std::time::Instant::now().into());
+        Self::find(Arc::new(Local { path, turn: Default::default(), held: Default::default(), used }), &id)
+    }
+
     /// The full id.
     pub fn id(&self) -> &str {
         &self.id

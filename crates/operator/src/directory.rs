@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 
-use mooring_api::{GitSource, GitSourceSpec};
+use mooring_api::GitSource;
 use mooring_core::id::SourceId;
-use mooring_git::RepositoryId;
+
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 
@@ -47,11 +47,4 @@ impl Directory {
             .map(|(id, object)| (id.clone(), object.clone()))
             .collect()
     }
-}
-
-/// Whether two sources follow the same ref of the same repository, by whichever URL.
-pub(crate) fn follow_the_same(one: &GitSourceSpec, other: &GitSourceSpec) -> bool {
-    one.git_ref.clone().unwrap_or_default() == other.git_ref.clone().unwrap_or_default()
-        && (one.url == other.url
-            || RepositoryId::of(&one.url).zip(RepositoryId::of(&other.url)).is_some_and(|(one, other)| one.is(&other)))
 }

@@ -35,6 +35,8 @@ const STOP_GRACE: Duration = Duration::from_secs(10);
 /// How the operator is run.
 #[derive(Debug)]
 pub struct Config {
+    /// Its cluster.
+    pub kubeconfig: mooring_cluster::Kubeconfig,
     /// Its own namespace, which holds its key.
     pub namespace: String,
     /// Where metrics and probes are served.
@@ -95,7 +97,7 @@ pub async fn run(config: Config, stop: impl Future<Output = ()> + Send + 'static
     });
     let cache_dir = std::fs::create_dir_all(&config.cache_dir).and_then(|()| config.cache_dir.canonicalize());
     let cache_dir = cache_dir.map_err(|error| Error::Cache(config.cache_dir.clone(), error))?;
-    let cluster = Cluster::connect().await.map_err(|error| Error::Connect(error.to_string()))?;
+    let cluster = Cluster::connect(&config.kubeconfig).await.map_err(|error| Error::Connect(error.to_string()))?;
     let (metrics, ready) = (Arc::new(Metrics::new()?), Arc::new(AtomicBool::new(false)));
     let address = endpoints::serve(config.listen, metrics.clone(), ready.clone())
         .await

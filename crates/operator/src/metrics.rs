@@ -28,10 +28,11 @@ enum Gauge {
     LastFetch,
     HoldUntil,
     RolledBack,
+    Unmanaged,
 }
 
 /// In the order of [`Gauge`]: the name, the labels besides the source's, and the help.
-const GAUGES: [(&str, &[&str], &str); 11] = [
+const GAUGES: [(&str, &[&str], &str); 12] = [
     ("mooring_source_info", &["mode", "suspended", "pinned"], "How the source is set up. Always 1."),
     ("mooring_source_condition", &["type", "status"], "1 if the condition has this status, else 0."),
     ("mooring_managed_objects", &[], "Objects of the synced revision."),
@@ -55,6 +56,11 @@ const GAUGES: [(&str, &[&str], &str); 11] = [
         "When the last hold on the source or its drifted objects ends; 0 without any.",
     ),
     ("mooring_rolled_back", &[], "1 while the newest commit has failed and an earlier one is held instead, else 0."),
+    (
+        "mooring_unmanaged_objects",
+        &[],
+        "Objects in the source's namespaces that nothing manages; 0 without reportUnmanaged.",
+    ),
 ];
 
 pub(crate) struct Metrics {
@@ -189,6 +195,7 @@ impl SourceMetrics {
                 1,
             );
         }
+        set(Gauge::Unmanaged, &[], status.unmanaged.as_ref().map_or(0, |found| found.count).into());
         set(Gauge::OldestDrift, &[], drifted.first().map_or(0, |drift| drift.since().as_second()));
         set(Gauge::LastDrift, &[], self.last_drift);
         set(Gauge::LastFetch, &[], self.last_fetch);

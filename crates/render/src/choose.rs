@@ -6,7 +6,8 @@ use crate::error::Diagnostic;
 use crate::job::Options;
 use crate::tree::{EntryKind, Tree, base_name, join, resolve, tidy_path};
 
-pub(crate) const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+/// The names that a kustomization may have.
+pub const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 pub(crate) const CHART: &str = "Chart.yaml";
 pub(crate) const MAIN: &str = "main.jsonnet";
 

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use crate::error::{Diagnostic, RenderError};
 use crate::file::Parsed;
+use crate::job::Supplies;
 use crate::run::Run;
 use crate::{helm, limits, object, sops, vars};
 
@@ -124,13 +125,18 @@ impl<'a> Collector<'a> {
     fn admit(&mut self, mut object: Value, origin: &Origin) -> Result<Option<Document>, String> {
         let (variables, id) = (&self.run.job.supplies.vars, object::id(&object));
         let about = |message| format!("{id}: {message}");
-        if helm::is_test(&object) || !vars::is_wanted(&object, variables).map_err(about)? {
+        let Supplies { more_vars, keyless, .. } = *self.run.job.supplies;
+        let wanted = if helm::is_test(&object) { Ok(false) } else { vars::is_wanted(&object, variables) };
+        let undecided = wanted.is_err() && more_vars && vars::is_readable(&object);
+        if !undecided && !wanted.map_err(about)? {
             return Ok(None);
         }
         if object::is_local(&object) {
             return self.skip(origin, format!("{id} is local configuration"));
         }
-        let awaits = vars::substitute(&mut object, variables).map_err(about)?;
+        let awaits = vars::substitute(&mut object, variables, more_vars).map_err(about)?;
+        let awaits = awaits.or_else(|| undecided.then(|| format!("the variables of {}", mooring_api::names::WHEN)));
+        let awaits = awaits.or_else(|| (keyless && sops::has_stand_in(&object)).then(|| "a SOPS key".to_owned()));
         if Directives::of(&object).map_err(about)?.hook.is_some_and(|hook| hook.moments.is_empty()) {
             return self.skip(origin, format!("{id} is a hook for something other than a rollout"));
         }

@@ -43,6 +43,10 @@ pub struct Supplies {
     pub logins: Vec<Login>,
     /// The secret values among all this.
     pub mask: Mask,
+    /// Whether there are more variables than these. An object that uses one awaits it.
+    pub more_vars: bool,
+    /// Whether a file is read without a key, with a stand-in for each encrypted value. An object with one awaits the key.
+    pub keyless: bool,
 }
 
 impl Supplies {
@@ -94,7 +98,7 @@ pub struct Workshop {
 }
 
 /// What a chart may know of the cluster.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Capabilities {
     /// Its version, unless Helm's default is to be used.
     pub version: Option<String>,

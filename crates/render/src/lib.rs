@@ -4,6 +4,7 @@
 //! kustomize, Helm, sops and Jsonnet run in confined processes. The program that uses this crate provides those, by
 //! calling [`serve`].
 
+mod amend;
 mod choose;
 mod collect;
 mod error;
@@ -24,7 +25,8 @@ mod tree;
 mod vars;
 mod yaml;
 
-pub use choose::choose;
+pub use amend::{amend, amend_object, append_object, literal};
+pub use choose::{KUSTOMIZATIONS, choose};
 pub use collect::Rendered;
 pub use error::{Diagnostic, Fault, RenderError};
 pub use file::read_values;

@@ -30,6 +30,9 @@ pub(crate) fn decrypt(run: &Run, name: &str, bytes: &[u8]) -> Result<Option<Vec<
     let text = encoding_rs::UTF_8.decode(bytes).0;
     let Some(format) = text.contains(CIPHERTEXT).then(|| format(name, &text)).flatten() else { return Ok(None) };
     let keys = &run.job.supplies.age_keys;
+    if keys.is_empty() && run.job.supplies.keyless {
+        return Ok(Some(with_stand_ins(name, format, &text)?.into()));
+    }
     if keys.is_empty() {
         return Err("is encrypted with SOPS, and there is no key; set spec.decryption, or --age-key-file".into());
     }
@@ -61,6 +64,40 @@ pub(crate) fn decrypt(run: &Run, name: &str, bytes: &[u8]) -> Result<Option<Vec<
     Ok(Some(plain))
 }
 
+/// Starts the stand-in for an encrypted value. With its hash it is valid as base64 and as a name.
+const STAND_IN: &str = "sops0sealed0";
+
+/// The file as decrypting would lay it out. A stand-in changes when the ciphertext does.
+fn with_stand_ins(name: &str, format: &str, text: &str) -> Result<String, Failure> {
+    let mut pieces = text.split(CIPHERTEXT);
+    let mut text = pieces.next().unwrap_or_default().to_owned();
+    for (sealed, rest) in pieces.map(|piece| piece.split_once(']').unwrap_or((piece, ""))) {
+        text.extend([STAND_IN, &blake3::hash(sealed.as_bytes()).to_hex()[..12], rest]);
+    }
+    if matches!(format, "dotenv" | "ini") {
+        let lines = text.lines().take_while(|line| *line != "[sops]").filter(|line| !line.starts_with("sops_"));
+        return Ok(lines.flat_map(|line| [line, "\n"]).collect());
+    }
+    let mut documents = file::documents(text.as_bytes()).map_err(|error| error.of(name))?;
+    documents.iter_mut().filter_map(Value::as_object_mut).for_each(|fields| drop(fields.remove("sops")));
+    let write = |document: &Value| match format {
+        "yaml" => format!("---\n{}", crate::to_yaml(document)),
+        "json" => document.to_string(),
+        _ => document["data"].as_str().unwrap_or_default().to_owned(),
+    };
+    Ok(documents.iter().map(write).collect())
+}
+
+/// Whether this is the text of an encrypted file.
+pub(crate) fn is_encrypted(text: &str) -> bool {
+    text.contains(CIPHERTEXT)
+}
+
+/// Whether a stand-in has found its way into the object.
+pub(crate) fn has_stand_in(object: &Value) -> bool {
+    has_text(object, STAND_IN)
+}
+
 fn explain(Failure(fault, said): Failure) -> Failure {
     let message = if said.contains("MAC mismatch") || said.contains("message authentication failed") {
         "was changed after it was encrypted, so its MAC does not match; edit it with sops".to_owned()
@@ -88,6 +125,13 @@ fn add_opened(mask: &mut Mask, sealed: &Value, opened: &Value) {
 
 /// Refuses an object into which ciphertext has found its way.
 pub(crate) fn check_decrypted(object: &Value) -> Result<(), String> {
+    if has_text(object, CIPHERTEXT) {
+        return Err("a value is still encrypted with SOPS; its file needs its sops section, and a key that fits".into());
+    }
+    Ok(())
+}
+
+fn has_text(object: &Value, wanted: &str) -> bool {
     fn any_text(value: &Value, test: &impl Fn(&str) -> bool) -> bool {
         match value {
             Value::Object(map) => map.values().any(|value| any_text(value, test)),
@@ -95,11 +139,7 @@ pub(crate) fn check_decrypted(object: &Value) -> Result<(), String> {
             other => other.as_str().is_some_and(test),
         }
     }
-    let is_sealed = |text: &str| text.contains(CIPHERTEXT);
-    let decodes_to_sealed =
-        |text: &str| decode_base64(text).is_some_and(|bytes| is_sealed(&String::from_utf8_lossy(&bytes)));
-    if any_text(object, &is_sealed) || object["kind"] == "Secret" && any_text(&object["data"], &decodes_to_sealed) {
-        return Err("a value is still encrypted with SOPS; its file needs its sops section, and a key that fits".into());
-    }
-    Ok(())
+    let has = |text: &str| text.contains(wanted);
+    let decodes_to_it = |text: &str| decode_base64(text).is_some_and(|bytes| has(&String::from_utf8_lossy(&bytes)));
+    any_text(object, &has) || object["kind"] == "Secret" && any_text(&object["data"], &decodes_to_it)
 }

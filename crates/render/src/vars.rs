@@ -55,8 +55,23 @@ pub(crate) fn is_wanted(object: &Value, vars: &Vars) -> Result<bool, String> {
     expression.holds(&json!({"vars": readable})).map_err(|error| format!("{}: {error}", names::WHEN))
 }
 
+/// Whether the object's `when` is an expression, whatever it comes to.
+pub(crate) fn is_readable(object: &Value) -> bool {
+    object.annotation(names::WHEN).is_some_and(|source| source.parse::<Expression>().is_ok())
+}
+
+/// The references to variables in `value`, as they are written.
+pub(crate) fn references(value: &Value) -> Vec<String> {
+    REFERENCE.find_iter(&value.to_string()).map(|found| found.as_str().to_owned()).collect()
+}
+
+/// Keeps text that looks like a variable from being taken for one.
+pub(crate) fn escape(text: &str) -> String {
+    REFERENCE.replace_all(text, "$$$0").into()
+}
+
 /// Fills in the variables. Returns the field that one of them waits for, and leaves that one as it is written.
-pub(crate) fn substitute(object: &mut Value, vars: &Vars) -> Result<Option<String>, String> {
+pub(crate) fn substitute(object: &mut Value, vars: &Vars, more: bool) -> Result<Option<String>, String> {
     for text in [object.name(), object.namespace()].into_iter().filter(|text| text.contains("vars.")) {
         let names = REFERENCE.captures_iter(text).filter_map(|found| found.name("name").or(found.name("typed")));
         for name in names.map(|name| name.as_str()) {
@@ -65,7 +80,7 @@ pub(crate) fn substitute(object: &mut Value, vars: &Vars) -> Result<Option<Strin
             }
         }
     }
-    let mut filler = Filler { vars, room: limits::OBJECT_BYTES, awaits: None };
+    let mut filler = Filler { vars, more, room: limits::OBJECT_BYTES, awaits: None };
     let is_secret = object::id(object).kind.is_secret();
     for (field, value) in object.as_object_mut().into_iter().flatten() {
         match value {
@@ -80,6 +95,8 @@ pub(crate) fn substitute(object: &mut Value, vars: &Vars) -> Result<Option<Strin
 
 struct Filler<'a> {
     vars: &'a Vars,
+    /// Whether a variable that is not among them may yet exist.
+    more: bool,
     /// How many more bytes may be filled in.
     room: usize,
     awaits: Option<String>,
@@ -126,6 +143,10 @@ impl Filler<'_> {
                 }
                 Some(Var::Awaited(field)) => {
                     self.awaits = Some(field.clone());
+                    whole.as_str().into()
+                }
+                None if self.more => {
+                    self.awaits = Some(format!("the variable {name}"));
                     whole.as_str().into()
                 }
                 None => {

@@ -41,7 +41,9 @@ pub(crate) fn run(keep: bool) -> anyhow::Result<()> {
         let kubectl = mooring_tests::tools::find("kubectl").unwrap_or_default();
         println!("  export KUBECONFIG={}", world.plane.kubeconfig().display());
         println!("  alias kubectl={}", kubectl.display());
+        println!("  alias mooring={}", mooring_tests::tools::mooring().get_program().display());
         println!("  kubectl delete service web -n shop");
+        println!("  mooring status mooring-system/shop");
         println!("  kubectl describe gitsource shop -n mooring-system");
         println!("  cd {}  # edit and commit; no push is needed", repository.folder().display());
         println!("  curl -s http://{}/metrics | grep drift", world.operator.address);

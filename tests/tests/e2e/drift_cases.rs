@@ -18,9 +18,13 @@ struct Case {
 
 impl Case {
     /// kubectl reads the file, so that the reader under test has no say in it.
-    fn read(path: PathBuf) -> Self {
-        let name = format!("case-{}", path.file_stem().unwrap().to_str().unwrap());
+    fn read(prefix: &str, path: PathBuf) -> Self {
+        let name = format!("{prefix}-{}", path.file_stem().unwrap().to_str().unwrap());
         let text = std::fs::read_to_string(path).unwrap().replace("namespace: case", &format!("namespace: {name}"));
+        // A case is run twice, so what it has outside its namespace needs two names.
+        let text = text
+            .replace("name: label-added", &format!("name: {name}-own"))
+            .replace("/label-added", &format!("/{name}-own"));
         let object = format!("apiVersion: v1\nkind: Case\nmetadata: {{name: a}}\n{text}");
         let json = tools::output(tools::command("kubectl").args("label --local -f - a=b -o json".split(' ')), &object);
         Self { name, fields: serde_json::from_str(&json).unwrap() }
@@ -33,6 +37,34 @@ impl Case {
 
     fn list(&self, key: &str) -> &[Value] {
         self.fields[key].as_array().map_or(&[], Vec::as_slice)
+    }
+
+    /// Makes the change, and has Git agree with it.
+    fn accept(&self) {
+        let manifest = self.fields["manifest"].as_str().unwrap();
+        if self.fields["expect"] != "drifted"
+            || manifest.contains("kind: Secret")
+            || self.list("change")[0][0] == "delete"
+        {
+            return;
+        }
+        let source = World::shared().source(&self.name).start(manifest, json!({"mode": "Apply", "interval": "1h"}));
+        self.list("change").iter().for_each(|change| drop(self.kubectl(&source, &[], change)));
+        source.reaches("Drifted", "True");
+        let live = || {
+            let mut found: Value = serde_json::from_str(&source.kubectl_with("get -f - -o json", manifest)).unwrap();
+            let objects = found.get_mut("items").map(Value::take).unwrap_or(json!([found]));
+            let content =
+                |object: &Value| json!([object["spec"], object["data"], object["rules"], object["metadata"]["labels"]]);
+            Vec::from_iter(objects.as_array().unwrap().iter().map(content))
+        };
+        let before = live();
+        let printed = source.mooring("accept @").exits(0);
+        let revision = source.repository.commit();
+        source.sync();
+        source.synced(&revision);
+        assert!(source.set(json!({"mode": "Enforce"})).sync().is("Drifted", "False"), "{printed}");
+        assert_eq!((live(), source.metric("mooring_drift_corrected_total", &[])), (before, Some(0.0)), "{printed}");
     }
 
     /// Makes the change in Apply mode, so that the report can be read, and then has it corrected.
@@ -67,6 +99,15 @@ impl Case {
 
 #[test]
 fn every_case_is_judged_and_corrected_as_it_says() {
+    for_every_case("case", Case::run);
+}
+
+#[test]
+fn accepting_a_case_ends_its_drift_and_keeps_the_live_values() {
+    for_every_case("kept", Case::accept);
+}
+
+fn for_every_case(prefix: &str, run: fn(&Case)) {
     let files = tools::root().join("tests/data/drift-cases").read_dir().unwrap().map(|entry| entry.unwrap().path());
     let todo = Mutex::new(Vec::from_iter(files.filter(|path| path.extension().is_some_and(|ending| ending == "yaml"))));
     assert!(!todo.lock().unwrap().is_empty());
@@ -74,8 +115,8 @@ fn every_case_is_judged_and_corrected_as_it_says() {
     std::thread::scope(|scope| {
         for _ in 0..AT_ONCE {
             scope.spawn(|| {
-                for case in std::iter::from_fn(next).map(Case::read) {
-                    if catch_unwind(AssertUnwindSafe(|| case.run())).is_err() {
+                for case in std::iter::from_fn(next).map(|path| Case::read(prefix, path)) {
+                    if catch_unwind(AssertUnwindSafe(|| run(&case))).is_err() {
                         failed.lock().unwrap().push(case.name);
                     }
                 }

@@ -1,9 +1,11 @@
 //! The built operator against a real control plane and a real Git server.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod accept;
 mod alerts;
 mod apply;
 mod chart;
+mod commands;
 mod credentials;
 mod dependencies;
 mod drift_cases;
@@ -16,8 +18,12 @@ mod manifests;
 mod modes;
 mod monorepo;
 mod moves;
+mod orphans;
 mod outages;
 mod ownership;
+mod plan;
+mod plan_base;
+mod plan_random;
 mod prune;
 mod remote_inputs;
 mod render_cases;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use mooring_api::names;
 use serde_json::Value;
 
 use super::{FieldPath, FieldSet, Step};
@@ -22,6 +23,14 @@ pub struct Difference {
     pub manager: Option<String>,
     /// That tool's latest write.
     pub time: Option<Timestamp>,
+}
+
+impl Difference {
+    /// Whether this is about one of Mooring's marks.
+    pub fn is_mark(&self) -> bool {
+        let marks = [("labels", names::SOURCE_LABEL), ("annotations", names::OWNER), ("annotations", names::DIGEST)];
+        marks.into_iter().any(|(map, name)| self.path == FieldPath::of(&["metadata", map, name]))
+    }
 }
 
 /// The differences between two stored forms of an object. `known` shows which lists have keys.

@@ -1,11 +1,15 @@
 //! Naming, owning and comparing the fields of an object.
 
+mod between;
+mod carry;
 mod diff;
 mod managed;
 mod path;
 mod pattern;
 mod set;
 
+pub use between::between;
+pub use carry::{accepted, carry, merge_patch};
 pub use diff::Difference;
 pub(crate) use diff::diff;
 pub use managed::People;

@@ -60,7 +60,7 @@ pub(crate) enum Step {
 
 impl Step {
     /// Where in `items` this step leads. A manifest may leave out a key that has a default, such as `protocol`.
-    fn position(&self, items: &[Value]) -> Option<usize> {
+    pub(super) fn position(&self, items: &[Value]) -> Option<usize> {
         match self {
             Self::Field(_) => None,
             Self::Key(key) => {
@@ -79,7 +79,7 @@ impl Step {
         given.peek().is_some() && given.all(|(name, value)| value.is(&item[name]))
     }
 
-    fn get<'a>(&self, value: &'a Value) -> Option<&'a Value> {
+    pub(super) fn get<'a>(&self, value: &'a Value) -> Option<&'a Value> {
         match (self, value) {
             (Self::Field(name), _) => value.get(name),
             (_, Value::Array(items)) => items.get(self.position(items)?),
@@ -87,7 +87,7 @@ impl Step {
         }
     }
 
-    fn get_mut<'a>(&self, value: &'a mut Value) -> Option<&'a mut Value> {
+    pub(super) fn get_mut<'a>(&self, value: &'a mut Value) -> Option<&'a mut Value> {
         match (self, value) {
             (Self::Field(name), value) => value.get_mut(name),
             (_, Value::Array(items)) => self.position(items).and_then(|index| items.get_mut(index)),
@@ -137,6 +137,11 @@ impl FieldPath {
         self.0.starts_with(&other.0)
     }
 
+    /// Whether the two lead to one value in `object`, however each names the entries of lists.
+    pub fn is_same_place(&self, other: &Self, object: &Value) -> bool {
+        self.get(object).zip(other.get(object)).is_some_and(|(one, other)| std::ptr::eq(one, other))
+    }
+
     /// Whether one of the two lies within the other.
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
         self.starts_with(other) || other.starts_with(self)
@@ -151,7 +156,8 @@ impl FieldPath {
         matches!(&self.0[..], [.., Step::Key(key), Step::Field(name)] if key.contains_key(name))
     }
 
-    pub(crate) fn get<'a>(&self, object: &'a Value) -> Option<&'a Value> {
+    /// The field's value in `object`.
+    pub fn get<'a>(&self, object: &'a Value) -> Option<&'a Value> {
         self.0.iter().try_fold(object, |value, step| step.get(value))
     }
 

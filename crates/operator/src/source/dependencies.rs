@@ -9,9 +9,9 @@ use mooring_core::dependency::{cycle_of, dependencies, shortfall};
 use mooring_core::id::SourceId;
 use mooring_core::text;
 use mooring_engine::Target;
+use mooring_engine::follow_the_same;
 
 use super::Source;
-use crate::directory::follow_the_same;
 
 /// Sources that are deleted together are marked one after the other, within this time.
 const TOGETHER: Duration = Duration::from_secs(2);

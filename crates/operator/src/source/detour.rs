@@ -88,7 +88,7 @@ impl Source {
                 Err(error) => detour.take(Err(error)),
                 Ok((remote, inputs)) => match at_hand
                     .iter()
-                    .find(|t| t.revision.is_called(commit) && t.inputs == inputs && t.origin().0 == remote)
+                    .find(|t| t.revision.is_called(commit) && t.inputs == inputs && t.remote() == Some(&remote))
                 {
                     Some(known) => detour.take(Ok(known.clone())),
                     None => {

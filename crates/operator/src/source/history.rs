@@ -36,7 +36,8 @@ impl Trial {
 impl Source {
     /// The author and subject of a target's commit.
     pub(super) fn credit(&self, target: &Target) -> (String, String) {
-        let commit = &target.origin().1;
+        let Some(commit) = target.commit() else { return Default::default() };
+
         (self.mask.hide(&commit.author), self.mask.hide(&commit.subject))
     }
 

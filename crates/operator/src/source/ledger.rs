@@ -68,6 +68,8 @@ pub(super) struct Ledger {
     inherited: BTreeMap<ObjectId, DriftedObject>,
     audit_interval: Duration,
     next_audit: Timestamp,
+    /// How many audits have been begun.
+    pub(super) audits: u64,
 }
 
 impl Ledger {
@@ -267,6 +269,7 @@ impl Ledger {
     }
 
     pub(super) fn audit_all(&mut self) {
+        self.audits += 1;
         self.audit.extend(self.held.keys().cloned());
         self.next_audit = backoff::after(backoff::spread(self.audit_interval));
     }

@@ -27,6 +27,7 @@ mod spec;
 mod status;
 mod sync;
 mod teardown;
+mod unmanaged;
 mod watching;
 
 use std::sync::Arc;
@@ -84,6 +85,7 @@ struct Source {
     vigil: Option<Vigil>,
     diagnosis: Diagnosis,
     teardown: Teardown,
+    census: unmanaged::Census,
     ledger: Ledger,
     renewal: Renewal,
     requests: Requests,
@@ -138,6 +140,7 @@ impl Source {
             vigil: None,
             diagnosis: Diagnosis::default(),
             teardown: Teardown::default(),
+            census: Default::default(),
             nudge: Arc::default(),
             looked_at: Timestamp::now(),
             peers: context.shared.peers.subscribe(),
@@ -182,6 +185,7 @@ impl Source {
         self.judge_revision(waited.as_deref()).await;
         self.steer(&agent);
         let advanced = self.advance(&agent).await;
+        self.count_unmanaged(&agent);
         self.answer_requests();
         fetching || restored || corrected || advanced || self.watching.is_stale() || self.ledger.has_suspects()
     }
@@ -215,6 +219,7 @@ impl Source {
             () = self.fetcher.wait() => {}
             () = self.renewal.wait(), if active => {}
             () = Detour::wait(&mut self.course.detour), if active => {}
+            () = self.census.wait() => {}
             () = self.nudge.notified() => {}
             _ = self.peers.changed(), if active && minds_peers => {
                 // A commit makes all the sources of a repository declare at once.

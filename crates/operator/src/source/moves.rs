@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use mooring_api::GitSource;
 use mooring_api::{DeletionGuard, GitSourceSpec, Mode, names};
 use mooring_core::id::SourceId;
 use mooring_core::manifest::Manifest;
+use mooring_engine::follow_the_same;
 use mooring_engine::{Reading, Target};
 use mooring_git::RepositoryId;
 
 use super::Source;
-use crate::directory::follow_the_same;
 
 /// For how long deletions wait for a sibling to render the commit, before it counts as unable to.
 pub(super) const PATIENCE: Duration = Duration::from_secs(30);
@@ -34,7 +35,7 @@ impl Source {
         let living = self.context.directory.matching(|id, other| {
             *id != self.id && other.metadata.deletion_timestamp.is_none() && self.is_sibling(id, &other.spec)
         });
-        for (id, other) in living {
+        for (id, other) in living.iter().cloned() {
             let declared = self
                 .context
                 .shared
@@ -56,14 +57,16 @@ impl Source {
             render.revision.as_str() == commit && render.versions.iter().any(|(kind, _)| kind.is_git_source())
         };
         let children = renders.iter().filter(declares_sources).flat_map(|render| render.manifests.values());
-        unknown.extend(children.filter_map(|manifest| self.sibling_to_be(manifest)));
+        unknown.extend(children.filter_map(|manifest| self.sibling_to_be(manifest, &living)));
         unknown
     }
 
-    /// The commit may also create a sibling, or point one at another path.
-    fn sibling_to_be(&self, manifest: &Manifest) -> Option<Sibling> {
+    /// The commit may also create a sibling, or point one at another path. This goes by the same `living`
+    /// siblings as the rest: one that turned up between two looks would be missed by both.
+    fn sibling_to_be(&self, manifest: &Manifest, living: &[(SourceId, Arc<GitSource>)]) -> Option<Sibling> {
         let id = manifest.id.kind.is_git_source().then(|| SourceId::new(&manifest.id.namespace, &manifest.id.name))?;
-        let live = self.context.directory.follow(&id, &self.nudge);
+        self.context.directory.follow(&id, &self.nudge);
+        let live = living.binary_search_by(|(other, _)| other.cmp(&id)).ok().map(|at| &living[at].1);
         if live.and_then(|live| live.metadata.annotations.as_ref()?.get(names::DIGEST).cloned())
             == Some(manifest.digest.to_string())
         {

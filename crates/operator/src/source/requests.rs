@@ -72,7 +72,7 @@ impl Source {
 
     /// Echoes the tokens of the requests that are done.
     pub(super) fn answer_requests(&mut self) {
-        if !self.ledger.is_idle() || self.renewal.is_busy() {
+        if !self.ledger.is_idle() || self.renewal.is_busy() || self.census.is_busy() {
             return;
         }
         let is_busy = self.syncer.is_working() && self.syncer.waiting.is_none()

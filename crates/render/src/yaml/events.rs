@@ -31,6 +31,8 @@ pub(super) struct Events<'a> {
     parser: *mut unsafe_libyaml::yaml_parser_t,
     input: &'a str,
     first_line: u32,
+    /// The bytes of the input that the last event is about.
+    pub(super) span: std::ops::Range<usize>,
 }
 
 impl<'a> Events<'a> {
@@ -43,7 +45,7 @@ impl<'a> Events<'a> {
             let _ = unsafe_libyaml::yaml_parser_initialize(parser);
             unsafe_libyaml::yaml_parser_set_input_string(parser, input.as_ptr(), input.len() as u64);
         }
-        Self { parser, input, first_line }
+        Self { parser, input, first_line, span: 0..0 }
     }
 
     /// The next event with its line, leaving out the starts of the stream and the bounds of documents.
@@ -56,6 +58,7 @@ impl<'a> Events<'a> {
                     return Err(self.error());
                 }
                 let raw = raw.assume_init_mut();
+                self.span = raw.start_mark.index as usize..raw.end_mark.index as usize;
                 let read = (convert(raw), raw.start_mark.line as u32);
                 unsafe_libyaml::yaml_event_delete(raw);
                 read

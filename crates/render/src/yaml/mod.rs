@@ -4,10 +4,13 @@
 //! scalar's style, tag and line, and without them `yes` and `!!str yes` cannot be told apart, nor an error be placed.
 
 mod build;
+mod edit;
 mod events;
+mod layout;
 mod scalar;
 mod write;
 
 pub(crate) use build::{parse, too_deep};
+pub(crate) use edit::edit;
 pub(crate) use scalar::{go_float, is_text, number};
 pub use write::to_yaml;

@@ -7,6 +7,8 @@ use super::is_text;
 
 /// libyaml takes no key longer than 1024 characters without a `?` before it.
 const SIMPLE_KEY_BYTES: usize = 1000;
+/// The keys that say what a map is.
+const FIRST: [&str; 5] = ["apiVersion", "kind", "metadata", "name", "op"];
 
 /// `value` as one YAML document in block style.
 pub fn to_yaml(value: &Value) -> String {
@@ -16,11 +18,13 @@ pub fn to_yaml(value: &Value) -> String {
 }
 
 /// Writes `value` from where the line stands, and its further lines at `indent`.
-fn write(out: &mut String, value: &Value, indent: usize) {
+pub(super) fn write(out: &mut String, value: &Value, indent: usize) {
     let pad = |out: &mut String, width: usize| out.extend(std::iter::repeat_n(' ', width));
     match value {
         Value::Object(map) if !map.is_empty() => {
-            for (index, (key, value)) in map.iter().enumerate() {
+            let mut entries = Vec::from_iter(map);
+            entries.sort_by_key(|(key, _)| FIRST.iter().position(|first| first == key).unwrap_or(FIRST.len()));
+            for (index, (key, value)) in entries.into_iter().enumerate() {
                 pad(out, if index > 0 { indent } else { 0 });
                 let key = inline(key);
                 if key.len() > SIMPLE_KEY_BYTES {
@@ -62,7 +66,7 @@ fn fits_block(text: &str) -> bool {
 }
 
 /// Bare where no reader could take it for anything but this text; else in double quotes.
-fn inline(text: &str) -> String {
+pub(super) fn inline(text: &str) -> String {
     let bare = text.starts_with(|c: char| c.is_alphabetic() || c == '/')
         && !text.ends_with([' ', ':'])
         && !text.contains(": ")

@@ -1,0 +1,129 @@
+//! Putting a change where the source's renderer will find it.
+
+use mooring_api::{GitSource, Renderer};
+use mooring_core::fields::{between, carry};
+use mooring_core::id::ObjectId;
+use mooring_core::manifest::Manifest;
+use mooring_engine::{Files, Target};
+use mooring_render::{EntryKind, amend_object, append_object, literal, to_yaml};
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::recipe::Recipe;
+use crate::{Session, WorkingTree};
+
+/// A working tree with its drafts. Each change returns the files that it has touched.
+pub(super) struct Desk<'a> {
+    session: &'a Session,
+    source: &'a GitSource,
+    recipe: &'a Recipe,
+    pub(super) tree: &'a mut WorkingTree,
+    /// The tree's latest render, unless the source's path does not exist yet.
+    pub(super) rendered: Option<Target>,
+    pub(super) path: &'a str,
+    /// The objects in plain files that the tree has to give at the end.
+    expected: Vec<ObjectId>,
+}
+
+impl<'a> Desk<'a> {
+    pub(super) fn new(
+        session: &'a Session,
+        source: &'a GitSource,
+        recipe: &'a Recipe,
+        tree: &'a mut WorkingTree,
+    ) -> Result<Self> {
+        let path = source.spec.path.as_deref().unwrap_or_default().trim_matches('/');
+        let rendered = tree.kind_of(path).map(|_| session.render(source, recipe, Files::Tree(tree))).transpose()?;
+        Ok(Self { session, source, recipe, tree, rendered, path, expected: Vec::new() })
+    }
+
+    pub(super) fn render(&self, tree: &WorkingTree) -> Result<Target> {
+        self.session.render(self.source, self.recipe, Files::Tree(tree))
+    }
+
+    fn renderer(&self) -> Renderer {
+        self.rendered.as_ref().map_or(Renderer::Plain, |target| target.renderer)
+    }
+
+    fn manifest(&self, id: &ObjectId) -> Option<std::sync::Arc<Manifest>> {
+        self.rendered.as_ref()?.manifests.get(id).cloned()
+    }
+
+    /// Makes the change from `held` to `after`. What else the tree has changed since stays.
+    pub(super) fn change(&mut self, held: &Manifest, after: &Value) -> Result<Vec<String>> {
+        let present =
+            self.manifest(&held.id).ok_or_else(|| "this working tree does not declare it; pull first".to_owned())?;
+        let (before, mut wanted, file) = (held.value(), present.value(), &*present.origin.file);
+        carry(&between(&before, after), after, &mut wanted);
+        match self.renderer() {
+            _ if wanted == present.value() => Ok(Vec::new()),
+            Renderer::Plain => {
+                // An earlier change may have moved the object's lines.
+                let is_stale =
+                    self.expected.iter().filter_map(|id| self.manifest(id)).any(|other| {
+                        other.origin.file == present.origin.file && other.origin.line < present.origin.line
+                    });
+                if is_stale {
+                    self.check()?;
+                }
+                let present = self.manifest(&held.id).unwrap_or(present.clone());
+                let bytes = amend_object(&self.tree.bytes(file)?, &present, &before, after)
+                    .map_err(|cause| format!("{}: {cause}", present.origin))?;
+                self.tree.draft(file, bytes)?;
+                self.expected.push(held.id.clone());
+                Ok(vec![file.to_owned()])
+            }
+            Renderer::Kustomize => self.patch(&present, &wanted),
+            Renderer::Helm => {
+                let values = self.source.spec.helm.as_ref().and_then(|helm| helm.values_files.last());
+                Err(Error(format!(
+                    "{file} makes it; set the value for that in {} or spec.helm.values",
+                    values.map_or("values.yaml", |file| file)
+                )))
+            }
+            _ => Err(Error(format!("{file} makes it; change it there, or in what that imports"))),
+        }
+    }
+
+    /// Adds an object. It names its namespace only if that is not the source's default.
+    pub(super) fn add(&mut self, id: &ObjectId, mut object: Value) -> Result<Vec<String>> {
+        let is_default = self
+            .source
+            .spec
+            .default_namespace
+            .as_ref()
+            .or(self.source.metadata.namespace.as_ref())
+            .is_some_and(|name| **name == *id.namespace);
+        object["metadata"].as_object_mut().filter(|_| is_default).and_then(|metadata| metadata.remove("namespace"));
+        let (object, stem) = (literal(&object), format!("{}-{}", id.name, id.kind.kind));
+        let (file, bytes) = match self.renderer() {
+            _ if self.manifest(id).is_some() => return Ok(Vec::new()),
+            Renderer::Plain if self.tree.kind_of(self.path) == Some(EntryKind::File) => {
+                (self.path.to_owned(), append_object(&self.tree.bytes(self.path)?, &object)?)
+            }
+            Renderer::Plain => (self.tree.free_path(self.path, &stem)?, to_yaml(&object).into()),
+            Renderer::Kustomize => return self.add_resource(id, &stem, &object),
+            Renderer::Helm => return Err(Error("add this to the chart's templates".to_owned())),
+            _ => return Err(Error("add this to what the Jsonnet returns".to_owned())),
+        };
+        self.tree.draft(&file, bytes)?;
+        self.expected.push(id.clone());
+        Ok(vec![file])
+    }
+
+    /// Renders the drafts, and fails unless they give what they are meant to.
+    pub(super) fn check(&mut self) -> Result<()> {
+        if !self.expected.is_empty() {
+            self.rendered = Some(
+                self.render(self.tree)
+                    .map_err(|error| format!("nothing is written, since the result would not render: {error}"))?,
+            );
+        }
+        let lost = std::mem::take(&mut self.expected).into_iter().find(|id| self.manifest(id).is_none());
+        lost.map_or(Ok(()), |id| {
+            Err(Error(format!(
+                "nothing is written, since the file for {id} would not be read; see spec.include and spec.exclude"
+            )))
+        })
+    }
+}

@@ -1,0 +1,158 @@
+//! The objects that a source has in the cluster, and their health.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use mooring_api::{Change, GitSource, Mode, ObjectRef, names};
+use mooring_cluster::{Query, Resource};
+use mooring_core::health;
+use mooring_core::id::{GroupKind, ObjectId};
+use mooring_core::marks::source_label;
+use mooring_core::mask::Mask;
+use mooring_core::sighting::Detail;
+use mooring_engine::{Survey, survey};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::error::Result;
+use crate::{Session, WorkingTree, id_of};
+
+/// How an object is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Health {
+    /// It will not become healthy by itself.
+    Failed,
+    /// It does not exist.
+    Missing,
+    /// It may yet become healthy.
+    Progressing,
+    /// It is as its spec says.
+    Healthy,
+}
+
+/// One of a source's objects.
+#[derive(Clone, Debug, Serialize)]
+pub struct Member {
+    /// Which.
+    #[serde(flatten)]
+    pub object: ObjectRef,
+    /// How it is doing.
+    pub health: Health,
+    /// Why it is not healthy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// Whether status lists it as drifted.
+    pub drifted: bool,
+}
+
+/// The namespaces that a source is known to use without looking at its objects.
+pub(crate) fn known_namespaces(source: &GitSource) -> BTreeSet<String> {
+    source.spec.default_namespace.iter().chain(&source.metadata.namespace).cloned().collect()
+}
+
+impl Session {
+    /// What `pick` makes of the objects with the source's marks. A kind that the caller may not list everywhere is
+    /// listed in `namespaces`.
+    pub(crate) async fn owned<T>(
+        &self,
+        source: &GitSource,
+        namespaces: &BTreeSet<String>,
+        detail: Detail,
+        pick: impl Fn(&Resource, &ObjectId, Value) -> T,
+    ) -> Result<Survey<T>> {
+        let (owner, catalog, cluster) = (id_of(source), self.catalog().await?, &self.shared.cluster);
+        let labels = Some(format!("{}={}", names::SOURCE_LABEL, source_label(&owner)));
+        let list = |resource: Arc<Resource>, namespace: &str| {
+            (resource, Query { namespace: namespace.to_owned(), labels: labels.clone(), name: None }, detail)
+        };
+        let pick = |resource: &Resource, id: &ObjectId, object: Value| {
+            (self.shared.key.owner(id, &object)? == owner).then(|| pick(resource, id, object))
+        };
+        let kinds = source
+            .status
+            .iter()
+            .flat_map(|status| &status.kinds)
+            .filter_map(|kind| catalog.resource(&GroupKind::parse(kind), None));
+        let mut wide = survey(cluster, kinds.map(|resource| list(resource, "")).collect(), &pick).await?;
+        let narrow = wide
+            .unseen
+            .extract_if(.., |kind| catalog.is_namespaced(kind) == Some(true))
+            .filter_map(|kind| catalog.resource(&kind, None));
+        let lists = narrow
+            .flat_map(|resource| namespaces.iter().map(move |namespace| list(resource.clone(), namespace)))
+            .collect();
+        let Survey { found, unseen } = survey(cluster, lists, &pick).await?;
+        wide.found.extend(found);
+        wide.unseen.extend(unseen);
+        Ok(wide)
+    }
+
+    /// What `pick` makes of each of the source's live objects, and the secret values that are known. An observed object
+    /// has no marks, so it takes a render to find it.
+    pub(crate) async fn live_objects<T>(
+        &self,
+        source: &GitSource,
+        tree: Option<&WorkingTree>,
+        pick: impl Fn(&ObjectId, &Value) -> T,
+    ) -> Result<(Survey<(ObjectRef, T)>, Mask)> {
+        let recipe = self.recipe(source).await;
+        let mask =
+            std::cell::RefCell::new(recipe.as_ref().map(|recipe| recipe.supplies.mask.clone()).unwrap_or_default());
+        let pick = |resource: &Resource, id: &ObjectId, object: Value| {
+            if id.kind.is_secret() {
+                mask.borrow_mut().add_secret(&object);
+            }
+            (id.to_ref(&resource.api_version), pick(id, &object))
+        };
+        if source.spec.mode != Mode::Observe {
+            return Ok((self.owned(source, &known_namespaces(source), Detail::Whole, pick).await?, mask.take()));
+        }
+        let (held, catalog) = (self.held(source, &recipe?, tree).await?, self.shared.discovery.catalog());
+        let places: BTreeSet<_> =
+            held.iter().flat_map(|target| target.manifests.keys()).map(|id| (&id.kind, &*id.namespace)).collect();
+        let list = |(kind, namespace): (_, &str)| {
+            Some((
+                catalog.resource(kind, None)?,
+                Query { namespace: namespace.to_owned(), ..Query::default() },
+                Detail::Whole,
+            ))
+        };
+        let declared = |resource: &Resource, id: &ObjectId, object| {
+            held.iter().any(|target| target.declares(id)).then(|| pick(resource, id, object))
+        };
+        let found = survey(&self.shared.cluster, places.into_iter().filter_map(list).collect(), declared).await?;
+        Ok((found, held.iter().fold(mask.take(), |mask, target| mask.with(&target.mask))))
+    }
+
+    /// The source's objects, those in trouble first, and what could not be listed.
+    pub async fn members(
+        &self,
+        source: &GitSource,
+        tree: Option<&WorkingTree>,
+    ) -> Result<(Vec<Member>, Option<String>)> {
+        let checks = self.agent(source).map(|agent| agent.settings.health_checks).unwrap_or_default();
+        let assess = |id: &ObjectId, object: &Value| {
+            checks.assess(&id.kind, object).unwrap_or_else(|| health::assess(&id.kind, object)).err()
+        };
+        let (survey, mask) = self.live_objects(source, tree, assess).await?;
+        let (gap, now, mut members) = (survey.gap(), Timestamp::now(), BTreeMap::new());
+        for (id, (object, ailment)) in survey.found {
+            let health = ailment
+                .as_ref()
+                .map_or(Health::Healthy, |it| if it.has_failed(now) { Health::Failed } else { Health::Progressing });
+            members.insert(
+                id,
+                Member { object, health, message: ailment.map(|it| mask.show(&it.message, 600)), drifted: false },
+            );
+        }
+        for drifted in source.status.iter().flat_map(|status| &status.drift).flat_map(|drift| &drift.objects) {
+            let health = if drifted.change == Change::Missing { Health::Missing } else { Health::Healthy };
+            let unlisted = Member { object: drifted.object.clone(), health, message: None, drifted: true };
+            members.entry((&drifted.object).into()).or_insert(unlisted).drifted = true;
+        }
+        let mut members = Vec::from_iter(members.into_values());
+        members.sort_by_key(|member| (member.health, !member.drifted));
+        Ok((members, gap))
+    }
+}

@@ -1,0 +1,282 @@
+//! Asking the operator for something, by a GitSource's annotations.
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use kube::ResourceExt;
+use mooring_api::{
+    ConditionType, DriftedObject, GitSource, GitSourceStatus, HistoryEntry, Mode, ObjectRef, PendingDeletion,
+    PlanSummary, names,
+};
+use mooring_core::history::last_healthy;
+use mooring_core::id::{ObjectId, Revision};
+use mooring_core::object::Object;
+use mooring_core::prune::guard;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::error::{Error, Result};
+use crate::{Session, WorkingTree, id_of};
+
+/// What an approval would let go ahead.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Offer {
+    /// The commit to approve.
+    pub revision: String,
+    /// What it would do, if it is a commit that waits.
+    pub plan: Option<PlanSummary>,
+    /// Otherwise, the deletions that wait.
+    pub deletions: Vec<PendingDeletion>,
+    /// How many more there are than status lists.
+    pub more_deletions: usize,
+}
+
+impl Offer {
+    /// What waits in `source`. Deletions come first, since a later commit would not settle them.
+    pub fn of(source: &GitSource) -> Option<Self> {
+        let status = source.status.clone()?;
+        let more_deletions =
+            (status.pending_deletion_count.unwrap_or(0) as usize).saturating_sub(status.pending_deletions.len());
+        match status.pending_deletion_count {
+            Some(1..) => Some(Self {
+                revision: status.synced_revision?,
+                plan: None,
+                deletions: status.pending_deletions,
+                more_deletions,
+            }),
+            _ => status.plan.map(|plan| Self {
+                revision: plan.revision.clone(),
+                plan: Some(plan),
+                deletions: Vec::new(),
+                more_deletions,
+            }),
+        }
+    }
+}
+
+/// A way back to an earlier commit.
+#[derive(Clone, Debug, Serialize)]
+pub struct Retreat {
+    /// The commit to pin.
+    pub revision: String,
+    /// What history says of it.
+    pub entry: Option<HistoryEntry>,
+    /// The command that brings Git to the same state.
+    pub revert: Option<String>,
+}
+
+impl Retreat {
+    /// To the commit `to` or, without one, to the last that was healthy before the present one first came.
+    pub fn of(source: &GitSource, to: Option<&str>, tree: Option<&WorkingTree>) -> Result<Self> {
+        let GitSourceStatus { history, fetched_revision, .. } = source.status.clone().unwrap_or_default();
+        let first_time = history.iter().rposition(|entry| entry.revision == history[0].revision).unwrap_or(0);
+        let revision = match to {
+            None => last_healthy(&history[first_time..])
+                .ok_or_else(|| "history has no earlier healthy revision; name a commit with --to".to_owned())?
+                .revision
+                .clone(),
+            Some(to) => {
+                let listed = history
+                    .iter()
+                    .find(|entry| Revision::new(&entry.revision).is_called(to))
+                    .map(|entry| entry.revision.clone());
+                let full =
+                    (to.len() == 40 && to.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| to.to_lowercase());
+                let known = listed.or(full).or_else(|| Some(tree?.commit(to)?.id().to_owned()));
+                known.ok_or_else(|| {
+                    format!("{to} is neither in the source's history nor in this clone; give the commit's full id")
+                })?
+            }
+        };
+        let revert = fetched_revision
+            .filter(|newest| *newest != revision)
+            .map(|newest| format!("git revert --no-edit {revision:.12}..{newest:.12}"));
+        Ok(Self { entry: history.into_iter().find(|entry| entry.revision == revision), revision, revert })
+    }
+}
+
+/// What rejecting comes to.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Rejection {
+    /// Git's values are put back in these objects.
+    Correct(Vec<DriftedObject>),
+    /// An object that no source has is deleted.
+    Delete {
+        /// Which.
+        object: ObjectRef,
+        /// Whether data or other objects go with it.
+        loses_data: bool,
+        /// The version that was looked at.
+        #[serde(skip)]
+        live: Value,
+    },
+}
+
+fn token() -> String {
+    Timestamp::now().to_string()
+}
+
+fn annotation(name: &str, value: Option<String>) -> Value {
+    json!({"metadata": {"annotations": {name: value}}})
+}
+
+fn running(source: &GitSource) -> Result<()> {
+    let name = id_of(source).name;
+    if source.spec.suspend {
+        Err(Error(format!("{name} is suspended; run `mooring resume {name}` first")))
+    } else {
+        Ok(())
+    }
+}
+
+impl Session {
+    async fn amend(&self, source: &GitSource, patch: Value) -> Result<()> {
+        Ok(self
+            .shared
+            .cluster
+            .amend(&self.shared.git_sources, &self.object_id(&id_of(source)), &patch)
+            .await
+            .map(drop)?)
+    }
+
+    /// Waits, without end, for a version of the source that `wanted` accepts.
+    async fn until(&self, source: &GitSource, wanted: impl Fn(&GitSourceStatus) -> bool) -> Result<Arc<GitSource>> {
+        let id = id_of(source);
+        let mut versions = self.follow(&id.namespace, Some(&id.name));
+        while let Some(version) = versions.next().await {
+            match version.map(|mut found| found.pop()) {
+                Ok(None) => break,
+                Ok(Some(source)) if source.status.as_ref().is_some_and(&wanted) => return Ok(source),
+                Ok(Some(source)) => {
+                    self.tell(source.status.as_ref().and_then(|status| status.summary.clone()).unwrap_or_default())
+                }
+                Err(error) => self.tell(error.0),
+            }
+        }
+        Err(Error(format!("the GitSource {id} has been deleted")))
+    }
+
+    /// Has the source fetch, render and compare now. Returns the request's token.
+    pub async fn request_sync(&self, source: &GitSource) -> Result<String> {
+        let token = running(source).map(|()| token())?;
+        self.amend(source, annotation(names::SYNC_REQUESTED, Some(token.clone()))).await.map(|()| token)
+    }
+
+    /// Waits until that request, or a later one, is done and the source is ready or cannot go on by itself.
+    pub async fn settled(&self, source: &GitSource, token: &str) -> Result<Arc<GitSource>> {
+        let time = |token: &str| token.parse::<Timestamp>().ok();
+        let before = source.status.as_ref().and_then(|status| status.last_handled_sync.as_deref());
+        let is_done = |status: &GitSourceStatus| {
+            let handled = status.last_handled_sync.as_deref();
+            let is_waiting = |reason: &str| ["Progressing", "DependencyNotReady"].contains(&reason);
+            handled != before
+                && handled.is_some_and(|handled| time(handled).is_none() || time(handled) >= time(token))
+                && status.condition(ConditionType::Ready).is_some_and(|ready| !is_waiting(&ready.reason))
+        };
+        self.until(source, is_done).await
+    }
+
+    /// Approves `offer`, unless something else is waiting by now.
+    pub async fn approve(&self, source: &GitSource, offer: &Offer) -> Result<()> {
+        loop {
+            let now = self.source(&id_of(source)).await?;
+            if Offer::of(&now).as_ref() != Some(offer) {
+                return Err(Error("what waits for approval has changed meanwhile; look at it again".to_owned()));
+            }
+            let mut patch = annotation(names::APPROVED, Some(offer.revision.clone()));
+            patch["metadata"]["resourceVersion"] = json!(ResourceExt::resource_version(&now));
+            match self.shared.cluster.amend(&self.shared.git_sources, &self.object_id(&id_of(source)), &patch).await {
+                Err(error) if error.is_conflict() => {}
+                result => return Ok(result.map(drop)?),
+            }
+        }
+    }
+
+    /// Holds the cluster to a commit or, with `None`, lets it follow the ref again.
+    pub async fn pin(&self, source: &GitSource, revision: Option<&str>) -> Result<()> {
+        self.amend(source, annotation(names::PINNED, revision.map(Into::into))).await
+    }
+
+    /// Leaves drift alone until `end`, in the whole source or one object; or no longer.
+    pub async fn hold(&self, source: &GitSource, object: Option<&str>, end: Option<Timestamp>) -> Result<()> {
+        let patch = annotation(names::HOLD_UNTIL, end.map(|end| format!("{end:.0}")));
+        let Some(object) = object else { return self.amend(source, patch).await };
+        let (resource, id, live) = self.locate(source, &self.named(object).await?).await?;
+        if source.spec.mode != Mode::Observe && self.shared.key.owner(&id, &live) != Some(id_of(source)) {
+            return Err(Error(format!("{id} does not belong to {}, which therefore leaves it alone", id_of(source))));
+        }
+        Ok(self.shared.cluster.amend(&resource, &id, &patch).await.map(drop)?)
+    }
+
+    /// Stops all work on the source, or starts it again.
+    pub async fn suspend(&self, source: &GitSource, suspend: bool) -> Result<()> {
+        self.amend(source, json!({"spec": {"suspend": suspend}})).await
+    }
+
+    /// What rejecting the drift of the source, or of one object, would do.
+    pub async fn rejection(
+        &self,
+        source: &GitSource,
+        object: Option<&str>,
+        tree: Option<&WorkingTree>,
+    ) -> Result<Rejection> {
+        if source.spec.mode == Mode::Observe {
+            return Err(Error(format!("{} only observes; set its mode to Apply or Enforce first", id_of(source).name)));
+        }
+        running(source)?;
+        let mut drifted = self.drift(source, tree).await.objects;
+        let Some(object) = object else { return Ok(Rejection::Correct(drifted)) };
+        let named = self.named(object).await?;
+        drifted.retain(|drifted| named.is(&(&drifted.object).into()));
+        if !drifted.is_empty() {
+            return Ok(Rejection::Correct(drifted));
+        }
+        let (resource, id, live) = self.locate(source, &named).await?;
+        match self.living_owner(&id, &live).await? {
+            Some(owner) if owner == id_of(source) => Ok(Rejection::Correct(drifted)),
+            Some(owner) => Err(Error(format!("{id} belongs to the GitSource {owner}"))),
+            None if !self.unmanaged(source, tree).await?.iter().any(|stray| ObjectId::from(stray) == id)
+                && self.shared.key.owner(&id, &live).is_none() =>
+            {
+                Err(Error(format!("{id} is not among this source's unmanaged objects; `mooring orphans` lists those")))
+            }
+            None => {
+                let owners = self
+                    .agent(source)?
+                    .claim_owners(&[mooring_engine::Leftover { id: id.clone(), resource: resource.clone() }])
+                    .await?;
+                let loses_data = guard(&id, &live, &owners, &self.shared.namespace).is_some();
+                Ok(Rejection::Delete {
+                    object: id.to_ref(&resource.api_version),
+                    loses_data,
+                    live: json!({"metadata": live["metadata"]}),
+                })
+            }
+        }
+    }
+
+    /// Carries a rejection out. Returns the objects that differ still, once the operator has answered.
+    pub async fn reject(&self, source: &GitSource, rejection: &Rejection) -> Result<Vec<DriftedObject>> {
+        let ids: Vec<ObjectId> = match rejection {
+            Rejection::Correct(drifted) => drifted.iter().map(|drifted| (&drifted.object).into()).collect(),
+            Rejection::Delete { object, live, .. } => {
+                let id = ObjectId::from(object);
+                let resource =
+                    self.shared.discovery.catalog().resource(&id.kind, None).ok_or_else(|| format!("{id} is gone"))?;
+                self.shared.cluster.delete(&resource, &id, live.uid(), live.resource_version()).await?;
+                return Ok(Vec::new());
+            }
+        };
+        // An annotation is small, and one that names no object means all.
+        let (token, named) = (token(), Some(&ids).filter(|ids| ids.len() <= 1000));
+        let words = named.into_iter().flatten().map(|id| format!(" {}/{}/{}", id.kind, id.namespace, id.name));
+        self.amend(source, annotation(names::REJECTED, Some([token.clone()].into_iter().chain(words).collect())))
+            .await?;
+        let after = self.until(source, |status| status.last_handled_rejection.as_ref() == Some(&token)).await?;
+        let standing = after.status.iter().flat_map(|status| &status.drift).flat_map(|drift| &drift.objects);
+        Ok(standing.filter(|drifted| ids.contains(&(&drifted.object).into())).cloned().collect())
+    }
+}

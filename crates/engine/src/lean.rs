@@ -1,0 +1,51 @@
+//! Asking the API server which of an object's values are defaults.
+
+use mooring_api::Reason;
+use mooring_cluster::{ApiError, Cluster, Resource, Run};
+use mooring_core::export::is_never_default;
+use mooring_core::id::ObjectId;
+use serde_json::{Value, json};
+
+/// Dry runs for one object. What is left untried after these stays.
+const TRIES: usize = 1000;
+
+/// `live` without the fields that come back by themselves when they are removed.
+pub async fn lean(cluster: &Cluster, resource: &Resource, id: &ObjectId, live: &Value) -> Result<Value, ApiError> {
+    let (mut lean, mut removals, mut todo) = (live.clone(), Vec::new(), Vec::new());
+    fields_beneath(live, "", &mut todo);
+    for _ in 0..TRIES {
+        let Some((parent, name, value)) = todo.pop() else { break };
+        let pointer = format!("{parent}/{}", name.replace('~', "~0").replace('/', "~1"));
+        removals.push(json!({"op": "remove", "path": pointer}));
+        let is_default = match cluster.patch(resource, id, &json!(removals), Run::Dry).await {
+            Ok(outcome) => content(&outcome).eq(content(live)) && !holds_a_choice(value),
+            Err(error) if error.reason() == Reason::Rejected => false,
+            Err(error) => return Err(error),
+        };
+        if is_default {
+            lean.pointer_mut(&parent).and_then(Value::as_object_mut).and_then(|fields| fields.remove(name));
+        } else {
+            removals.pop();
+            fields_beneath(value, &pointer, &mut todo);
+        }
+    }
+    Ok(lean)
+}
+
+fn content(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.as_object().into_iter().flatten().filter(|(name, _)| !matches!(name.as_str(), "metadata" | "status"))
+}
+
+fn holds_a_choice(value: &Value) -> bool {
+    value.as_object().is_some_and(|map| map.keys().any(|name| is_never_default(name)))
+}
+
+/// The first comes last, so that of `serviceAccount` and `serviceAccountName` the outdated one is tried first.
+fn fields_beneath<'a>(value: &'a Value, pointer: &str, found: &mut Vec<(String, &'a str, &'a Value)>) {
+    for (name, value) in value.as_object().into_iter().flatten().rev().filter(|(name, _)| !is_never_default(name)) {
+        found.push((pointer.to_owned(), name, value));
+    }
+    for (index, item) in value.as_array().into_iter().flatten().enumerate() {
+        fields_beneath(item, &format!("{pointer}/{index}"), found);
+    }
+}

@@ -1,0 +1,95 @@
+//! Listing many kinds, as far as an identity may.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use mooring_api::{ObjectRef, Reason};
+use mooring_cluster::{ApiError, Cluster, Query, Resource};
+use mooring_core::id::{GroupKind, ObjectId};
+use mooring_core::object::Object;
+use mooring_core::order::Obstacle;
+use mooring_core::sighting::Detail;
+use mooring_core::{text, unmanaged};
+use serde_json::Value;
+
+use crate::{Agent, Shared};
+
+const AT_ONCE: usize = 8;
+
+/// What some lists showed.
+pub struct Survey<T> {
+    /// What was picked, in the order of the objects.
+    pub found: Vec<(ObjectId, T)>,
+    /// The kinds that could not be listed.
+    pub unseen: BTreeSet<GroupKind>,
+}
+
+impl<T> Survey<T> {
+    /// What could not be listed, in words.
+    pub fn gap(&self) -> Option<String> {
+        (!self.unseen.is_empty()).then(|| format!("cannot list {}", text::list(self.unseen.iter(), ", ", 200)))
+    }
+}
+
+/// Makes each list, and keeps what `pick` makes of its objects. A kind that is forbidden or down is passed over.
+pub async fn survey<T>(
+    cluster: &Cluster,
+    lists: Vec<(Arc<Resource>, Query, Detail)>,
+    pick: impl Fn(&Resource, &ObjectId, Value) -> Option<T>,
+) -> Result<Survey<T>, ApiError> {
+    let (mut work, pick) = (Vec::new(), &pick);
+    for (resource, query, detail) in lists {
+        work.push(async move {
+            let mut found = Vec::new();
+            let each = |object: Value| {
+                let id = ObjectId::new(resource.kind.clone(), object.namespace(), object.name());
+                found.extend(pick(&resource, &id, object).map(|picked| (id, picked)));
+            };
+            (cluster.list(&resource, &query, detail, each).await.map(|_| found), resource)
+        });
+    }
+    let (mut results, mut survey) =
+        (stream::iter(work).buffer_unordered(AT_ONCE), Survey { found: Vec::new(), unseen: BTreeSet::new() });
+    while let Some((result, resource)) = results.next().await {
+        match result {
+            Ok(found) => survey.found.extend(found),
+            Err(error) if error.obstacle() == Obstacle::NoKind => {}
+            Err(error) if error.reason() == Reason::Forbidden || error.obstacle() == Obstacle::BackendDown => {
+                survey.unseen.insert(resource.kind.clone());
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    survey.found.sort_by(|(one, _), (other, _)| one.cmp(other));
+    Ok(survey)
+}
+
+impl Agent {
+    /// The objects in these namespaces that nothing looks after, as far as the source may list them.
+    pub async fn unmanaged(&self, namespaces: &BTreeSet<String>) -> Result<Survey<ObjectRef>, ApiError> {
+        self.shared.unmanaged(&self.cluster, namespaces).await
+    }
+}
+
+impl Shared {
+    /// The objects in these namespaces that nothing looks after, as far as `reader` may list them.
+    pub async fn unmanaged(
+        &self,
+        reader: &Cluster,
+        namespaces: &BTreeSet<String>,
+    ) -> Result<Survey<ObjectRef>, ApiError> {
+        let (catalog, mut lists) = (self.discovery.refresh().await?, Vec::new());
+        for resource in
+            catalog.watchable().filter(|resource| resource.namespaced && unmanaged::is_reported(&resource.kind))
+        {
+            let query = |namespace: &String| Query { namespace: namespace.clone(), ..Query::default() };
+            lists.extend(namespaces.iter().map(|namespace| (resource.clone(), query(namespace), Detail::Metadata)));
+        }
+        let pick = |resource: &Resource, id: &ObjectId, object: Value| {
+            let is_managed = self.key.owner(id, &object).is_some() || self.peers.is_declared(id);
+            (!is_managed && unmanaged::is_unmanaged(id, &object)).then(|| id.to_ref(&resource.api_version))
+        };
+        survey(reader, lists, pick).await
+    }
+}
