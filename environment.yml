@@ -4,7 +4,9 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
+  - actionlint
   - age
+  - bubblewrap
   - crane
   - etcd=3.4
   - git

@@ -1189,6 +1189,11 @@ spec:
                 - revision
                 - to
                 type: object
+              shard:
+                description: The Lease of the operator that works on this source,
+                  if that runs with --leader-elect or --selector.
+                nullable: true
+                type: string
               shortRevision:
                 description: The start of syncedRevision, for display.
                 nullable: true
@@ -1258,6 +1263,34 @@ spec:
     subresources:
       status: {}
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: mooring-viewer
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/instance: "mooring"
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [mooring.dev]
+    resources: [gitsources, gitsources/status]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: mooring-editor
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/instance: "mooring"
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [mooring.dev]
+    resources: [gitsources]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+---
 # The operator applies and watches any kind, and impersonates the ServiceAccounts of sources.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -1304,20 +1337,19 @@ metadata:
     app.kubernetes.io/instance: "mooring"
     app.kubernetes.io/version: "0.1.0"
 spec:
-  # Two operators would write the same objects.
   replicas: 1
-  strategy:
-    type: Recreate
   selector:
     matchLabels:
       app.kubernetes.io/name: mooring
       app.kubernetes.io/instance: "mooring"
+      mooring.dev/shard: "default"
   template:
     metadata:
       labels:
         app.kubernetes.io/name: mooring
         app.kubernetes.io/instance: "mooring"
         app.kubernetes.io/version: "0.1.0"
+        mooring.dev/shard: "default"
     spec:
       serviceAccountName: mooring
       securityContext:
@@ -1334,7 +1366,8 @@ spec:
           args:
             - operator
             - --namespace=mooring-system
-            - --listen=0.0.0.0:8080
+            - "--listen=0.0.0.0:8080"
+            - --leader-elect
             - --cache-dir=/var/cache/mooring
             - --cache-size=3Gi
             - --fetch-timeout=10m

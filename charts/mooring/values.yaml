@@ -10,7 +10,18 @@ image:
 crd:
   install: true
 
+rbac:
+  # full, namespaces or observe.
+  profile: full
+  namespaces: []
+  extraGroups: []
+  userRoles: true
+
+replicas: 1
+shards: []
+
 operator:
+  listenAddress: 0.0.0.0
   auditInterval: 1h
   # Default: the operator's own list.
   manualManagers: []
@@ -36,6 +47,12 @@ webhook:
     className: ""
     tlsSecretName: ""
     annotations: {}
+
+networkPolicy:
+  enabled: false
+  metricsFrom: []
+  webhookFrom: []
+  egress: []
 
 resources:
   requests: {cpu: 50m, memory: 64Mi}

@@ -19,6 +19,14 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: admin}
 subjects:
   - {kind: ServiceAccount, name: deployer, namespace: checkout}
 ---
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: git-sources
+  namespace: checkout
+spec:
+  hard: {count/gitsources.mooring.dev: "20"}
+---
 apiVersion: mooring.dev/v1alpha1
 kind: GitSource
 metadata:

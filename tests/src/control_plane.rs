@@ -19,6 +19,7 @@ pub struct ControlPlane {
     pub api: Api,
     api_server: Mutex<(Command, Child)>,
     others: Vec<Child>,
+    etcd: String,
 }
 
 /// One line of the audit log.
@@ -30,6 +31,8 @@ pub struct Request {
     pub uri: String,
     /// The user that it was made as, if that is not the operator's own.
     pub impersonated: Option<String>,
+    /// The status of the answer.
+    pub code: u64,
 }
 
 impl Request {
@@ -86,8 +89,8 @@ impl ControlPlane {
         others.push(
             sandbox.spawn("kube-controller-manager", &mut command("kube-controller-manager", arguments.to_owned())),
         );
-        let plane = Self { sandbox, api, api_server: Mutex::new((api_server, child)), others };
-        plane.kubectl(&format!("create clusterrolebinding {OPERATOR} --clusterrole=cluster-admin --user={OPERATOR}"));
+        let plane = Self { sandbox, api, api_server: Mutex::new((api_server, child)), others, etcd };
+        plane.permit(true);
         plane
     }
 
@@ -122,6 +125,43 @@ impl ControlPlane {
         wait_until_ready(&self.sandbox);
     }
 
+    /// Has etcd forget all but its latest revision.
+    pub fn compact(&self) {
+        let etcdctl = |arguments: &str| {
+            tools::output(tools::command("etcdctl").args(["--endpoints", &self.etcd]).args(arguments.split(' ')), "")
+        };
+        let answer: Value = serde_json::from_str(&etcdctl("put /mooring-tests moved -w json")).unwrap();
+        etcdctl(&format!("compaction {}", answer["header"]["revision"]));
+    }
+
+    /// Has the API server answer the operator with 429 whenever it sends more than one request at a time, or no longer.
+    pub fn throttle(&self, on: bool) {
+        let limited =
+            json!({"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}});
+        let all =
+            json!({"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "namespaces": ["*"], "clusterScope": true});
+        let rule = json!({"subjects": [{"kind": "User", "user": {"name": OPERATOR}}], "resourceRules": [all]});
+        let schema =
+            json!({"priorityLevelConfiguration": {"name": "narrow"}, "matchingPrecedence": 2, "rules": [rule]});
+        for (kind, spec) in
+            [("prioritylevelconfigurations", json!({"type": "Limited", "limited": limited})), ("flowschemas", schema)]
+        {
+            let path = format!("/apis/flowcontrol.apiserver.k8s.io/v1/{kind}");
+            match on {
+                true => drop(self.api.create(&path, &json!({"metadata": {"name": "narrow"}, "spec": spec}))),
+                false => self.api.delete(&format!("{path}/narrow")),
+            }
+        }
+    }
+
+    /// Gives the operator all permissions, or takes them away.
+    pub fn permit(&self, on: bool) {
+        self.kubectl(&match on {
+            true => format!("create clusterrolebinding {OPERATOR} --clusterrole=cluster-admin --user={OPERATOR}"),
+            false => format!("delete clusterrolebinding {OPERATOR}"),
+        });
+    }
+
     /// Every request that the operator has made, in order.
     pub fn requests(&self) -> Vec<Request> {
         let read = |line: &str| {
@@ -130,6 +170,7 @@ impl ControlPlane {
             (entry["verb"] != "watch" || entry["stage"] == "ResponseStarted").then_some(Request {
                 verb: entry["verb"].as_str()?.to_owned(),
                 uri: entry["requestURI"].as_str()?.to_owned(),
+                code: entry["responseStatus"]["code"].as_u64().unwrap_or(0),
                 impersonated: entry["impersonatedUser"]["username"].as_str().map(Into::into),
             })
         };

@@ -11,6 +11,7 @@ mod control_plane;
 mod git;
 mod node;
 mod operator;
+mod pod;
 mod registry;
 mod relay;
 mod sandbox;

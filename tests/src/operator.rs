@@ -10,7 +10,8 @@ pub struct Operator {
     sandbox: Arc<Sandbox>,
     /// Where it serves its metrics and probes.
     pub address: String,
-    arguments: Vec<String>,
+    name: String,
+    command: Box<dyn Fn() -> Command + Send + Sync>,
     process: Mutex<Option<Child>>,
 }
 
@@ -25,35 +26,74 @@ pub fn http_get(url: &str) -> Result<String, String> {
 }
 
 impl Operator {
-    pub(crate) fn new(sandbox: Arc<Sandbox>, arguments: &str) -> Self {
-        let arguments = arguments.split_whitespace().map(Into::into).collect();
-        Self { sandbox, address: format!("127.0.0.1:{}", free_port()), arguments, process: Mutex::default() }
+    /// `name` is that of its log, and of its cache unless that is the first operator's.
+    pub(crate) fn new(sandbox: Arc<Sandbox>, name: &str, arguments: &str) -> Self {
+        let (address, kubeconfig) = (format!("127.0.0.1:{}", free_port()), sandbox.path("operator.kubeconfig"));
+        let arguments =
+            format!("operator --listen {address} --cache-dir {} {arguments}", name.replace("operator", "cache"));
+        let command = move || {
+            let mut command = tools::mooring();
+            command.args(arguments.split_whitespace()).env("KUBECONFIG", &kubeconfig);
+            command
+        };
+        Self::by(sandbox, name, address, command)
+    }
+
+    pub(crate) fn by(
+        sandbox: Arc<Sandbox>,
+        name: &str,
+        address: String,
+        command: impl Fn() -> Command + Send + Sync + 'static,
+    ) -> Self {
+        Self { sandbox, address, name: name.to_owned(), command: Box::new(command), process: Mutex::default() }
     }
 
     /// Starts it, and waits until it is ready.
     pub fn start(&self) {
-        let mut command = tools::mooring();
-        command.args(["operator", "--listen", &self.address, "--cache-dir", "cache"]).args(&self.arguments);
-        command.env("KUBECONFIG", self.sandbox.path("operator.kubeconfig"));
-        *self.process.lock().unwrap() = Some(self.sandbox.spawn("operator", &mut command));
+        *self.process.lock().unwrap() = Some(self.sandbox.spawn(&self.name, &mut (self.command)()));
         eventually("the operator", || http_get(&format!("http://{}/readyz", self.address)).map_err(|_| self.log()));
     }
 
     /// Sends it a signal, such as `TERM` or `KILL`, and waits for its end.
     pub fn stop(&self, signal: &str) -> ExitStatus {
+        self.signal(signal);
+        self.ended()
+    }
+
+    /// Its process id.
+    pub fn id(&self) -> u32 {
+        self.process.lock().unwrap().as_ref().expect("the operator is not running").id()
+    }
+
+    /// Sends it a signal, such as `STOP` or `CONT`.
+    pub fn signal(&self, signal: &str) {
+        tools::output(Command::new("sh").args(["-c", &format!("kill -s {signal} {}", self.id())]), "");
+    }
+
+    /// Waits for its end.
+    #[track_caller]
+    pub fn ended(&self) -> ExitStatus {
         let mut process = self.process.lock().unwrap().take().expect("the operator is not running");
-        tools::output(Command::new("sh").args(["-c", &format!("kill -s {signal} {}", process.id())]), "");
-        process.wait().unwrap()
+        eventually("the operator to end", || process.try_wait().unwrap().ok_or_else(|| self.log()))
+    }
+
+    /// Whether it does the work, and is no standby.
+    pub fn leads(&self) -> bool {
+        self.metrics().contains("\nmooring_leader 1")
     }
 
     /// Removes its clones, as the loss of its disk would.
     pub fn wipe_cache(&self) {
-        std::fs::remove_dir_all(self.sandbox.path("cache")).unwrap();
+        let cache = self.sandbox.path("cache");
+        eventually("the cache to go", || {
+            std::fs::remove_dir_all(&cache)
+                .or_else(|error| if cache.exists() { Err(error.to_string()) } else { Ok(()) })
+        });
     }
 
     /// All that it has logged.
     pub fn log(&self) -> String {
-        self.sandbox.log("operator")
+        self.sandbox.log(&self.name)
     }
 
     /// All its metrics.

@@ -61,7 +61,9 @@ impl fmt::Debug for Status {
 
 impl<'a> Source<'a> {
     pub(crate) fn new(world: &'a World, home: &str, name: &str) -> Self {
-        world.plane.api.create("/api/v1/namespaces", &json!({"metadata": {"name": name}}));
+        if world.plane.api.get(&format!("/api/v1/namespaces/{name}")).is_null() {
+            world.plane.api.create("/api/v1/namespaces", &json!({"metadata": {"name": name}}));
+        }
         Self::named(world, home, name, Arc::default())
     }
 

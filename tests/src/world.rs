@@ -28,9 +28,19 @@ impl World {
         eventually("the CRD", || {
             plane.api.send("GET", "/apis/mooring.dev/v1alpha1/gitsources", "application/json", &json!(null))
         });
-        let operator = Operator::new(plane.sandbox.clone(), arguments);
+        Self::around(Operator::new(plane.sandbox.clone(), "operator", arguments), plane)
+    }
+
+    pub(crate) fn around(operator: Operator, plane: ControlPlane) -> Self {
         operator.start();
         Self { operator, _node: Node::start(plane.api.clone()), plane }
+    }
+
+    /// Starts one more operator.
+    pub fn another_operator(&self, name: &str, arguments: &str) -> Operator {
+        let operator = Operator::new(self.plane.sandbox.clone(), &format!("operator-{name}"), arguments);
+        operator.start();
+        operator
     }
 
     /// The world that all other tests share, each in namespaces of its own.

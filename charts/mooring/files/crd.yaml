@@ -1057,6 +1057,10 @@ spec:
                     - revision
                     - to
                   type: object
+                shard:
+                  description: "The Lease of the operator that works on this source, if that runs with --leader-elect or --selector."
+                  nullable: true
+                  type: string
                 shortRevision:
                   description: "The start of syncedRevision, for display."
                   nullable: true

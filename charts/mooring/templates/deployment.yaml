@@ -1,19 +1,24 @@
+{{- range $shard := prepend .Values.shards "default" }}
+{{- with $ }}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "mooring.metadata" . | nindent 2 }}
+  name: {{ include "mooring.name" . }}{{ if ne $shard "default" }}-{{ $shard }}{{ end }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "mooring.labels" . | nindent 4 }}
 spec:
-  # Two operators would write the same objects.
-  replicas: 1
-  strategy:
-    type: Recreate
+  replicas: {{ .Values.replicas }}
   selector:
     matchLabels:
       {{- include "mooring.selector" . | nindent 6 }}
+      mooring.dev/shard: {{ quote $shard }}
   template:
     metadata:
       labels:
         {{- include "mooring.labels" . | nindent 8 }}
+        mooring.dev/shard: {{ quote $shard }}
       {{- with .Values.podAnnotations }}
       annotations: {{ toJson . }}
       {{- end }}
@@ -26,6 +31,16 @@ spec:
         fsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
+      {{- if gt (int .Values.replicas) 1 }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "mooring.selector" . | nindent 14 }}
+              mooring.dev/shard: {{ quote $shard }}
+      {{- end }}
       containers:
         - name: operator
           image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
@@ -33,13 +48,22 @@ spec:
           args:
             - operator
             - --namespace={{ .Release.Namespace }}
-            - --listen=0.0.0.0:8080
+            - {{ printf "--listen=%s:8080" .Values.operator.listenAddress | quote }}
+            - --leader-elect
+            {{- if ne $shard "default" }}
+            - --selector=mooring.dev/shard={{ $shard }}
+            {{- else if .Values.shards }}
+            - --selector=mooring.dev/shard notin ({{ join "," .Values.shards }})
+            {{- end }}
+            {{- if eq .Values.rbac.profile "namespaces" }}
+            - --watch-namespaces={{ concat (list .Release.Namespace) .Values.rbac.namespaces | uniq | join "," }}
+            {{- end }}
             - --cache-dir=/var/cache/mooring
             - --cache-size={{ .Values.cache.size }}
             - --fetch-timeout={{ .Values.operator.fetchTimeout }}
             - --fetch-size={{ .Values.operator.fetchSize }}
             {{- if .Values.webhook.enabled }}
-            - --webhook-listen=0.0.0.0:8081
+            - {{ printf "--webhook-listen=%s:8081" .Values.operator.listenAddress | quote }}
             - --webhook-secret={{ .Values.webhook.secretName }}
             {{- end }}
             - --audit-interval={{ .Values.operator.auditInterval }}
@@ -91,3 +115,5 @@ spec:
       {{ $field }}: {{ toJson . }}
       {{- end }}
       {{- end }}
+{{- end }}
+{{- end }}

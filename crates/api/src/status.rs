@@ -67,6 +67,9 @@ pub struct GitSourceStatus {
     /// The revision that rollbackOnFailure went back from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollback: Option<Rollback>,
+    /// The Lease of the operator that works on this source, if that runs with --leader-elect or --selector.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<String>,
     /// With spec.reportUnmanaged: the objects in the source's namespaces that nothing manages.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unmanaged: Option<Unmanaged>,
@@ -107,6 +110,7 @@ impl Default for GitSourceStatus {
             plan: None,
             hooks: None,
             rollback: None,
+            shard: None,
             unmanaged: None,
             notes: Vec::new(),
             last_handled_sync: None,

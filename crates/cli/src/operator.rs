@@ -19,6 +19,15 @@ pub(crate) struct Arguments {
     /// Where /metrics, /healthz and /readyz are served
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
+    /// Work only while holding a Lease, and stand by otherwise
+    #[arg(long)]
+    leader_elect: bool,
+    /// Work only on the GitSources with these labels, such as team=a; implies --leader-elect
+    #[arg(long, value_name = "LABELS")]
+    selector: Option<mooring_operator::Selector>,
+    /// Look only at its own namespace and these, comma-separated [default: all]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    watch_namespaces: Vec<String>,
     /// Where clones and charts are kept [default: a temporary folder, removed at the end]
     #[arg(long, value_name = "DIR")]
     cache_dir: Option<PathBuf>,
@@ -67,6 +76,9 @@ pub(crate) fn run(arguments: Arguments, global: Global) -> anyhow::Result<()> {
         kubeconfig: global.kubeconfig(),
         namespace: global.namespace.unwrap_or_else(|| "mooring-system".to_owned()),
         listen: arguments.listen,
+        leader_elect: arguments.leader_elect,
+        selector: arguments.selector,
+        watch_namespaces: arguments.watch_namespaces,
         cache_dir,
         allowances: Allowances { file_urls: arguments.allow_file_urls, remote_inputs: arguments.allow_remote_inputs },
         render_timeout: arguments.limits.render_timeout,

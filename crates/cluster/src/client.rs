@@ -7,6 +7,7 @@ use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use serde::de::DeserializeOwned;
 
 use crate::ApiError;
+use crate::Fence;
 
 /// Longer than the 30 s that one admission webhook may take.
 const DEADLINE: Duration = Duration::from_secs(45);
@@ -21,6 +22,9 @@ pub(crate) const JSON: &str = "application/json";
 pub struct Cluster {
     client: kube::Client,
     impersonated: Option<Arc<str>>,
+    /// The only namespaces to look in; empty for no such limit.
+    namespaces: Arc<[String]>,
+    fence: Option<Fence>,
 }
 
 /// Which cluster to talk to. The default is by `KUBECONFIG`, `~/.kube/config` or the Pod's ServiceAccount.
@@ -62,7 +66,7 @@ impl Cluster {
         // kube would retry a lasting 503 for minutes.
         config.default_retry = false;
         config.headers.push((header::USER_AGENT, HeaderValue::from_static(USER_AGENT)));
-        Ok(Self { client: config.try_into()?, impersonated: None })
+        Ok(Self { client: config.try_into()?, impersonated: None, namespaces: Arc::default(), fence: None })
     }
 
     /// The namespace of the kubeconfig's context.
@@ -72,10 +76,27 @@ impl Cluster {
 
     /// The same cluster, acting as a ServiceAccount.
     pub fn acting_as(&self, namespace: &str, account: &str) -> Self {
-        Self {
-            client: self.client.clone(),
-            impersonated: Some(format!("system:serviceaccount:{namespace}:{account}").into()),
-        }
+        Self { impersonated: Some(format!("system:serviceaccount:{namespace}:{account}").into()), ..self.clone() }
+    }
+
+    /// The same cluster, where "all namespaces" means these. None is no limit.
+    pub fn within(self, namespaces: Vec<String>) -> Self {
+        Self { namespaces: namespaces.into(), ..self }
+    }
+
+    /// The namespaces in which to ask for all objects of a namespaced kind; without a limit, the empty one.
+    pub fn namespaces(&self) -> Vec<String> {
+        if self.namespaces.is_empty() { vec![String::new()] } else { self.namespaces.to_vec() }
+    }
+
+    /// Whether objects in this namespace, or with the empty one those in none, are within the limit.
+    pub fn reaches(&self, namespace: &str) -> bool {
+        self.namespaces.is_empty() || self.namespaces.iter().any(|listed| listed == namespace)
+    }
+
+    /// The same cluster, with nothing but reads getting past `fence` while that is shut.
+    pub fn behind(self, fence: Fence) -> Self {
+        Self { fence: Some(fence), ..self }
     }
 
     /// The client for typed requests. It never impersonates.
@@ -84,6 +105,9 @@ impl Cluster {
     }
 
     pub(crate) fn request(&self, call: &Call) -> Result<Request<Vec<u8>>, ApiError> {
+        if call.method != Method::GET && self.fence.as_ref().is_some_and(|fence| !fence.is_open()) {
+            return Err(ApiError::unanswered("the operator cannot renew its Lease, and writes nothing until it can"));
+        }
         let mut request = Request::builder().method(&call.method).uri(&call.uri).header(header::ACCEPT, call.accept);
         if let Some(user) = &self.impersonated {
             request = request.header("Impersonate-User", &**user);

@@ -3,6 +3,7 @@
 mod client;
 mod discovery;
 mod error;
+mod fence;
 mod objects;
 mod warnings;
 mod watch;
@@ -10,6 +11,7 @@ mod watch;
 pub use client::{Cluster, Kubeconfig};
 pub use discovery::{Catalog, Discovery, Lookup, Resource};
 pub use error::ApiError;
+pub use fence::Fence;
 pub use objects::{Query, Run};
 pub use warnings::with_warnings;
 pub use watch::{Notices, Scope, Subscription, WatchKey, WatchState, Watches};

@@ -164,8 +164,32 @@ impl Cluster {
         self.call(Call { method, uri, accept: JSON, body: Some((content_type, body)) }).await
     }
 
-    /// Hands each matching object to `each`, a page at a time. Returns the list's resource version.
+    /// `query`, once for each namespace that has to be asked apart.
+    pub(crate) fn spread(&self, resource: &Resource, query: &Query) -> Vec<Query> {
+        let namespaces = if resource.namespaced && query.namespace.is_empty() {
+            self.namespaces()
+        } else {
+            vec![query.namespace.clone()]
+        };
+        namespaces.into_iter().map(|namespace| Query { namespace, ..query.clone() }).collect()
+    }
+
+    /// Hands each matching object to `each`, a page at a time.
     pub async fn list(
+        &self,
+        resource: &Resource,
+        query: &Query,
+        detail: Detail,
+        mut each: impl FnMut(Value),
+    ) -> Result<(), ApiError> {
+        for query in self.spread(resource, query) {
+            self.list_once(resource, &query, detail, &mut each).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns the list's resource version.
+    pub(crate) async fn list_once(
         &self,
         resource: &Resource,
         query: &Query,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use mooring_api::GitSourceStatus;
 use mooring_api::{DeletionGuard, Reason};
 use mooring_cluster::{ApiError, Cluster, Discovery, Lookup, Resource};
 use mooring_core::prune::guard;
@@ -21,6 +22,8 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
+use crate::place::Place;
+use crate::shares::Shares;
 use crate::{Peers, Problem, Settings, Workbench};
 
 /// Objects that one source works on at once.
@@ -30,6 +33,8 @@ const BULK_AT_ONCE: usize = 64;
 
 /// For how long an answer to "is that GitSource still there?" is believed.
 const LIVENESS: Duration = Duration::from_secs(1);
+
+type Releases = Option<Arc<[ObjectId]>>;
 
 /// What the sources of one process share.
 pub struct Shared {
@@ -50,6 +55,7 @@ pub struct Shared {
     /// What commits are fetched and rendered with.
     pub workbench: Workbench,
     bulk: Semaphore,
+    bulk_shares: Shares,
 }
 
 impl Shared {
@@ -64,6 +70,7 @@ impl Shared {
             peers: Peers::default(),
             git_sources: Resource::well_known("mooring.dev/v1alpha1", "GitSource", "gitsources"),
             bulk: Semaphore::new(BULK_AT_ONCE),
+            bulk_shares: Shares::new(AT_ONCE),
             workbench,
         }
     }
@@ -76,15 +83,6 @@ impl Shared {
         results.sort_by_key(|(index, _)| *index);
         results.into_iter().map(|(_, result)| result).collect()
     }
-
-    /// The same, for work that has to share the API server with that of all other sources.
-    pub async fn in_bulk<T>(&self, work: Vec<impl Future<Output = T>>) -> Vec<T> {
-        let queued = work.into_iter().map(|one| async {
-            let _place = self.bulk.acquire().await;
-            one.await
-        });
-        self.at_once(queued.collect()).await
-    }
 }
 
 /// Acts for one source, under its identity.
@@ -94,7 +92,7 @@ pub struct Agent {
     pub(crate) cluster: Cluster,
     /// What the source is to do.
     pub settings: Settings,
-    living: parking_lot::Mutex<HashMap<SourceId, (Instant, bool)>>,
+    living: parking_lot::Mutex<HashMap<SourceId, (Instant, Releases)>>,
 }
 
 impl Agent {
@@ -105,6 +103,24 @@ impl Agent {
             None => shared.cluster.clone(),
         };
         Self { shared, source, cluster, settings, living: Default::default() }
+    }
+
+    pub(crate) fn is_tenant(&self) -> bool {
+        *self.source.namespace != self.shared.namespace
+    }
+
+    pub(crate) async fn take_share(&self, shares: &Shares) -> Place {
+        if self.is_tenant() { Place::take(&shares.of(&self.source.namespace)).await } else { Place::default() }
+    }
+
+    /// Like [`Shared::at_once`], for work that has to share the API server with that of all other sources.
+    pub async fn in_bulk<T>(&self, work: Vec<impl Future<Output = T>>) -> Vec<T> {
+        let queued = work.into_iter().map(|one| async {
+            let _share = self.take_share(&self.shared.bulk_shares).await;
+            let _place = self.shared.bulk.acquire().await;
+            one.await
+        });
+        self.shared.at_once(queued.collect()).await
     }
 
     /// The manifest as it is applied.
@@ -144,6 +160,14 @@ impl Agent {
             Lookup::Served(resource) if resource.namespaced == manifest.id.namespace.is_empty() => {
                 (Reason::Rejected, Obstacle::Other, "the kind's scope has changed since the commit was rendered".into())
             }
+            Lookup::Served(_) if !self.cluster.reaches(&manifest.id.namespace) => {
+                let listed = mooring_core::text::list(self.cluster.namespaces().iter(), ", ", 300);
+                (
+                    Reason::Forbidden,
+                    Obstacle::Other,
+                    format!("this operator is limited to objects in the namespaces {listed}"),
+                )
+            }
             Lookup::Served(resource) => return Ok(resource),
             Lookup::Unavailable => (
                 Reason::ClusterUnavailable,
@@ -180,19 +204,27 @@ impl Agent {
         }
         let holds = match self.shared.peers.claims(&owner, id) {
             Some(declares) => declares,
-            None => self.is_living(&owner).await?,
+            None => self.releases(&owner).await?.is_some_and(|released| !released.contains(id)),
         };
         Ok(if holds { Holder::Rival(owner) } else { Holder::Nobody })
     }
 
-    async fn is_living(&self, source: &SourceId) -> Result<bool, ApiError> {
-        if let Some((_, living)) = self.living.lock().get(source).filter(|(asked, _)| asked.elapsed() < LIVENESS) {
-            return Ok(*living);
+    /// For a source that runs elsewhere or not yet: what its status says may have moved. `None` if it is gone.
+    async fn releases(&self, source: &SourceId) -> Result<Releases, ApiError> {
+        if let Some((_, releases)) = self.living.lock().get(source).filter(|(asked, _)| asked.elapsed() < LIVENESS) {
+            return Ok(releases.clone());
         }
         let (asked, resource) = (Instant::now(), &self.shared.git_sources);
         let id = ObjectId::new(resource.kind.clone(), &source.namespace, &source.name);
-        let living = self.shared.cluster.get(resource, &id).await?.is_some();
-        self.living.lock().insert(source.clone(), (asked, living));
-        Ok(living)
+        let releases = self.shared.cluster.get(resource, &id).await?.map(|mut object| {
+            let status: GitSourceStatus = serde_json::from_value(object["status"].take()).unwrap_or_default();
+            let is_current =
+                status.synced_revision == status.fetched_revision && source.namespace == self.source.namespace;
+            let moving =
+                status.pending_deletions.iter().filter(|pending| is_current && pending.reason == DeletionGuard::Move);
+            moving.map(|pending| (&pending.object).into()).collect()
+        });
+        self.living.lock().insert(source.clone(), (asked, releases.clone()));
+        Ok(releases)
     }
 }

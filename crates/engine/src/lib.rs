@@ -17,6 +17,7 @@ mod references;
 mod repair;
 mod replace;
 mod settings;
+mod shares;
 mod surroundings;
 mod survey;
 mod target;

@@ -55,11 +55,11 @@ impl Agent {
         let owned =
             |id: ObjectId, object: &Value| (self.shared.key.owner(&id, object)? == self.source).then_some(id.kind);
         let mut searches = Vec::new();
-        for resource in catalog.watchable() {
+        for resource in catalog.watchable().filter(|resource| resource.namespaced || self.cluster.reaches("")) {
             searches.push(self.search(vec![resource.clone()], &query, &owned));
         }
         let mut kinds = BTreeSet::new();
-        for result in self.shared.in_bulk(searches).await {
+        for result in self.in_bulk(searches).await {
             match result {
                 // One dead conversion webhook must not stop every new source. What it hides is only left standing.
                 Err(error) if error.obstacle() == Obstacle::BackendDown => {}

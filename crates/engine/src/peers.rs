@@ -85,9 +85,13 @@ impl Peers {
         Some(self.sources.read().get(source)?.claims.as_ref()?.iter().any(|target| target.declares(id)))
     }
 
-    /// Whether any source declares `id`.
-    pub(crate) fn is_declared(&self, id: &ObjectId) -> bool {
-        self.sources.read().values().flat_map(|declared| &declared.all).any(|target| target.declares(id))
+    /// Whether a source declares `id`. A tenant's word counts only for its own namespace.
+    pub(crate) fn is_declared(&self, id: &ObjectId, operator_namespace: &str) -> bool {
+        let sources = self.sources.read();
+        let trusted = sources
+            .iter()
+            .filter(|(source, _)| source.namespace == id.namespace || *source.namespace == *operator_namespace);
+        trusted.flat_map(|(_, declared)| &declared.all).any(|target| target.declares(id))
     }
 
     /// A source in the namespace of `owner` that would take `id` from it.

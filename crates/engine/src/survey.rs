@@ -87,7 +87,7 @@ impl Shared {
             lists.extend(namespaces.iter().map(|namespace| (resource.clone(), query(namespace), Detail::Metadata)));
         }
         let pick = |resource: &Resource, id: &ObjectId, object: Value| {
-            let is_managed = self.key.owner(id, &object).is_some() || self.peers.is_declared(id);
+            let is_managed = self.key.owner(id, &object).is_some() || self.peers.is_declared(id, &self.namespace);
             (!is_managed && unmanaged::is_unmanaged(id, &object)).then(|| id.to_ref(&resource.api_version))
         };
         survey(reader, lists, pick).await

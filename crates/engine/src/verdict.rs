@@ -120,6 +120,11 @@ impl Agent {
                 }
                 _ => self.judge_served(question).await,
             },
+            // No watch tells when an APIService answers again.
+            Err(problem) if problem.obstacle == Obstacle::BackendDown && self.resource(manifest).is_err() => {
+                self.discover(vec![manifest]).await;
+                self.judge_served(question).await
+            }
             verdict => verdict,
         }
     }

@@ -1,7 +1,6 @@
 //! Where commits are fetched and rendered: pools that no one source or namespace can fill.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use mooring_api::{Reason, Renderer};
 use mooring_core::conditions::Finding;
@@ -13,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::commit_tree::{CommitTree, Footprint};
 use crate::place::Place;
+use crate::shares::Shares;
 use crate::surroundings::{Facts, Reach, Surroundings};
 use crate::target::Apis;
 use crate::{Agent, Inputs, TargetError, git_finding};
@@ -20,6 +20,7 @@ use crate::{Agent, Inputs, TargetError, git_finding};
 /// For plain manifests, and as many again for programs, so that neither waits for the other.
 const AT_ONCE: usize = 4;
 const AT_ONCE_FOR_A_TENANT: usize = 2;
+const FETCHES_FOR_A_TENANT: usize = 8;
 
 const NO_REMOTE_INPUTS: &str =
     "remote inputs are for GitSources in the operator's namespace, unless the operator runs with --allow-remote-inputs";
@@ -42,24 +43,23 @@ pub struct Workbench {
     workshop: Workshop,
     plain: Arc<Semaphore>,
     programs: Arc<Semaphore>,
-    tenants: parking_lot::Mutex<HashMap<Arc<str>, Weak<Semaphore>>>,
+    renders: Shares,
+    fetches: Shares,
 }
 
 impl Workbench {
     /// Brings the parts together.
     pub fn new(git: Cache, workshop: Workshop, allowances: Allowances) -> Self {
         let [plain, programs] = [(); 2].map(|()| Arc::new(Semaphore::new(AT_ONCE)));
-        Self { git, allowances, workshop, plain, programs, tenants: Default::default() }
-    }
-
-    fn share_of(&self, namespace: &Arc<str>) -> Arc<Semaphore> {
-        let mut tenants = self.tenants.lock();
-        tenants.retain(|_, share| share.strong_count() > 0);
-        tenants.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let share = Arc::new(Semaphore::new(AT_ONCE_FOR_A_TENANT));
-            tenants.insert(namespace.clone(), Arc::downgrade(&share));
-            share
-        })
+        Self {
+            git,
+            allowances,
+            workshop,
+            plain,
+            programs,
+            renders: Shares::new(AT_ONCE_FOR_A_TENANT),
+            fetches: Shares::new(FETCHES_FOR_A_TENANT),
+        }
     }
 
     /// Runs blocking work that starts no program.
@@ -97,6 +97,17 @@ pub(crate) struct Render {
 }
 
 impl Agent {
+    /// The commit that the source's ref points to, and when the server was asked. See [`Cache::fetch`].
+    pub async fn fetch(
+        &self,
+        remote: &Remote,
+        since: std::time::Instant,
+    ) -> (Result<Commit, GitError>, std::time::Instant) {
+        let bench = &self.shared.workbench;
+        let _share = self.take_share(&bench.fetches).await;
+        bench.git.fetch(remote, &self.settings.wanted, since).await
+    }
+
     /// Renders a commit of `remote`.
     pub(crate) async fn render(
         &self,
@@ -104,9 +115,8 @@ impl Agent {
         commit: &Commit,
         inputs: &Inputs,
     ) -> Result<Render, TargetError> {
-        let (bench, is_tenant) = (&self.shared.workbench, *self.source.namespace != self.shared.namespace);
-        let share =
-            if is_tenant { Place::take(&bench.share_of(&self.source.namespace)).await } else { Place::default() };
+        let (bench, is_tenant) = (&self.shared.workbench, self.is_tenant());
+        let share = self.take_share(&bench.renders).await;
         let (remote, commit, inputs) = (remote.clone(), commit.clone(), inputs.clone());
         // This only picks the pool. The render reports whatever is wrong.
         let (own, options) = ((remote.clone(), commit.clone()), inputs.render.clone());

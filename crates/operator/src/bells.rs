@@ -20,6 +20,10 @@ impl Bells {
         bells.entry(path).or_insert_with(|| watch::Sender::new(Instant::now())).subscribe()
     }
 
+    pub(crate) fn paths(&self) -> Vec<String> {
+        self.0.lock().keys().cloned().collect()
+    }
+
     /// Returns how many sources listen.
     pub(crate) fn ring<'a>(&self, paths: impl IntoIterator<Item = &'a str>, time: Instant) -> usize {
         let bells = self.0.lock();

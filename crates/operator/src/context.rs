@@ -4,12 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mooring_cluster::Watches;
+use mooring_cluster::{Cluster, Resource, Scope, Subscription, WatchKey};
+use mooring_core::id::ObjectId;
 use mooring_engine::Shared;
+use serde_json::Value;
 
 use crate::bells::Bells;
 use crate::directory::Directory;
 use crate::events::Events;
 use crate::metrics::Metrics;
+use crate::shard::Shard;
 
 pub(crate) struct Context {
     pub(crate) shared: Arc<Shared>,
@@ -21,4 +25,40 @@ pub(crate) struct Context {
     pub(crate) directory: Directory,
 
     pub(crate) audit_interval: Duration,
+    pub(crate) shard: Shard,
+    /// The cluster for what any operator may write, whether it leads or not.
+    pub(crate) unfenced: Cluster,
+}
+
+impl Context {
+    pub(crate) fn follow(&self, resource: Arc<Resource>, id: ObjectId) -> Follower {
+        let (mut subscription, key) =
+            (Subscription::new(self.watches.clone(), ""), WatchKey { resource, scope: Scope::Named(id.clone()) });
+        subscription.set([(key.clone(), Default::default())].into());
+        Follower { cluster: self.unfenced.clone(), subscription, key, id }
+    }
+}
+
+/// Follows one of the operator's own objects.
+pub(crate) struct Follower {
+    cluster: Cluster,
+    subscription: Subscription,
+    key: WatchKey,
+    id: ObjectId,
+}
+
+impl Follower {
+    /// The object, the next time that it may have changed.
+    pub(crate) async fn next(&mut self) -> Option<Value> {
+        self.subscription.wait().await;
+        self.subscription.take();
+        let mut failures = 0;
+        loop {
+            match self.cluster.get(&self.key.resource, &self.id).await {
+                Ok(object) => return object,
+                Err(_) => failures += 1,
+            }
+            tokio::time::sleep(crate::backoff::pause(failures)).await;
+        }
+    }
 }

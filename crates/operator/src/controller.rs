@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
@@ -22,40 +22,52 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::context::Context;
+use crate::shard;
 use crate::{backoff, source};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// Runs until `stopping`. Returns the tasks, which are then on their way to end.
 pub(crate) async fn follow(context: Arc<Context>, ready: &AtomicBool, stopping: &CancellationToken) -> TaskTracker {
-    let api = Api::<DeserializeGuard<GitSource>>::all(context.shared.cluster.operator_client());
-    let mut events = watcher::watcher(api, watcher::Config::default().page_size(100)).boxed();
+    let (client, namespaces) = (context.shared.cluster.operator_client(), context.shared.cluster.namespaces());
+    let watch = |namespace: &String| {
+        let api: Api<DeserializeGuard<GitSource>> =
+            if namespace.is_empty() { Api::all(client.clone()) } else { Api::namespaced(client.clone(), namespace) };
+        let (namespace, failures) = (namespace.clone(), Arc::new(AtomicU32::new(0)));
+        let paced = move |event: watcher::Result<_>| {
+            let (namespace, failures) = (namespace.clone(), failures.clone());
+            async move {
+                let error = match event {
+                    Ok(Event::Init) => return Some((namespace, Event::Init)),
+                    Ok(event) => return Some((namespace, event)).inspect(|_| failures.store(0, Ordering::Relaxed)),
+                    Err(error) => text::line(&error.to_string(), 300),
+                };
+                tracing::warn!(cause = error, "cannot watch GitSources; is the CRD installed?");
+                tokio::time::sleep(backoff::pause(failures.fetch_add(1, Ordering::Relaxed) + 1).min(LONGEST_PAUSE))
+                    .await;
+                None
+            }
+        };
+        watcher::watcher(api, watcher::Config::default().page_size(100)).filter_map(paced).boxed()
+    };
+    let mut events = futures::stream::select_all(namespaces.iter().map(watch));
     let mut tasks = Tasks { context, running: HashMap::new(), ending: HashMap::new(), tracker: TaskTracker::new() };
-    let (mut listed, mut failures) = (HashMap::new(), 0);
-    while let Some(Some(event)) = stopping.run_until_cancelled(events.next()).await {
+    let mut listings = HashMap::<String, HashMap<_, _>>::new();
+    while let Some(Some((namespace, event))) = stopping.run_until_cancelled(events.next()).await {
         match event {
-            Ok(Event::Init) => listed.clear(),
-            Ok(Event::InitApply(object)) => listed.extend(tasks.enter(object)),
+            Event::Init => drop(listings.insert(namespace, HashMap::new())),
+            Event::InitApply(object) => listings.entry(namespace).or_default().extend(tasks.enter(object)),
             // Tasks start only now, so that none takes a source that it depends on for missing.
-            Ok(Event::InitDone) => {
-                let gone = tasks.context.directory.matching(|id, _| !listed.contains_key(id));
-                gone.iter().for_each(|(id, _)| tasks.forget(id));
-                listed.drain().for_each(|(id, object)| tasks.apply(id, object));
-                failures = 0;
+            Event::InitDone => {
+                let listed = listings.remove(&namespace).unwrap_or_default();
+                let is_gone =
+                    |id: &SourceId| (namespace.is_empty() || *id.namespace == namespace) && !listed.contains_key(id);
+                tasks.context.directory.matching(|id, _| is_gone(id)).iter().for_each(|(id, _)| tasks.forget(id));
+                listed.into_iter().for_each(|(id, object)| tasks.apply(id, object));
                 ready.store(true, Ordering::Relaxed);
             }
-            Ok(Event::Apply(object)) => {
-                tasks.enter(object).into_iter().for_each(|(id, object)| tasks.apply(id, object))
-            }
-            Ok(Event::Delete(object)) => tasks.forget(&id_of(&object)),
-            Err(error) => {
-                tracing::warn!(
-                    cause = text::line(&error.to_string(), 300),
-                    "cannot watch GitSources; is the CRD installed?"
-                );
-                failures += 1;
-                stopping.run_until_cancelled(tokio::time::sleep(backoff::pause(failures).min(LONGEST_PAUSE))).await;
-            }
+            Event::Apply(object) => tasks.enter(object).into_iter().for_each(|(id, object)| tasks.apply(id, object)),
+            Event::Delete(object) => tasks.forget(&id_of(&object)),
         }
     }
     tasks.tracker.close();
@@ -105,6 +117,7 @@ impl Tasks {
     /// Hands the object to its task.
     fn apply(&mut self, id: SourceId, object: Arc<GitSource>) {
         match self.running.get(&id).filter(|task| task.updates.borrow().metadata.uid == object.metadata.uid) {
+            _ if !self.context.shard.minds(&object) => self.end(&id),
             Some(task) => drop(task.updates.send_replace(object)),
             None => self.start(id, object),
         }
@@ -112,18 +125,22 @@ impl Tasks {
 
     fn start(&mut self, id: SourceId, object: Arc<GitSource>) {
         self.end(&id);
-        let (updates, receiver) = watch::channel(object);
+        let (updates, mut receiver) = watch::channel(object);
         let (context, predecessor, source) = (self.context.clone(), self.ending.remove(&id), id.clone());
         let handle = self.tracker.spawn(async move {
             // One writer for each name, also when a GitSource is deleted and made again at once.
             if let Some(predecessor) = predecessor {
                 let _ = predecessor.await;
             }
-            let run =
-                || AssertUnwindSafe(source::run(context.clone(), source.clone(), receiver.clone())).catch_unwind();
-            while run().await.is_err() {
-                tracing::error!(%source, "the source's task failed, which is a bug; it starts again");
-                tokio::time::sleep(LONGEST_PAUSE).await;
+            while shard::await_turn(&context, &source, &mut receiver).await {
+                if AssertUnwindSafe(source::run(context.clone(), source.clone(), receiver.clone()))
+                    .catch_unwind()
+                    .await
+                    .is_err()
+                {
+                    tracing::error!(%source, "the source's task failed, which is a bug; it starts again");
+                    tokio::time::sleep(LONGEST_PAUSE).await;
+                }
             }
         });
         self.running.insert(id, Task { updates, handle });

@@ -10,12 +10,42 @@ use mooring_core::mask::{Mask, decode_base64};
 use mooring_core::object::Object;
 use serde_json::{Value, json};
 
+use crate::context::Context;
 use crate::{Error, backoff};
 
 const KEY_BYTES: usize = 32;
 
+/// The random bytes that the key is made from.
+pub(crate) struct Material(Vec<u8>);
+
+impl Material {
+    pub(crate) fn key(&self) -> Key {
+        Key::new(&self.0)
+    }
+
+    /// Puts the Secret back whenever it is deleted. Returns once it has another key, as from a backup.
+    pub(crate) async fn guard(self, context: &Context) {
+        let (secrets, namespace) = (Resource::well_known("v1", "Secret", "secrets"), &context.shared.namespace);
+        let mut follower =
+            context.follow(secrets.clone(), ObjectId::new(secrets.kind.clone(), namespace, names::KEY_SECRET));
+        loop {
+            let (mut secret, mut failures) = (follower.next().await, 0);
+            while secret.is_none() {
+                // Whoever replaces it on purpose has to delete it first.
+                failures += 1;
+                tokio::time::sleep(backoff::pause(failures)).await;
+                tracing::warn!("the key Secret is gone; putting it back");
+                secret = read_or_create(&context.unfenced, namespace, &STANDARD.encode(&self.0)).await.ok();
+            }
+            if secret.is_some_and(|secret| decode_base64(secret.text("/data/key")).as_ref() != Some(&self.0)) {
+                return;
+            }
+        }
+    }
+}
+
 /// Reads the key, or makes it at the first start. Waits for an API server that does not answer.
-pub(crate) async fn load(cluster: &Cluster, namespace: &str) -> Result<Key, Error> {
+pub(crate) async fn load(cluster: &Cluster, namespace: &str) -> Result<Material, Error> {
     let fail = |cause: String| Error::Key(format!("the key Secret {namespace}/{}: {cause}", names::KEY_SECRET));
     let mut fresh = [0; KEY_BYTES];
     getrandom::fill(&mut fresh).map_err(|error| fail(format!("no randomness: {error}")))?;
@@ -29,7 +59,7 @@ pub(crate) async fn load(cluster: &Cluster, namespace: &str) -> Result<Key, Erro
                 let material = decode_base64(secret.text("/data/key")).filter(|material| material.len() >= KEY_BYTES);
                 let unusable =
                     || fail(format!("data.key has fewer than {KEY_BYTES} bytes; restore the Secret, or delete it"));
-                return material.map(|material| Key::new(&material)).ok_or_else(unusable);
+                return material.map(Material).ok_or_else(unusable);
             }
             Err(error) if error.reason() == Reason::ClusterUnavailable => {
                 tracing::warn!(cause = error.show(&mask), "cannot read the key yet");

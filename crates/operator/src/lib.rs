@@ -8,7 +8,11 @@ mod directory;
 mod endpoints;
 mod events;
 mod key;
+mod lease;
 mod metrics;
+mod relay;
+mod selector;
+mod shard;
 mod source;
 mod webhook;
 
@@ -16,8 +20,10 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use mooring_cluster::{Cluster, Watches};
 use mooring_core::fields::People;
 use mooring_engine::{Allowances, Shared, Workbench};
@@ -29,8 +35,12 @@ use crate::context::Context;
 use crate::events::Events;
 use crate::metrics::Metrics;
 
+pub use crate::selector::Selector;
+
 /// How long work in hand may take once the operator is told to stop.
 const STOP_GRACE: Duration = Duration::from_secs(10);
+/// How long the last Events may then keep a standby waiting.
+const EVENTS_GRACE: Duration = Duration::from_millis(500);
 
 /// How the operator is run.
 #[derive(Debug)]
@@ -39,6 +49,12 @@ pub struct Config {
     pub kubeconfig: mooring_cluster::Kubeconfig,
     /// Its own namespace, which holds its key.
     pub namespace: String,
+    /// The only other namespaces that it looks at; empty for all.
+    pub watch_namespaces: Vec<String>,
+    /// Whether it works only while it holds a Lease. A selector implies that.
+    pub leader_elect: bool,
+    /// Its share of the sources.
+    pub selector: Option<Selector>,
     /// Where metrics and probes are served.
     pub listen: SocketAddr,
     /// Where clones are kept.
@@ -79,6 +95,12 @@ pub enum Error {
     /// The key can be neither read nor made.
     #[error("{0}")]
     Key(String),
+    /// Another process may be working on its sources.
+    #[error("the Lease is lost, so another operator may have taken over; start again to stand by")]
+    LeaseLost,
+    /// The Secret has another key than the one in use.
+    #[error("the key Secret has been replaced; start again to use it")]
+    KeyReplaced,
     /// The metrics cannot be registered.
     #[error("cannot register the metrics: {0}")]
     Metrics(#[from] prometheus::Error),
@@ -105,6 +127,12 @@ pub async fn run(config: Config, stop: impl Future<Output = ()> + Send + 'static
     tracing::info!(version = env!("CARGO_PKG_VERSION"), namespace = config.namespace, listen = %address, "starting");
 
     let Some(key) = stopping.run_until_cancelled(key::load(&cluster, &config.namespace)).await else { return Ok(()) };
+    let (material, shard) = (key?, shard::Shard::new(config.selector, config.leader_elect));
+    let lease = shard.name.as_ref().map(|name| lease::Lease::new(cluster.clone(), lease::id(&config.namespace, name)));
+    let mut namespaces = std::collections::BTreeSet::from_iter(config.watch_namespaces);
+    namespaces.extend((!namespaces.is_empty()).then(|| config.namespace.clone()));
+    let unfenced = cluster.within(namespaces.into_iter().collect());
+    let cluster = lease.iter().fold(unfenced.clone(), |cluster, lease| cluster.behind(lease.fence.clone()));
     let (events, events_sent) = Events::start(cluster.clone());
     let workshop = Workshop {
         helper: config.helper.program.clone(),
@@ -117,10 +145,12 @@ pub async fn run(config: Config, stop: impl Future<Output = ()> + Send + 'static
     let workbench = Workbench::new(Cache::new(cache_dir.join("git"), config.helper), workshop, config.allowances);
     let context = Context {
         watches: Watches::new(cluster.clone()),
-        shared: Arc::new(Shared::new(cluster, key?, config.namespace, config.people, workbench)),
+        shared: Arc::new(Shared::new(cluster, material.key(), config.namespace, config.people, workbench)),
         audit_interval: config.audit_interval,
         metrics,
         events,
+        shard,
+        unfenced,
         bells: Default::default(),
         directory: Default::default(),
     };
@@ -131,14 +161,33 @@ pub async fn run(config: Config, stop: impl Future<Output = ()> + Send + 'static
         let listener = tokio::net::TcpListener::bind(address).await.map_err(|error| Error::Listen(address, error))?;
         background.spawn(webhook::serve(listener, context.clone(), config.webhook_secret));
     }
-    let tasks = controller::follow(context, &ready, &stopping).await;
-    background.shutdown().await;
-    let drained = async {
-        tasks.wait().await;
-        let _ = events_sent.await;
+    let work = async {
+        if let Some(lease) = &lease {
+            let standing_by = || ready.store(true, Ordering::Relaxed);
+            stopping.run_until_cancelled(lease.acquire(standing_by)).await?;
+            background.spawn(relay::listen(context.clone()));
+        }
+        context.metrics.leader.set(1);
+        let sources = async {
+            let tasks = controller::follow(context.clone(), &ready, &stopping).await;
+            if tokio::time::timeout(STOP_GRACE, tasks.wait()).await.is_err() {
+                tracing::warn!("some requests did not finish in time; the next start picks up from there");
+            }
+        };
+        tokio::select! {
+            () = sources => None,
+            Some(()) = OptionFuture::from(lease.as_ref().map(|lease| lease.keep(!context.shard.is_one_of_several()))) => Some(Error::LeaseLost),
+        }
     };
-    if tokio::time::timeout(STOP_GRACE, drained).await.is_err() {
-        tracing::warn!("some requests did not finish in time; the next start picks up from there");
+    let failure = tokio::select! {
+        failure = work => failure,
+        () = material.guard(&context) => Some(Error::KeyReplaced),
+    };
+    background.shutdown().await;
+    drop(context);
+    if failure.is_none() {
+        let _ = tokio::time::timeout(EVENTS_GRACE, events_sent).await;
     }
-    Ok(())
+    OptionFuture::from(lease.as_ref().map(lease::Lease::release)).await;
+    failure.map_or(Ok(()), Err)
 }

@@ -64,6 +64,7 @@ const GAUGES: [(&str, &[&str], &str); 12] = [
 ];
 
 pub(crate) struct Metrics {
+    pub(crate) leader: prometheus::IntGauge,
     registry: Registry,
     gauges: Vec<IntGaugeVec>,
     detected: IntCounterVec,
@@ -93,6 +94,10 @@ impl Metrics {
             )
         };
         Ok(Self {
+            leader: add(
+                &registry,
+                prometheus::IntGauge::new("mooring_leader", "1 if this process does the work, 0 on a standby."),
+            )?,
             gauges: GAUGES.into_iter().map(gauge).collect::<Result<_, _>>()?,
             detected: counter("mooring_drift_detected_total", "Times that an object was found to differ from Git.")?,
             corrected: counter("mooring_drift_corrected_total", "Times that an object was put back.")?,

@@ -11,8 +11,21 @@ pub(crate) const CONTROL_PLANE: [&str; 6] =
 /// Not every build of Prometheus on conda-forge has it.
 const PROMTOOL: &str = "promtool";
 
-pub(crate) const TESTS: [&str; 10] =
-    ["age-keygen", "crane", "gpg", "helm", "kustomize", "prometheus", "promtool", "sops", "ssh-keygen", "sshd"];
+pub(crate) const TESTS: [&str; 13] = [
+    "actionlint",
+    "bwrap",
+    "etcdctl",
+    "age-keygen",
+    "crane",
+    "gpg",
+    "helm",
+    "kustomize",
+    "prometheus",
+    "promtool",
+    "sops",
+    "ssh-keygen",
+    "sshd",
+];
 
 /// Installs under `target/` those of `programs` that cannot be found.
 pub(crate) fn provide(programs: &[&str]) -> anyhow::Result<()> {

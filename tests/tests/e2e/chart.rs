@@ -46,6 +46,13 @@ fn the_chart_installs_under_the_restricted_policy_and_leaves_git_sources_behind(
     run("kubectl", "wait crd/gitsources.mooring.dev --for=condition=Established");
     run("kubectl", "apply --server-side -f deploy/examples");
     assert_eq!(run("kubectl", "get gs/shop -n mooring-system -o jsonpath={.status.observedGeneration}"), "-1");
+    // An upgrade brings the CRD back to the chart's.
+    run(
+        "kubectl",
+        r#"patch crd gitsources.mooring.dev --field-manager=helm -p {"spec":{"names":{"shortNames":["old"]}}}"#,
+    );
+    run("helm", "upgrade mooring charts/mooring -n mooring-system --force-conflicts --set shards={a},replicas=2");
+    assert_eq!(run("kubectl", "get crd gitsources.mooring.dev -o jsonpath={.spec.names.shortNames[0]}"), "gs");
     run("helm", "uninstall mooring -n mooring-system");
     assert_mentions(&run("kubectl", "get gitsources -A"), &["shop"]);
     run("kubectl", "apply --server-side --force-conflicts -f deploy/install.yaml");
@@ -71,4 +78,23 @@ fn values_change_single_alerts_and_a_misspelt_one_is_refused() {
         b"",
     );
     assert_mentions(&String::from_utf8_lossy(&output.stderr), &["logLevl"]);
+}
+
+#[test]
+fn each_shard_gets_a_deployment_and_the_default_one_has_the_rest() {
+    let mut helm = tools::command("helm");
+    let all = tools::output(
+        helm.args(["template", "charts/mooring", "--set", "shards={a,b},replicas=2"]).current_dir(tools::root()),
+        "",
+    );
+    assert_eq!(all.matches("\nkind: Deployment").count(), 3);
+    assert_mentions(
+        &all,
+        &["--selector=mooring.dev/shard notin (a,b)", "--selector=mooring.dev/shard=b", "kind: PodDisruptionBudget"],
+    );
+}
+
+#[test]
+fn the_release_workflow_is_well_formed() {
+    tools::output(tools::command("actionlint").arg(".github/workflows/release.yml").current_dir(tools::root()), "");
 }

@@ -4,6 +4,8 @@
 mod accept;
 mod alerts;
 mod apply;
+mod availability;
+mod chaos;
 mod chart;
 mod commands;
 mod credentials;
@@ -24,7 +26,9 @@ mod ownership;
 mod plan;
 mod plan_base;
 mod plan_random;
+mod pod;
 mod prune;
+mod recovery;
 mod remote_inputs;
 mod render_cases;
 mod rendering;

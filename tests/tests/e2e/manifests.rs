@@ -151,3 +151,24 @@ pub fn git_source(parent: &Source, name: &str, more: Value) -> String {
     let metadata = json!({"name": name, "namespace": "mooring-system"});
     document(json!({"apiVersion": "mooring.dev/v1alpha1", "kind": "GitSource", "metadata": metadata, "spec": spec}))
 }
+
+/// The CRD of `Kite` in `group`, with v1 and v2, of which it serves one.
+pub fn kites_at(group: &str, served: &str) -> String {
+    let mut definition: Value = serde_json::from_str(&kite_definition(group, "Namespaced", &["size"])[4..]).unwrap();
+    let schema = definition["spec"]["versions"][0]["schema"].take();
+    let version =
+        |name: &str| json!({"name": name, "served": name == served, "storage": name == served, "schema": schema});
+    definition["spec"]["versions"] = json!([version("v1"), version("v2")]);
+    document(definition)
+}
+
+/// An APIService for a group's v1 that nothing answers.
+pub fn dead_api(group: &str) -> String {
+    let spec = json!({"group": group, "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1,
+                      "insecureSkipTLSVerify": true, "service": {"namespace": "default", "name": "absent"}});
+    let metadata =
+        json!({"name": format!("v1.{group}"), "labels": {"kube-aggregator.kubernetes.io/automanaged": "false"}});
+    document(
+        json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": metadata, "spec": spec}),
+    )
+}

@@ -39,7 +39,19 @@ pub(super) async fn follow(cluster: Cluster, key: WatchKey, store: Arc<Mutex<Sto
             Query { namespace: id.namespace.to_string(), name: Some(id.name.to_string()), labels: None }
         }
     };
-    let follower = Follower { cluster, key, query, store };
+    let queries = cluster.spread(&key.resource, &query);
+    store.lock().expect_parts(queries.len());
+    let followers = queries.into_iter().enumerate().map(|(part, query)| Follower {
+        cluster: cluster.clone(),
+        key: key.clone(),
+        query,
+        part,
+        store: store.clone(),
+    });
+    futures::future::join_all(followers.map(keep_going)).await;
+}
+
+async fn keep_going(follower: Follower) {
     let mut pause = FIRST_PAUSE;
     loop {
         let begun = Instant::now();
@@ -49,7 +61,7 @@ pub(super) async fn follow(cluster: Cluster, key: WatchKey, store: Arc<Mutex<Sto
         }
         // After a compaction a new list is routine, and begins at once.
         if !(error.is_expired() && pause == FIRST_PAUSE) {
-            if follower.store.lock().set_state(WatchState::Down(error.clone())) {
+            if follower.store.lock().set_state(follower.part, WatchState::Down(error.clone())) {
                 tracing::warn!(kind = %follower.key.resource.kind, cause = error.show(&Mask::default()), "watch is down");
             }
             sleep(pause.mul_f64(0.75 + fastrand::f64() / 2.0)).await;
@@ -62,6 +74,8 @@ struct Follower {
     cluster: Cluster,
     key: WatchKey,
     query: Query,
+    /// Which of the watch's namespaces this is.
+    part: usize,
     store: Arc<Mutex<Store>>,
 }
 
@@ -78,8 +92,8 @@ impl Follower {
         let resource = &self.key.resource;
         let mut listed = HashSet::new();
         let each = |object| listed.extend(self.store.lock().put(&object));
-        let mut version = self.cluster.list(resource, &self.query, resource.detail, each).await?;
-        self.store.lock().sweep(&listed);
+        let mut version = self.cluster.list_once(resource, &self.query, resource.detail, each).await?;
+        self.store.lock().sweep(&self.query.namespace, &listed);
         drop(listed);
         loop {
             let begun = Instant::now();
@@ -104,7 +118,7 @@ impl Follower {
         let client = self.cluster.operator_client();
         let mut lines =
             std::pin::pin!(within_deadline(async { Ok(client.request_stream(request).await?) }).await?.lines());
-        self.store.lock().set_state(WatchState::Up);
+        self.store.lock().set_state(self.part, WatchState::Up);
         let deadline = Instant::now() + Duration::from_secs(seconds) + OVERDUE;
         let silent = |_| ApiError::unanswered("the connection went silent");
         while let Some(line) = timeout_at(deadline, lines.next()).await.map_err(silent)? {

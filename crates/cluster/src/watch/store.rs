@@ -19,7 +19,9 @@ pub(super) struct Subscriber {
 
 pub(super) struct Store {
     key: WatchKey,
+    /// The worst of `parts`, which has the state in each namespace that is watched apart.
     pub(super) state: WatchState,
+    parts: Vec<WatchState>,
     pub(super) seen: HashMap<ObjectId, Arc<Sighting>>,
     /// By their source's label. A source that is made again may briefly be there twice.
     pub(super) subscribers: HashMap<Arc<str>, Vec<Subscriber>>,
@@ -29,7 +31,14 @@ pub(super) struct Store {
 
 impl Store {
     pub(super) fn new(key: WatchKey) -> Self {
-        Self { key, state: WatchState::Starting, seen: HashMap::new(), subscribers: HashMap::new(), relisted: false }
+        Self {
+            key,
+            state: WatchState::Starting,
+            parts: Vec::new(),
+            seen: HashMap::new(),
+            subscribers: HashMap::new(),
+            relisted: false,
+        }
     }
 
     fn id(&self, object: &Value) -> ObjectId {
@@ -67,8 +76,8 @@ impl Store {
     }
 
     /// Forgets what a complete list did not have: a list says nothing of deletions.
-    pub(super) fn sweep(&mut self, listed: &HashSet<ObjectId>) {
-        self.seen.retain(|id, _| listed.contains(id));
+    pub(super) fn sweep(&mut self, namespace: &str, listed: &HashSet<ObjectId>) {
+        self.seen.retain(|id, _| listed.contains(id) || !namespace.is_empty() && *id.namespace != *namespace);
         self.relisted = true;
     }
 
@@ -81,8 +90,15 @@ impl Store {
         }
     }
 
+    pub(super) fn expect_parts(&mut self, count: usize) {
+        self.parts = vec![WatchState::Starting; count];
+    }
+
     /// Returns whether that is news.
-    pub(super) fn set_state(&mut self, state: WatchState) -> bool {
+    pub(super) fn set_state(&mut self, part: usize, state: WatchState) -> bool {
+        self.parts[part] = state;
+        let badness = |state: &&WatchState| (matches!(state, WatchState::Down(_)), **state == WatchState::Starting);
+        let state = self.parts.iter().max_by_key(badness).cloned().unwrap_or_default();
         let news = std::mem::discriminant(&self.state) != std::mem::discriminant(&state);
         let listed = state == WatchState::Up && std::mem::take(&mut self.relisted);
         self.state = state;

@@ -56,7 +56,7 @@ impl Source {
             Next::Write => {
                 // Or the deletion would be taken for drift, and the old object put back.
                 rollout.next_replacements().for_each(|id| self.ledger.release(id));
-                let outcomes = rollout.write(&self.context.shared, agent, &self.mask).await;
+                let outcomes = rollout.write(agent, &self.mask).await;
                 let failed = self.take_outcomes(outcomes);
                 if !failed.is_empty() {
                     return self.fail_on(failed);
@@ -85,7 +85,7 @@ impl Source {
     }
 
     async fn check(&mut self, agent: &Agent, rollout: &mut Rollout) {
-        let kept = rollout.check(&self.context.shared, agent, &self.mask).await;
+        let kept = rollout.check(agent, &self.mask).await;
         kept.into_iter().for_each(|manifest| self.hold(manifest, None));
         if !rollout.is_checking() {
             // A replacement that needs approval is left to pruning, and the object is created when that is done.
@@ -211,7 +211,7 @@ impl Source {
     pub(super) async fn retry(&mut self, agent: &Agent, failed: Vec<(Change, Problem)>) -> Phase {
         agent.discover(failed.iter().map(|(change, _)| &*change.manifest).collect()).await;
         let checks = failed.iter().map(|(change, _)| agent.check(change, &self.mask)).collect();
-        let results = self.context.shared.in_bulk(checks).await;
+        let results = agent.in_bulk(checks).await;
         let same = results.iter().zip(&failed).all(|(result, (_, problem))| result.as_ref().err() == Some(problem));
         drop(results);
         match self

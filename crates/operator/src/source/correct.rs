@@ -47,7 +47,7 @@ impl Source {
             due.iter().filter_map(|id| self.ledger.get(id)).map(|h| (h.manifest.clone(), h.autoscaled)).collect();
         let ask = |manifest, autoscaled| Question { manifest, purpose, previous: None, autoscaled, mask: &mask };
         let questions = held.iter().map(|(manifest, autoscaled)| agent.judge(ask(manifest, *autoscaled))).collect();
-        let verdicts = if urgent { shared.at_once(questions).await } else { shared.in_bulk(questions).await };
+        let verdicts = if urgent { shared.at_once(questions).await } else { agent.in_bulk(questions).await };
 
         let mut corrections = Vec::new();
         for ((manifest, _), verdict) in held.iter().zip(verdicts) {

@@ -26,7 +26,7 @@ impl Source {
         let batch: Vec<_> = free.into_iter().rev().take(BATCH).map(|index| pruning.doomed.swap_remove(index)).collect();
         let deletions =
             batch.iter().map(|(one, fate)| agent.delete(one, fate.clone(), target, &pruning.claim_owners)).collect();
-        let results = self.context.shared.in_bulk(deletions).await;
+        let results = agent.in_bulk(deletions).await;
         for ((Leftover { id, .. }, fate), result) in batch.into_iter().zip(results) {
             pruning.going.extend((result != Ok(false)).then(|| (id.clone(), fate.directives().clone())));
             match result {

@@ -113,8 +113,8 @@ struct Job {
 
 impl Job {
     async fn poll(mut self) -> Done {
-        let (git, begun) = (&self.context.shared.workbench.git, Instant::now());
-        let (fetched, listed) = git.fetch(&self.remote, &self.agent.settings.wanted, self.since).await;
+        let begun = Instant::now();
+        let (fetched, listed) = self.agent.fetch(&self.remote, self.since).await;
         let took = begun.elapsed();
         let restored = match &fetched {
             Ok(_) | Err(GitError::RefNotFound(_)) => self.restored(true).await,

@@ -122,11 +122,8 @@ impl Source {
             steps.iter().skip(run.started.into()).filter(|step| step.task == Task::Run && step.hook.awaits.is_none());
         let changes: Vec<_> = to_run.map(|step| self.instance(run, step)).collect();
         agent.discover(changes.iter().map(|change| &*change.manifest).collect()).await;
-        let results = self
-            .context
-            .shared
-            .in_bulk(changes.iter().map(|change| agent.check_creation(change, &self.mask)).collect())
-            .await;
+        let results =
+            agent.in_bulk(changes.iter().map(|change| agent.check_creation(change, &self.mask)).collect()).await;
         changes.into_iter().zip(results).filter_map(|(change, result)| Some((change, result.err()?))).collect()
     }
 

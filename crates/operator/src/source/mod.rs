@@ -99,7 +99,7 @@ struct Source {
     looked_at: Timestamp,
 }
 
-/// Runs until the sender of `updates` is dropped.
+/// Runs until the sender of `updates` is dropped, or the source is another shard's.
 pub(crate) async fn run(context: Arc<Context>, id: SourceId, mut updates: watch::Receiver<Arc<GitSource>>) {
     let span = tracing::error_span!("source", source_namespace = &*id.namespace, source = &*id.name);
     let mut source = Source::new(context, id, updates.borrow_and_update().clone());
@@ -107,6 +107,9 @@ pub(crate) async fn run(context: Arc<Context>, id: SourceId, mut updates: watch:
         source.take_spec(None);
         while updates.has_changed().is_ok() {
             let latest = updates.borrow_and_update().clone();
+            if !source.context.shard.may_work_on(&latest) {
+                break;
+            }
             source.take_update(latest);
             let busy = source.turn().await;
             source.declare();
@@ -127,7 +130,8 @@ pub(crate) async fn run(context: Arc<Context>, id: SourceId, mut updates: watch:
 
 impl Source {
     fn new(context: Arc<Context>, id: SourceId, object: Arc<GitSource>) -> Self {
-        let status = object.status.clone().unwrap_or_default();
+        let mut status = object.status.clone().unwrap_or_default();
+        status.shard.clone_from(&context.shard.name);
         Self {
             agent: Self::agent_for(&context, &id, &object),
             mask: Mask::default(),

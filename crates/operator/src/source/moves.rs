@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use mooring_api::ConditionType;
 use mooring_api::GitSource;
 use mooring_api::{DeletionGuard, GitSourceSpec, Mode, names};
 use mooring_core::id::SourceId;
@@ -44,6 +45,10 @@ impl Source {
                 .filter(|declared| declared.generation == other.metadata.generation)
                 .unwrap_or_default();
             let pending = match &declared.reading {
+                _ if !self.context.shard.selects(&other) => match self.is_pending_elsewhere(&id, &other, commit) {
+                    Some(pending) => pending,
+                    None => continue,
+                },
                 Reading::Rendered(revision) if revision.as_str() == commit => {
                     renders.extend(declared.wants);
                     continue;
@@ -59,6 +64,26 @@ impl Source {
         let children = renders.iter().filter(declares_sources).flat_map(|render| render.manifests.values());
         unknown.extend(children.filter_map(|manifest| self.sibling_to_be(manifest, &living)));
         unknown
+    }
+
+    /// Of a sibling in another shard there is only its status. If its dry runs have passed, it wants nothing from here.
+    fn is_pending_elsewhere(&self, id: &SourceId, other: &GitSource, commit: &str) -> Option<bool> {
+        self.context.directory.follow(id, &self.nudge);
+        let Some(status) =
+            other.status.as_ref().filter(|status| Some(status.observed_generation) == other.metadata.generation)
+        else {
+            return Some(true);
+        };
+        let is = |revision: &Option<String>| revision.as_deref() == Some(commit);
+        let reason = |type_| status.condition(type_).map_or("Progressing", |condition| &condition.reason);
+        let synced = reason(ConditionType::Synced);
+        if (is(&status.applying_revision) || is(&status.synced_revision))
+            && ["Succeeded", "Progressing", "DeletionHeld"].contains(&synced)
+        {
+            return None;
+        }
+        let is_stuck = other.spec.suspend || !["Succeeded", "Progressing"].contains(&reason(ConditionType::Fetched));
+        Some(!is_stuck && (!is(&status.fetched_revision) || synced == "Progressing"))
     }
 
     /// The commit may also create a sibling, or point one at another path. This goes by the same `living`
@@ -83,9 +108,11 @@ impl Source {
 
     /// Has every source on the repository ask for its ref now.
     pub(super) fn ring_siblings(&self) {
-        self.context
-            .bells
-            .ring(RepositoryId::of(&self.object.spec.url).as_ref().map(|id| id.path.as_str()), Instant::now());
+        let (context, path) = (self.context.clone(), RepositoryId::of(&self.object.spec.url).map(|id| id.path));
+        context.bells.ring(path.as_deref(), Instant::now());
+        if context.shard.is_one_of_several() {
+            tokio::spawn(async move { crate::relay::pass_on(&context, path.as_deref()).await });
+        }
     }
 
     pub(super) fn has_held_moves(&self) -> bool {

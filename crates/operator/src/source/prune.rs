@@ -278,7 +278,7 @@ impl Source {
     async fn assess(&mut self, agent: &Agent, target: Option<&Target>, pruning: &mut Pruning) {
         let batch = pruning.todo.split_off(pruning.todo.len().saturating_sub(BATCH));
         let reads = batch.iter().map(|leftover| agent.fate(leftover, target, &pruning.claim_owners)).collect();
-        let fates = self.context.shared.in_bulk(reads).await;
+        let fates = agent.in_bulk(reads).await;
         for (leftover, fate) in batch.into_iter().zip(fates) {
             match fate {
                 Ok(Fate::Settled) => self.note_gone(leftover.id),

@@ -11,7 +11,7 @@ use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
 use mooring_core::order::{Obstacle, Remedies, Stage};
 use mooring_core::sighting::Sighting;
-use mooring_engine::{Action, Agent, Change, Problem, Shared};
+use mooring_engine::{Action, Agent, Change, Problem};
 
 use crate::backoff;
 
@@ -243,7 +243,7 @@ impl Rollout {
     }
 
     /// Dry-runs one batch. Returns the manifests that turn out to have been applied already.
-    pub(super) async fn check(&mut self, shared: &Shared, agent: &Agent, mask: &Mask) -> Vec<Arc<Manifest>> {
+    pub(super) async fn check(&mut self, agent: &Agent, mask: &Mask) -> Vec<Arc<Manifest>> {
         let is_definition = |change: &Change| Stage::of(&change.manifest.id.kind) == Stage::Definitions;
         // Namespaces go alone, since the dry runs after them depend on which exist.
         let first = self.unchecked.last().map(is_definition);
@@ -265,7 +265,7 @@ impl Rollout {
                 Ok((if matches!(action, Action::Update(_)) && !small { Action::Update(None) } else { action }, is_news))
             });
         }
-        let (results, mut kept) = (shared.in_bulk(checks).await, Vec::new());
+        let (results, mut kept) = (agent.in_bulk(checks).await, Vec::new());
         for (change, result) in batch.into_iter().zip(results) {
             let id = &change.manifest.id;
             self.has_news |= !matches!(result, Ok((_, false)));
@@ -286,7 +286,7 @@ impl Rollout {
     }
 
     /// Writes one batch of the earliest stage.
-    pub(super) async fn write(&mut self, shared: &Shared, agent: &Agent, mask: &Mask) -> Vec<Outcome> {
+    pub(super) async fn write(&mut self, agent: &Agent, mask: &Mask) -> Vec<Outcome> {
         let Some(mut stage) = self.ready.first_entry() else { return Vec::new() };
         let rest = stage.get().len().saturating_sub(BATCH);
         let batch = if rest == 0 { stage.remove() } else { stage.get_mut().split_off(rest) };
@@ -297,7 +297,7 @@ impl Rollout {
                 Outcome { result: agent.carry_out(&change, action, mask).await, change, created }
             });
         }
-        let outcomes = shared.in_bulk(writes).await;
+        let outcomes = agent.in_bulk(writes).await;
         for Outcome { change: Change { manifest, .. }, .. } in &outcomes {
             self.written.add(manifest, agent.settings.account.as_deref());
             if manifest.id.kind.is_namespace() {

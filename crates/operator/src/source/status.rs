@@ -117,10 +117,10 @@ impl Source {
         if status == self.publisher.stored {
             return true;
         }
-        let patch = json!([
-            {"op": "test", "path": "/metadata/uid", "value": self.object.metadata.uid},
-            {"op": "add", "path": "/status", "value": status},
-        ]);
+        let test = |path, value| json!({"op": "test", "path": path, "value": value});
+        let is_still_mine = status.shard.as_ref().map(|shard| test("/status/shard", Some(shard)));
+        let checks = [test("/metadata/uid", self.object.metadata.uid.as_ref())].into_iter().chain(is_still_mine);
+        let patch = checks.chain([json!({"op": "add", "path": "/status", "value": status})]).collect();
         let shared = &self.context.shared;
         match shared.cluster.patch_status(&shared.git_sources, &self.object_id(), &patch).await {
             Ok(written) => {

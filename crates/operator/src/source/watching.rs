@@ -9,6 +9,7 @@ use mooring_core::conditions::Finding;
 use mooring_core::id::{GroupKind, ObjectId, SourceId};
 use mooring_core::manifest::Manifest;
 use mooring_core::marks::source_label;
+use mooring_core::order::Obstacle;
 use mooring_core::sighting::Sighting;
 
 use super::Source;
@@ -26,13 +27,22 @@ pub(super) struct Watching {
     resources: HashMap<GroupKind, Vec<Arc<Resource>>>,
     /// The watch of each unmarked object.
     direct: HashMap<ObjectId, WatchKey>,
+    /// The kinds whose watch last met a 404.
+    unserved: HashSet<GroupKind>,
 }
 
 impl Watching {
     pub(super) fn new(context: &Context, source: &SourceId) -> Self {
         let label = source_label(source);
         let subscription = Subscription::new(context.watches.clone(), &label);
-        Self { subscription, label, basis: None, resources: HashMap::new(), direct: HashMap::new() }
+        Self {
+            subscription,
+            label,
+            basis: None,
+            resources: HashMap::new(),
+            direct: HashMap::new(),
+            unserved: HashSet::new(),
+        }
     }
 
     pub(super) fn invalidate(&mut self) {
@@ -137,6 +147,7 @@ impl Source {
         if self.reference_watches().any(|key| notices.listed.contains(&key) || notices.changed.contains_key(&key)) {
             self.notice_references();
         }
+        self.notice_unserved();
         for (key, changed) in &notices.changed {
             changed.iter().for_each(|(id, version)| self.look(key, id, Some(*version)));
         }
@@ -147,6 +158,25 @@ impl Source {
                 held.cloned().chain(marked).chain(self.syncer.leftovers_of(&key.resource.kind)).collect();
             ids.iter().for_each(|id| self.look(key, id, None));
         }
+    }
+
+    /// A version that is no longer served tells nothing of its objects. Comparing them finds out what became of it.
+    fn notice_unserved(&mut self) {
+        let is_unserved =
+            |state: &WatchState| matches!(state, WatchState::Down(error) if error.obstacle() == Obstacle::NoKind);
+        let unserved: HashSet<_> = self
+            .watching
+            .subscription
+            .states()
+            .filter(|(_, state)| is_unserved(state))
+            .map(|(key, _)| key.resource.kind.clone())
+            .collect();
+        for kind in unserved.difference(&self.watching.unserved) {
+            let held: Vec<_> =
+                self.ledger.manifests().map(|manifest| &manifest.id).filter(|id| id.kind == *kind).cloned().collect();
+            held.iter().for_each(|id| self.ledger.audit(id));
+        }
+        self.watching.unserved = unserved;
     }
 
     /// Takes in what a watch shows of one object. `changed_at` is `None` after a list, when versions prove nothing:

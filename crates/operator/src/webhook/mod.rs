@@ -109,6 +109,10 @@ impl Receiver {
         let paths = genuine.ok_or((StatusCode::BAD_REQUEST, "the body is not the JSON of a push"))?;
         let sources = self.context.bells.ring(paths.iter().map(String::as_str), Instant::now());
         tracing::info!(repository = text::list(paths.iter(), ", ", 200), sources, "webhook received");
+        if self.context.shard.name.is_some() {
+            crate::relay::pass_on(&self.context, paths.iter().map(String::as_str)).await;
+            return Ok(format!("fetching for {} here, and passed on", text::count(sources, "source")));
+        }
         Ok(format!("fetching for {}", text::count(sources, "source")))
     }
 

@@ -1,0 +1,27 @@
+//! Places that each tenant namespace has to itself, so that it takes only so many in a pool that all share.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use tokio::sync::Semaphore;
+
+pub(crate) struct Shares {
+    size: usize,
+    by_namespace: parking_lot::Mutex<HashMap<Arc<str>, Weak<Semaphore>>>,
+}
+
+impl Shares {
+    pub(crate) fn new(size: usize) -> Self {
+        Self { size, by_namespace: Default::default() }
+    }
+
+    pub(crate) fn of(&self, namespace: &Arc<str>) -> Arc<Semaphore> {
+        let mut shares = self.by_namespace.lock();
+        shares.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let share = Arc::new(Semaphore::new(self.size));
+            shares.retain(|_, share| share.strong_count() > 0);
+            shares.insert(namespace.clone(), Arc::downgrade(&share));
+            share
+        })
+    }
+}

@@ -1,0 +1,153 @@
+//! Leader election. Clocks are never compared: a Lease has lapsed when it has been seen unchanged for its duration.
+
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use mooring_cluster::{ApiError, Cluster, Fence, Resource, Run};
+use mooring_core::id::ObjectId;
+use mooring_core::mask::Mask;
+use mooring_core::object::Object;
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+
+const DURATION: Duration = Duration::from_secs(15);
+/// For how long after sending a renewal the leader writes. The rest of the duration is for writes on their way.
+const WRITING: Duration = Duration::from_secs(10);
+const RENEWAL: Duration = Duration::from_secs(3);
+/// How often those who wait look.
+pub(crate) const POLL: Duration = Duration::from_secs(1);
+
+pub(crate) fn resource() -> std::sync::Arc<Resource> {
+    Resource::well_known("coordination.k8s.io/v1", "Lease", "leases")
+}
+
+pub(crate) fn id(namespace: &str, name: &str) -> ObjectId {
+    ObjectId::new(resource().kind.clone(), namespace, name)
+}
+
+pub(crate) fn blank(id: &ObjectId) -> Value {
+    let metadata = json!({"namespace": id.namespace, "name": id.name, "labels": {"app.kubernetes.io/name": "mooring"}});
+    json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata})
+}
+
+/// Tells from one look after another whether a Lease has a living holder.
+#[derive(Default)]
+pub(crate) struct Observer(Option<(Value, Instant)>);
+
+impl Observer {
+    pub(crate) fn is_free(&mut self, lease: Option<&Value>) -> bool {
+        let spec = lease.map_or(&Value::Null, |lease| &lease["spec"]);
+        let is_released = spec.text("/holderIdentity").is_empty();
+        // Whoever held a Lease that has just been deleted does not know yet.
+        let has_vanished = lease.is_none() && self.0.is_some();
+        self.0.take_if(|(seen, _)| seen != spec);
+        is_released && !has_vanished
+            || self.0.get_or_insert_with(|| (spec.clone(), Instant::now())).1.elapsed() >= DURATION
+    }
+}
+
+pub(crate) struct Lease {
+    cluster: Cluster,
+    id: ObjectId,
+    holder: String,
+    pub(crate) fence: Fence,
+}
+
+impl Lease {
+    pub(crate) fn new(cluster: Cluster, id: ObjectId) -> Self {
+        let holder = format!("{}_{:016x}", std::env::var("HOSTNAME").unwrap_or_default(), fastrand::u64(..));
+        Self { cluster, id, holder, fence: Fence::default() }
+    }
+
+    async fn read(&self) -> Result<Option<Value>, ApiError> {
+        self.cluster.get(&resource(), &self.id).await
+    }
+
+    fn is_mine(&self, lease: &Value) -> bool {
+        lease["spec"]["holderIdentity"] == self.holder
+    }
+
+    /// Writes this process in as the holder, if the Lease is still as `seen`.
+    async fn take(&self, seen: Option<&Value>) -> Result<Value, ApiError> {
+        let (begun, now) = (Instant::now(), format!("{:.6}", Timestamp::now()));
+        let mut spec = seen.map_or(json!({}), |seen| seen["spec"].clone());
+        if !seen.is_some_and(|seen| self.is_mine(seen)) {
+            let transitions = spec["leaseTransitions"].as_u64().map_or(0, |count| count + 1);
+            spec = json!({"holderIdentity": self.holder, "acquireTime": now, "leaseDurationSeconds": DURATION.as_secs(), "leaseTransitions": transitions});
+        }
+        spec["renewTime"] = now.into();
+        let stored = match seen {
+            Some(seen) => self.replace(seen, spec).await?,
+            None => {
+                let mut lease = blank(&self.id);
+                lease["spec"] = spec;
+                self.cluster.create(&resource(), &lease).await?
+            }
+        };
+        self.fence.open_until(Some(begun + WRITING));
+        Ok(stored)
+    }
+
+    async fn replace(&self, seen: &Value, spec: Value) -> Result<Value, ApiError> {
+        let version = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": seen.resource_version()});
+        self.cluster
+            .patch(&resource(), &self.id, &json!([version, {"op": "add", "path": "/spec", "value": spec}]), Run::Real)
+            .await
+    }
+
+    /// Waits until this process leads. `standing_by` is called each time that another is found to.
+    pub(crate) async fn acquire(&self, standing_by: impl Fn()) {
+        let (mut observer, mut complaint) = (Observer::default(), None);
+        loop {
+            let result = match self.read().await {
+                Ok(seen) if seen.as_ref().is_some_and(|seen| self.is_mine(seen)) || observer.is_free(seen.as_ref()) => {
+                    self.take(seen.as_ref()).await.map(|_| true)
+                }
+                other => other.map(|_| false),
+            };
+            match result {
+                Ok(true) => return tracing::info!(lease = %self.id, "leading"),
+                Ok(false) => standing_by(),
+                Err(error) if error.is_conflict() || complaint.as_ref() == Some(&error) => {}
+                Err(error) => {
+                    tracing::warn!(cause = complaint.insert(error).show(&Mask::default()), "cannot take {}", self.id)
+                }
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    /// Renews until another has the Lease. With `may_lapse`, also past its duration: nobody else can then have acted
+    /// on its lapse without taking it.
+    pub(crate) async fn keep(&self, may_lapse: bool) {
+        let (mut known, mut renewed) = (None, Instant::now());
+        loop {
+            sleep(if known.is_some() { RENEWAL } else { POLL }).await;
+            let (begun, last) = (Instant::now(), known.take());
+            let renew = async {
+                let seen = if last.is_some() { last } else { self.read().await? };
+                if seen.as_ref().is_some_and(|seen| !self.is_mine(seen)) || !may_lapse && renewed.elapsed() > DURATION {
+                    return Ok(None);
+                }
+                self.take(seen.as_ref()).await.map(Some)
+            };
+            match timeout(WRITING / 2, renew).await {
+                Ok(Ok(None)) => return self.fence.open_until(None),
+                Ok(Ok(stored)) => (known, renewed) = (stored, begun),
+                Ok(Err(error)) if error.is_conflict() => self.fence.open_until(None),
+                Ok(Err(error)) => tracing::warn!(cause = error.show(&Mask::default()), "cannot renew {}", self.id),
+                Err(_) => tracing::warn!("cannot renew {}: the API server does not answer", self.id),
+            }
+        }
+    }
+
+    /// Lets a standby take over at once.
+    pub(crate) async fn release(&self) {
+        self.fence.open_until(None);
+        let release = async {
+            let seen = self.read().await.ok()?.filter(|seen| self.is_mine(seen))?;
+            self.replace(&seen, json!({"leaseTransitions": seen["spec"]["leaseTransitions"]})).await.ok()
+        };
+        let _ = timeout(RENEWAL, release).await;
+    }
+}

@@ -1,0 +1,48 @@
+//! Telling the other operators of a push. A webhook reaches one Pod, which may be a standby or of another shard.
+//!
+//! The word goes through the annotations of one Lease. There is one for each of 256 groups of repositories, so the
+//! object stays small, and a bell that rings for the wrong repository costs one listing.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use jiff::Timestamp;
+use mooring_core::mask::Mask;
+use serde_json::{Value, json};
+
+use crate::context::Context;
+use crate::lease;
+
+const NAME: &str = "mooring-pushes";
+
+fn group(path: &str) -> String {
+    format!("mooring.dev/push-{:.2}", blake3::hash(path.as_bytes()).to_hex().as_str())
+}
+
+pub(crate) async fn pass_on<'a>(context: &Context, paths: impl IntoIterator<Item = &'a str>) {
+    let (cluster, id, resource) = (&context.unfenced, lease::id(&context.shared.namespace, NAME), lease::resource());
+    let mut note = lease::blank(&id);
+    note["metadata"]["annotations"] = paths.into_iter().map(|path| (group(path), json!(Timestamp::now()))).collect();
+    let result = match cluster.amend(&resource, &id, &note).await {
+        Err(error) if error.is_not_found() => cluster.create(&resource, &note).await,
+        result => result,
+    };
+    if let Err(error) = result {
+        tracing::warn!(cause = error.show(&Mask::default()), "cannot tell the other operators of a push");
+    }
+}
+
+/// Listens for ever.
+pub(crate) async fn listen(context: Arc<Context>) {
+    let mut follower = context.follow(lease::resource(), lease::id(&context.shared.namespace, NAME));
+    let mut heard = BTreeMap::<String, Value>::new();
+    loop {
+        let note = follower.next().await.unwrap_or_default();
+        let entries = note["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+        let paths = context.bells.paths();
+        let news = paths.iter().filter(|path| entries.get(&group(path)) != heard.get(&group(path)));
+        context.bells.ring(news.map(String::as_str), Instant::now());
+        heard = entries.into_iter().collect();
+    }
+}

@@ -1,0 +1,101 @@
+//! Which sources are this operator's, and handing one over to another.
+//!
+//! An operator works on a source only while `status.shard` names its Lease. It takes that name out when its last request
+//! for the source has ended, and another puts its own in only then, or once that Lease has lapsed.
+
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use kube::core::SelectorExt;
+use mooring_api::GitSource;
+use mooring_core::id::{ObjectId, SourceId};
+use mooring_core::mask::Mask;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use crate::context::Context;
+use crate::lease::{self, Observer};
+use crate::{Selector, backoff};
+
+pub(crate) struct Shard {
+    selector: Selector,
+    /// The name of its Lease, if it has one.
+    pub(crate) name: Option<String>,
+}
+
+fn holder(source: &GitSource) -> Option<&String> {
+    source.status.as_ref()?.shard.as_ref()
+}
+
+impl Shard {
+    pub(crate) fn new(selector: Option<Selector>, leader_elect: bool) -> Self {
+        let hash = |selector: &Selector| blake3::hash(selector.0.to_string().as_bytes()).to_hex();
+        let name = selector.as_ref().map(|selector| format!("mooring-{:.10}", hash(selector).as_str()));
+        Self { name: name.or(leader_elect.then(|| "mooring".to_owned())), selector: selector.unwrap_or_default() }
+    }
+
+    pub(crate) fn is_one_of_several(&self) -> bool {
+        !self.selector.0.selects_all()
+    }
+
+    pub(crate) fn selects(&self, source: &GitSource) -> bool {
+        self.selector.0.matches(source.labels())
+    }
+
+    fn has(&self, source: &GitSource) -> bool {
+        self.name.is_some() && holder(source) == self.name.as_ref()
+    }
+
+    /// Whether this operator has to do anything about the source, if only to let go of it.
+    pub(crate) fn minds(&self, source: &GitSource) -> bool {
+        self.selects(source) || self.has(source)
+    }
+
+    pub(crate) fn may_work_on(&self, source: &GitSource) -> bool {
+        self.selects(source) && (self.name.is_none() || self.has(source))
+    }
+}
+
+/// Takes the source or lets go of it, as its labels say. Returns once it is this operator's, or false at the task's end.
+pub(crate) async fn await_turn(
+    context: &Context,
+    id: &SourceId,
+    updates: &mut watch::Receiver<Arc<GitSource>>,
+) -> bool {
+    let (Context { shard, shared, .. }, mut observer, mut failures) = (context, Observer::default(), 0);
+    let own = ObjectId::new(shared.git_sources.kind.clone(), &id.namespace, &id.name);
+    while updates.has_changed().is_ok() {
+        let source = updates.borrow_and_update().clone();
+        let step = async {
+            let change = match holder(&source) {
+                _ if shard.has(&source) => json!({"op": "remove", "path": "/status/shard"}),
+                Some(other)
+                    if !observer.is_free(
+                        shared.cluster.get(&lease::resource(), &lease::id(&shared.namespace, other)).await?.as_ref(),
+                    ) =>
+                {
+                    return Ok(false);
+                }
+                _ => json!({"op": "add", "path": "/status/shard", "value": shard.name}),
+            };
+            let version: Value =
+                json!({"op": "replace", "path": "/metadata/resourceVersion", "value": source.resource_version()});
+            shared.cluster.patch_status(&shared.git_sources, &own, &json!([version, change])).await.map(|_| true)
+        };
+        if shard.may_work_on(&source) {
+            return true;
+        }
+        failures += 1;
+        let pause = match step.await {
+            Ok(false) => backoff::pause(failures / 16).max(lease::POLL),
+            Err(error) if !error.is_conflict() => {
+                tracing::warn!(source = %id, cause = error.show(&Mask::default()), "cannot hand the source over");
+                backoff::pause(failures)
+            }
+            // The watch is about to bring the newer version.
+            _ => backoff::pause(u32::MAX),
+        };
+        let _ = tokio::time::timeout(pause, updates.changed()).await;
+    }
+    false
+}

@@ -1,0 +1,131 @@
+//! Each RBAC profile, installed and run as in a cluster. `cargo xtask test --ignored` runs these.
+
+use mooring_tests::{AgeKey, Source, World, eventually, tools};
+use serde_json::json;
+
+use crate::manifests::*;
+
+const RENDERERS: [&str; 4] = ["plain", "kustomize", "helm", "jsonnet"];
+
+/// One source for each renderer, each with the ConfigMap `a` in the namespace of its name. The plain one is encrypted.
+fn sources<'a>(world: &'a World, mode: &str) -> [Source<'a>; 4] {
+    let key = AgeKey::default();
+    let object =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"colour": "blue"}});
+    let (yaml, chart) = (config_map("a", "blue"), chart_file("a", "1.0.0"));
+    let files = [
+        vec![("a.yaml", key.encrypt_values(&yaml))],
+        vec![("a.yaml", yaml.clone()), ("kustomization.yaml", "resources: [a.yaml]".to_owned())],
+        vec![("templates/a.yaml", yaml), ("Chart.yaml", chart)],
+        vec![("main.jsonnet", format!("[{object}]"))],
+    ];
+    std::array::from_fn(|index| {
+        let source = world.source(RENDERERS[index]);
+        files[index].iter().for_each(|(name, text)| _ = source.repository.write(name, text));
+        let revision = source.put_secret("age", json!({"a.agekey": key.private})).repository.commit();
+        source.create(json!({"mode": mode, "decryption": {"secretRef": {"name": "age"}}})).synced(&revision);
+        source
+    })
+}
+
+fn main_job(world: &World) {
+    let status = std::fs::read_to_string(world.pod_process() + "/status").unwrap();
+    assert_mentions(&status, &["CapEff:\t0000000000000000", "NoNewPrivs:\t1"]);
+    assert!(std::fs::write(world.in_pod("/probe"), "").is_err());
+    for source in sources(world, "Enforce") {
+        source.edit("configmaps/a", "kubectl-edit", colour("red"));
+        source.corrected(1);
+        assert_eq!(source.get("configmaps/a")["data"]["colour"], "blue");
+    }
+    let tenant = world.tenant("team").as_admin().start(&config_maps(2), json!({}));
+    tenant.synced(&tenant.push(&config_maps(1)));
+    assert!(!tenant.has("configmaps/c1"));
+}
+
+#[test]
+#[ignore = "needs root or user namespaces"]
+fn the_full_profile_does_the_main_job_outlasts_a_full_disk_and_leaves_workloads_behind() {
+    let world = World::installed("networkPolicy.enabled=true", &[]);
+    main_job(&world);
+    let source =
+        world.source("disk").start(&(config_maps(1) + &namespace("made")), json!({"deletionPolicy": "Delete"}));
+    let filler = world.in_pod("/var/cache/mooring/filler");
+    assert!(std::fs::write(&filler, vec![0; 65 << 20]).is_err());
+    // Too large for the room that dropping the clone makes.
+    source.repository.write("noise", Vec::from_iter(std::iter::repeat_with(|| fastrand::u8(..)).take(1 << 20)));
+    let revision = source.push(&(config_maps(2) + &namespace("made")));
+    assert_mentions(source.reaches("Fetched", "CacheFailed").message("Fetched"), &["space"]);
+    source.edit("configmaps/c0", "kubectl-edit", colour("red"));
+    source.corrected(1);
+    std::fs::remove_file(filler).unwrap();
+    source.synced(&revision);
+
+    source.kubectl("create rolebinding view --clusterrole=view --user=viewer");
+    source.kubectl("create rolebinding edit --clusterrole=edit --user=editor");
+    let can = |what: &str| {
+        tools::run(world.plane.command("kubectl").args(["auth", "can-i", "-n", "disk"]).args(what.split(' ')), b"")
+            .status
+            .success()
+    };
+    assert!(can("list gitsources.mooring.dev --as viewer") && can("create gitsources.mooring.dev --as editor"));
+    assert!(
+        !can("create gitsources.mooring.dev --as viewer")
+            && !can("patch gitsources.mooring.dev --subresource status --as editor")
+    );
+    tools::output(world.plane.command("helm").args(["uninstall", "mooring", "-n", World::NAMESPACE]), "");
+    assert!(source.has("configmaps/c1") && !world.plane.api.get(&source.path()).is_null());
+}
+
+#[test]
+#[ignore = "needs root or user namespaces"]
+fn the_namespaces_profile_does_the_main_job_there_and_nothing_elsewhere() {
+    let listed = [&RENDERERS[..], &["team"]].concat();
+    let world = World::installed(&format!("rbac.profile=namespaces,rbac.namespaces={{{}}}", listed.join(",")), &listed);
+    main_job(&world);
+    let source = world.source("outside");
+    let revision = source.push(&(config_maps(1) + &namespace("made")));
+    assert_mentions(
+        source.create(json!({})).stops_at(&revision, "Forbidden").message("Synced"),
+        &["outside/c0", "Namespace made", "limited to"],
+    );
+}
+
+#[test]
+#[ignore = "needs root or user namespaces"]
+fn the_observe_profile_reports_drift_and_cannot_write() {
+    let world = World::installed("rbac.profile=observe", &[]);
+    let sources = sources(&world, "Observe");
+    for source in &sources {
+        source.reaches("Drifted", "True");
+        source.kubectl_with("create -f -", &config_map("a", "blue"));
+        source.reaches("Drifted", "False");
+    }
+    let as_operator = |arguments: &str| {
+        let mut kubectl = world.plane.command("kubectl");
+        kubectl.args(["--as", "system:serviceaccount:mooring-system:mooring", "-n", "helm"]).args(arguments.split(' '));
+        mooring_tests::Ran::of(&mut kubectl)
+    };
+    as_operator("label configmap a x=y --dry-run=server").exits(0);
+    eventually("the policy", || {
+        as_operator("label --overwrite configmap a x=y")
+            .err
+            .contains("observe only")
+            .then_some(())
+            .ok_or_else(String::new)
+    });
+    for write in [
+        "label namespace helm x=y",
+        "label clusterrole mooring-observe x=y",
+        "label validatingadmissionpolicybinding mooring-observe x=y",
+        "create secret generic other -n mooring-system",
+        "delete configmap a",
+        "auth can-i impersonate serviceaccounts",
+    ] {
+        as_operator(write).exits(1);
+    }
+    let source = &sources[2];
+    source.edit("configmaps/a", "kubectl-edit", colour("red"));
+    source.wait("the field", |status| status.0["drift"]["objects"][0]["fields"][0]["live"] == "red");
+    source.set(json!({"mode": "Enforce"})).says("observe only");
+    assert_eq!(source.get("configmaps/a")["data"]["colour"], "red");
+}
