@@ -65,7 +65,7 @@ fn render(file: Vec<u8>) -> Option<Rendered> {
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     render(input.to_vec());
     let text = String::from_utf8_lossy(input);
-    let object = |annotation| json!({"apiVersion": "v1", "kind": "A", "metadata": {"name": "a", "annotations": {annotation: text}}});
+    let object = |annotation: &str| json!({"apiVersion": "v1", "kind": "A", "metadata": {"name": "a", "annotations": {annotation: text}}});
     for annotation in ["a", "mooring.dev/when"] {
         render(object(annotation).to_string().into());
     }

@@ -58,4 +58,11 @@ mod tests {
         let paths: Vec<_> = between(&before, &after).iter().map(|found| found.path.to_string()).collect();
         assert_eq!(paths, ["args[1]", "env[name=B]", "env[name=A].value", "twice[1].name"]);
     }
+
+    #[test]
+    fn a_path_through_a_key_with_space_at_its_end_can_be_read_back() {
+        let object = |value| json!({"list": [{"name": "a\n", "value": value}]});
+        let path = between(&object(1), &object(2))[0].path.to_string();
+        assert_eq!(path.parse::<crate::fields::Pattern>().unwrap().first(&object(1)), Some(&json!(1)));
+    }
 }

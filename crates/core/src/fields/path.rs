@@ -39,7 +39,9 @@ impl Scalar {
 impl fmt::Display for Scalar {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Text(text) if text.is_empty() || text.contains([']', ',', '"', '\'']) => self.to_value().fmt(f),
+            Self::Text(text) if text.is_empty() || text.trim() != text || text.contains([']', ',', '"', '\'']) => {
+                self.to_value().fmt(f)
+            }
             Self::Text(text) | Self::Json(text) => f.write_str(text),
         }
     }

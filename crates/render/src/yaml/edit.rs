@@ -12,7 +12,8 @@ use super::layout::{Entry, Node, layout};
 use super::write::{inline, write};
 use crate::limits;
 
-const ROUNDS: usize = 2000;
+/// No edit takes more rounds than this for each value that differs. One that does is going round in circles.
+const ROUNDS_FOR_A_VALUE: usize = 4;
 
 type Splice = (Range<usize>, String);
 
@@ -20,10 +21,26 @@ fn read(text: &str) -> Option<Value> {
     Some(super::parse(text, 1, &mut { limits::ALIAS_BYTES }).ok()?.map(|parsed| parsed.value).unwrap_or_default())
 }
 
+/// How many values of the two are not alike.
+fn distance(one: &Value, other: &Value) -> usize {
+    let length = |value: &Value| value.as_array().map_or(0, Vec::len);
+    let names = [one, other].into_iter().filter_map(Value::as_object).flat_map(|map| map.keys());
+    let fields = std::collections::BTreeSet::from_iter(names).into_iter().map(|name| (&one[name], &other[name]));
+    let items = (0..length(one).max(length(other))).map(|index| (&one[index], &other[index]));
+    let inner =
+        || fields.chain(items).map(|(one, other)| distance(one, other).max(usize::from(one.is_null()))).sum::<usize>();
+    if one == other { 0 } else { 1 + inner() }
+}
+
 /// The text of one document, changed so that it says `wanted`.
 pub(crate) fn edit(text: &str, wanted: &Value) -> Option<String> {
     let (mut text, line_end) = (text.to_owned(), if text.contains("\r\n") { "\r\n" } else { "\n" });
-    for _ in 0..ROUNDS {
+    // libyaml ends a line at each of these too.
+    if text.replace("\r\n", "").contains(['\r', '\u{85}', '\u{2028}', '\u{2029}']) {
+        return None;
+    }
+    let aliases = text.matches('*').count();
+    for _ in 0..=ROUNDS_FOR_A_VALUE * (distance(&read(&text)?, wanted) + aliases) {
         let now = read(&text)?;
         if now == *wanted {
             return Some(text);
@@ -252,5 +269,10 @@ mod tests {
                 assert!(!text.starts_with('{') || serde_json::from_str::<Value>(&edited).unwrap() == after, "{edited}");
             }
         }
+    }
+
+    #[test]
+    fn a_text_with_stray_line_ends_is_refused_at_once() {
+        assert_eq!(edit("# a\r\r\rb: 1\nc: 2\n", &json!({"a": ["b"]})), None);
     }
 }
