@@ -298,7 +298,9 @@ impl<'a> Source<'a> {
         let tell = |request: Request| {
             Some(format!("{} {}", request.verb, request.uri.split('?').next()?.split_once(&inside)?.1))
         };
-        self.world.plane.requests().into_iter().filter(Request::is_write).filter_map(tell).collect()
+        // A write that lost a race stored nothing, and is sent again.
+        let is_stored = |request: &Request| request.is_write() && ![404, 409].contains(&request.code);
+        self.world.plane.requests().into_iter().filter(is_stored).filter_map(tell).collect()
     }
 
     /// The UID of an object in the source's namespace.
