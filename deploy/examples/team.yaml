@@ -19,14 +19,6 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: admin}
 subjects:
   - {kind: ServiceAccount, name: deployer, namespace: checkout}
 ---
-apiVersion: v1
-kind: ResourceQuota
-metadata:
-  name: git-sources
-  namespace: checkout
-spec:
-  hard: {count/gitsources.mooring.dev: "20"}
----
 apiVersion: mooring.dev/v1alpha1
 kind: GitSource
 metadata:
@@ -40,3 +32,12 @@ spec:
     - kind: Deployment
       name: web
       paths: ["spec.template.spec.containers[name=app].image"]
+---
+# Last, because a new quota refuses every GitSource until its controller has counted them.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: git-sources
+  namespace: checkout
+spec:
+  hard: {count/gitsources.mooring.dev: "20"}
