@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::tools;
+use crate::{Source, tools};
 
 /// What a command came to.
 #[derive(Debug)]
@@ -37,5 +37,34 @@ impl Ran {
     #[track_caller]
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.out).unwrap_or_else(|_| panic!("{self:?}"))
+    }
+}
+
+impl Source<'_> {
+    /// `mooring` in the working tree and the GitSource's namespace. `@` stands for the source's name.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = tools::mooring();
+        command.env("KUBECONFIG", self.world.plane.kubeconfig()).current_dir(self.repository.folder());
+        command.args(["-n", &self.home]).args(arguments.replace('@', &self.name).split_whitespace());
+        command
+    }
+
+    /// The kubeconfig of a new account that may do no more than this in the source's namespace.
+    pub fn kubeconfig_for(&self, account: &str, verbs: &str, resources: &str) -> std::path::PathBuf {
+        let plane = &self.world.plane;
+        self.kubectl(&format!("create serviceaccount {account}"));
+        self.kubectl(&format!("create role {account} --verb={verbs} --resource={resources}"));
+        self.kubectl(&format!(
+            "create rolebinding {account} --role={account} --serviceaccount={}:{account}",
+            self.name
+        ));
+        let mut config: Value = serde_json::from_slice(&std::fs::read(plane.kubeconfig()).unwrap()).unwrap();
+        config["users"][0]["user"]["token"] = self.kubectl(&format!("create token {account}")).trim().into();
+        plane.sandbox.write(&format!("{}-{account}.kubeconfig", self.name), config.to_string())
+    }
+
+    /// Runs [`Self::command`] as the administrator.
+    pub fn mooring(&self, arguments: &str) -> Ran {
+        Ran::of(&mut self.command(arguments))
     }
 }

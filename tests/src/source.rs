@@ -15,7 +15,7 @@ pub struct Source<'a> {
     pub repository: Arc<Repository>,
     /// Its name, and that of its default namespace.
     pub name: String,
-    home: String,
+    pub(crate) home: String,
 }
 
 /// A GitSource's status.
@@ -204,33 +204,6 @@ impl<'a> Source<'a> {
             self.world.plane.command("kubectl").args(["-n", &self.name]).args(arguments.split_whitespace()),
             input,
         )
-    }
-
-    /// `mooring` in the working tree and the GitSource's namespace. `@` stands for the source's name.
-    pub fn command(&self, arguments: &str) -> std::process::Command {
-        let mut command = tools::mooring();
-        command.env("KUBECONFIG", self.world.plane.kubeconfig()).current_dir(self.repository.folder());
-        command.args(["-n", &self.home]).args(arguments.replace('@', &self.name).split_whitespace());
-        command
-    }
-
-    /// The kubeconfig of a new account that may do no more than this in the source's namespace.
-    pub fn kubeconfig_for(&self, account: &str, verbs: &str, resources: &str) -> std::path::PathBuf {
-        let plane = &self.world.plane;
-        self.kubectl(&format!("create serviceaccount {account}"));
-        self.kubectl(&format!("create role {account} --verb={verbs} --resource={resources}"));
-        self.kubectl(&format!(
-            "create rolebinding {account} --role={account} --serviceaccount={}:{account}",
-            self.name
-        ));
-        let mut config: Value = serde_json::from_slice(&std::fs::read(plane.kubeconfig()).unwrap()).unwrap();
-        config["users"][0]["user"]["token"] = self.kubectl(&format!("create token {account}")).trim().into();
-        plane.sandbox.write(&format!("{}-{account}.kubeconfig", self.name), config.to_string())
-    }
-
-    /// Runs that as the administrator.
-    pub fn mooring(&self, arguments: &str) -> crate::Ran {
-        crate::Ran::of(&mut self.command(arguments))
     }
 
     /// The API path of `resource`, such as `configmaps/a`, in the source's namespace.

@@ -50,7 +50,14 @@ impl Arguments {
         let Self { path, source, file, base, means, settings, .. } = self;
         let needs_cluster = base.is_none() || source.is_some() && file.is_none();
         let connection = if needs_cluster { Some(setup.connect(means, Some(settings)).await?) } else { None };
-        let (bench, extras) = &setup.tools(means, Some(settings))?;
+        let offline;
+        let (bench, extras) = match &connection {
+            Some(connection) => connection.session.tools(),
+            None => {
+                offline = setup.tools(means, Some(settings))?;
+                (&offline.0, &offline.1)
+            }
+        };
         let namespace =
             connection.as_ref().map(|it| &it.namespace).or(setup.global.namespace.as_ref()).map_or("default", |it| it);
         let mut subject = match (file, source, &connection) {
@@ -59,7 +66,7 @@ impl Arguments {
             _ => Subject::folder(path, namespace)?,
         };
         settings.amend(&mut subject.source.spec);
-        Ok(match (base, connection) {
+        Ok(match (base, &connection) {
             (None, Some(connection)) => connection.session.plan(&subject).await?,
             (base, _) => against_base(&subject, base.as_deref().unwrap_or_default(), bench, extras)?,
         })

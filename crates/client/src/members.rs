@@ -96,6 +96,8 @@ impl Session {
         tree: Option<&WorkingTree>,
         pick: impl Fn(&ObjectId, &Value) -> T,
     ) -> Result<(Survey<(ObjectRef, T)>, Mask)> {
+        // `status --watch` may outlast any one reading.
+        self.shared.discovery.refresh().await?;
         let recipe = self.recipe(source).await;
         let mask =
             std::cell::RefCell::new(recipe.as_ref().map(|recipe| recipe.supplies.mask.clone()).unwrap_or_default());

@@ -103,7 +103,7 @@ pub(crate) fn read_source(
     extras: &Extras,
 ) -> Result<GitSource> {
     let mut recipe = Recipe::offline(reader, extras)?;
-    recipe.relax(true, true);
+    recipe.relax();
     let rendered = recipe.render(bench, files, Facts::Given(extras.capabilities.clone()))?;
     let sources = rendered
         .documents
@@ -162,9 +162,8 @@ impl Recipe {
     }
 
     /// Lets variables and keys be missing.
-    pub(crate) fn relax(&mut self, vars: bool, keys: bool) {
-        self.supplies.more_vars |= vars;
-        self.supplies.keyless |= keys;
+    pub(crate) fn relax(&mut self) {
+        (self.supplies.more_vars, self.supplies.keyless) = (true, true);
     }
 
     fn inputs(&self) -> Inputs {

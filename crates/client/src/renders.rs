@@ -1,11 +1,8 @@
 //! Rendering a source as the operator would, with what the caller may read of its inputs.
 
-use std::time::Instant;
-
 use mooring_api::{GitSource, Reason};
 use mooring_core::text;
 use mooring_engine::{Facts, Files, Reference, Referenced, Target};
-use mooring_git::Wanted;
 
 use crate::error::{Error, Result};
 use crate::recipe::Recipe;
@@ -48,13 +45,8 @@ impl Session {
             Some(commit) => commit,
             None => {
                 self.tell(format!("Fetching {id:.7}"));
-                let fetched = self
-                    .shared
-                    .workbench
-                    .git
-                    .fetch(&recipe.remote, &Wanted::Commit(id.to_owned()), Instant::now())
-                    .await;
-                fetched.0.map_err(|error| {
+                let fetched = self.shared.workbench.git.fetch_commit(&recipe.remote, id).await;
+                fetched.map_err(|error| {
                     format!("cannot fetch {id:.7}: {error}; run this in a clone that has the commit")
                 })?
             }

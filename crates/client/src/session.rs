@@ -33,6 +33,11 @@ pub fn id_of(source: &GitSource) -> SourceId {
     SourceId::new(source.metadata.namespace.as_deref().unwrap_or_default(), &source.name_any())
 }
 
+/// The namespace of a source's objects that name none.
+pub(crate) fn default_namespace(source: &GitSource) -> Option<&str> {
+    source.spec.default_namespace.as_deref().or(source.metadata.namespace.as_deref())
+}
+
 /// `KIND/NAME` or `KIND/NAMESPACE/NAME`.
 pub(crate) struct Named {
     /// The kinds that go by that word, the core group's first.
@@ -75,12 +80,8 @@ impl Session {
         (self.extras.progress)(what);
     }
 
-    pub(crate) fn object_id(&self, id: &SourceId) -> ObjectId {
-        ObjectId::new(self.shared.git_sources.kind.clone(), &id.namespace, &id.name)
-    }
-
     pub(crate) async fn find(&self, id: &SourceId) -> Result<Option<GitSource>> {
-        match self.shared.cluster.get(&self.shared.git_sources, &self.object_id(id)).await {
+        match self.shared.cluster.get(&self.shared.git_sources, &self.shared.object_id(id)).await {
             Err(error) if error.obstacle() == Obstacle::NoKind => Ok(None),
             found => found?.map(decode).transpose(),
         }
@@ -152,8 +153,10 @@ impl Session {
         Ok(Agent::new(self.shared.clone(), id_of(source), settings.for_the_caller()))
     }
 
+    /// The cluster's kinds, which are read once for a command.
     pub(crate) async fn catalog(&self) -> Result<Arc<mooring_cluster::Catalog>> {
-        Ok(self.shared.discovery.refresh().await?)
+        let known = self.shared.discovery.catalog();
+        Ok(if known.is_empty() { self.shared.discovery.refresh().await? } else { known })
     }
 
     pub(crate) async fn named(&self, text: &str) -> Result<Named> {
@@ -175,9 +178,7 @@ impl Session {
 
     /// The live object that `named` means. Without a namespace it is looked for in the source's default one.
     pub(crate) async fn locate(&self, source: &GitSource, named: &Named) -> Result<(Arc<Resource>, ObjectId, Value)> {
-        let namespace = [&named.namespace, &source.spec.default_namespace, &source.metadata.namespace]
-            .into_iter()
-            .find_map(Option::as_deref);
+        let namespace = named.namespace.as_deref().or(default_namespace(source));
         for resource in &named.kinds {
             let id = ObjectId::new(
                 resource.kind.clone(),

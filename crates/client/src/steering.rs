@@ -13,15 +13,13 @@ use mooring_core::history::last_healthy;
 use mooring_core::id::{ObjectId, Revision};
 use mooring_core::object::Object;
 use mooring_core::prune::guard;
-use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
 use crate::{Session, WorkingTree, id_of};
 
 /// What an approval would let go ahead.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Offer {
     /// The commit to approve.
     pub revision: String,
@@ -57,7 +55,7 @@ impl Offer {
 }
 
 /// A way back to an earlier commit.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Retreat {
     /// The commit to pin.
     pub revision: String,
@@ -98,8 +96,7 @@ impl Retreat {
 }
 
 /// What rejecting comes to.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[derive(Clone, Debug)]
 pub enum Rejection {
     /// Git's values are put back in these objects.
     Correct(Vec<DriftedObject>),
@@ -110,7 +107,6 @@ pub enum Rejection {
         /// Whether data or other objects go with it.
         loses_data: bool,
         /// The version that was looked at.
-        #[serde(skip)]
         live: Value,
     },
 }
@@ -137,7 +133,7 @@ impl Session {
         Ok(self
             .shared
             .cluster
-            .amend(&self.shared.git_sources, &self.object_id(&id_of(source)), &patch)
+            .amend(&self.shared.git_sources, &self.shared.object_id(&id_of(source)), &patch)
             .await
             .map(drop)?)
     }
@@ -188,7 +184,12 @@ impl Session {
             }
             let mut patch = annotation(names::APPROVED, Some(offer.revision.clone()));
             patch["metadata"]["resourceVersion"] = json!(ResourceExt::resource_version(&now));
-            match self.shared.cluster.amend(&self.shared.git_sources, &self.object_id(&id_of(source)), &patch).await {
+            match self
+                .shared
+                .cluster
+                .amend(&self.shared.git_sources, &self.shared.object_id(&id_of(source)), &patch)
+                .await
+            {
                 Err(error) if error.is_conflict() => {}
                 result => return Ok(result.map(drop)?),
             }
@@ -238,8 +239,8 @@ impl Session {
         match self.living_owner(&id, &live).await? {
             Some(owner) if owner == id_of(source) => Ok(Rejection::Correct(drifted)),
             Some(owner) => Err(Error(format!("{id} belongs to the GitSource {owner}"))),
-            None if !self.unmanaged(source, tree).await?.iter().any(|stray| ObjectId::from(stray) == id)
-                && self.shared.key.owner(&id, &live).is_none() =>
+            None if self.shared.key.owner(&id, &live).is_none()
+                && !self.unmanaged(source, tree).await?.iter().any(|stray| ObjectId::from(stray) == id) =>
             {
                 Err(Error(format!("{id} is not among this source's unmanaged objects; `mooring orphans` lists those")))
             }

@@ -8,6 +8,10 @@ use serde_json::Value;
 use crate::id::{ObjectId, SourceId};
 use crate::object::{Object, set_metadata_entry};
 
+/// Mooring's own marks, as map and name.
+pub(crate) const OWN_MARKS: [(&str, &str); 3] =
+    [("labels", names::SOURCE_LABEL), ("annotations", names::OWNER), ("annotations", names::DIGEST)];
+
 /// A keyed hash.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Digest([u8; 16]);

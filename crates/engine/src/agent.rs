@@ -75,6 +75,11 @@ impl Shared {
         }
     }
 
+    /// A GitSource as an object.
+    pub fn object_id(&self, source: &SourceId) -> ObjectId {
+        ObjectId::new(self.git_sources.kind.clone(), &source.namespace, &source.name)
+    }
+
     /// Runs `work` several at a time, and returns the results in its order.
     pub async fn at_once<T>(&self, work: Vec<impl Future<Output = T>>) -> Vec<T> {
         let numbered: Vec<_> =
@@ -215,7 +220,7 @@ impl Agent {
             return Ok(releases.clone());
         }
         let (asked, resource) = (Instant::now(), &self.shared.git_sources);
-        let id = ObjectId::new(resource.kind.clone(), &source.namespace, &source.name);
+        let id = self.shared.object_id(source);
         let releases = self.shared.cluster.get(resource, &id).await?.map(|mut object| {
             let status: GitSourceStatus = serde_json::from_value(object["status"].take()).unwrap_or_default();
             let is_current =

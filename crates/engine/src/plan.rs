@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use mooring_api::{DeletionGuard, names};
+use mooring_cluster::Resource;
 use mooring_cluster::{ApiError, Run};
 use mooring_core::drift::Purpose;
 use mooring_core::manifest::Manifest;
@@ -59,11 +60,15 @@ impl Action {
 }
 
 impl Agent {
+    async fn dry_run(&self, resource: &Resource, manifest: &Manifest) -> Result<Value, ApiError> {
+        self.cluster.apply(resource, &manifest.id, &self.marked(manifest), Run::Dry).await
+    }
+
     /// Dry-runs a change.
     pub async fn check(&self, change: &Change, mask: &Mask) -> Result<Action, Problem> {
         let (question, manifest) = (change.question(mask), &*change.manifest);
         let resource = self.resource(manifest)?;
-        let dry_run = async || self.cluster.apply(&resource, &manifest.id, &self.marked(manifest), Run::Dry).await;
+        let dry_run = async || self.dry_run(&resource, manifest).await;
         // For a new object one request is enough: the answer has no resource version.
         if !change.exists && manifest.unsendable().is_none() {
             match dry_run().await {
@@ -87,8 +92,7 @@ impl Agent {
 
     /// What the server would store for an object that does not exist.
     pub async fn foresee(&self, manifest: &Manifest, mask: &Mask) -> Result<Value, Problem> {
-        let merged =
-            self.cluster.apply(&*self.resource(manifest)?, &manifest.id, &self.marked(manifest), Run::Dry).await;
+        let merged = self.dry_run(&*self.resource(manifest)?, manifest).await;
         merged.map_err(|error| Problem::api(manifest, &error, mask))
     }
 

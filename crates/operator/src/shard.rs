@@ -8,7 +8,7 @@ use std::sync::Arc;
 use kube::ResourceExt;
 use kube::core::SelectorExt;
 use mooring_api::GitSource;
-use mooring_core::id::{ObjectId, SourceId};
+use mooring_core::id::SourceId;
 use mooring_core::mask::Mask;
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -63,9 +63,12 @@ pub(crate) async fn await_turn(
     updates: &mut watch::Receiver<Arc<GitSource>>,
 ) -> bool {
     let (Context { shard, shared, .. }, mut observer, mut failures) = (context, Observer::default(), 0);
-    let own = ObjectId::new(shared.git_sources.kind.clone(), &id.namespace, &id.name);
+    let own = shared.object_id(id);
     while updates.has_changed().is_ok() {
         let source = updates.borrow_and_update().clone();
+        if shard.may_work_on(&source) {
+            return true;
+        }
         let step = async {
             let change = match holder(&source) {
                 _ if shard.has(&source) => json!({"op": "remove", "path": "/status/shard"}),
@@ -82,9 +85,7 @@ pub(crate) async fn await_turn(
                 json!({"op": "replace", "path": "/metadata/resourceVersion", "value": source.resource_version()});
             shared.cluster.patch_status(&shared.git_sources, &own, &json!([version, change])).await.map(|_| true)
         };
-        if shard.may_work_on(&source) {
-            return true;
-        }
+
         failures += 1;
         let pause = match step.await {
             Ok(false) => backoff::pause(failures / 16).max(lease::POLL),

@@ -57,8 +57,7 @@ pub fn amend(
     line: u32,
     change: impl FnOnce(&mut Value) -> Result<(), String>,
 ) -> Result<Vec<u8>, String> {
-    let explain = |AtLine(line, message)| format!("line {line}: {message}");
-    let mut text = file::text(bytes).map_err(explain)?.into_owned();
+    let mut text = file::text(bytes).map_err(AtLine::describe)?.into_owned();
     if sops::is_encrypted(&text) {
         return Err("the file is encrypted; edit it with sops".to_owned());
     }
@@ -75,7 +74,7 @@ pub fn amend(
 
 /// The bytes of a file with one more document.
 pub fn append_object(bytes: &[u8], object: &Value) -> Result<Vec<u8>, String> {
-    let text = file::text(bytes).map_err(|AtLine(line, message)| format!("line {line}: {message}"))?;
+    let text = file::text(bytes).map_err(AtLine::describe)?;
     let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
     let more = format!("{gap}---\n{}", yaml::to_yaml(object));
     Ok(encode_like(bytes, format!("{text}{}", more.replace('\n', if text.contains("\r\n") { "\r\n" } else { "\n" }))))

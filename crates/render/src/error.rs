@@ -77,6 +77,11 @@ impl AtLine {
         Self(line, message.into())
     }
 
+    /// For a text that has no file's name.
+    pub(crate) fn describe(self) -> String {
+        format!("line {}: {}", self.0, self.1)
+    }
+
     pub(crate) fn of(self, file: &str) -> Diagnostic {
         Diagnostic::at(file, self.0, self.1)
     }

@@ -61,7 +61,7 @@ pub(crate) fn settings(bytes: &[u8]) -> Result<Value, AtLine> {
 
 /// Reads Helm values. The error names the line, and quotes nothing.
 pub fn read_values(text: &str) -> Result<Value, String> {
-    settings(text.as_bytes()).map_err(|AtLine(line, message)| format!("line {line}: {message}"))
+    settings(text.as_bytes()).map_err(AtLine::describe)
 }
 
 /// Reads all documents. Returns how many bytes aliases added.

@@ -28,7 +28,7 @@ fn format(name: &str, text: &str) -> Option<&'static str> {
 /// The plain content of a file, if it is encrypted.
 pub(crate) fn decrypt(run: &Run, name: &str, bytes: &[u8]) -> Result<Option<Vec<u8>>, Failure> {
     let text = encoding_rs::UTF_8.decode(bytes).0;
-    let Some(format) = text.contains(CIPHERTEXT).then(|| format(name, &text)).flatten() else { return Ok(None) };
+    let Some(format) = is_encrypted(&text).then(|| format(name, &text)).flatten() else { return Ok(None) };
     let keys = &run.job.supplies.age_keys;
     if keys.is_empty() && run.job.supplies.keyless {
         return Ok(Some(with_stand_ins(name, format, &text)?.into()));

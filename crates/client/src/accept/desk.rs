@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::error::{Error, Result};
 use crate::recipe::Recipe;
+use crate::session::default_namespace;
 use crate::{Session, WorkingTree};
 
 /// A working tree with its drafts. Each change returns the files that it has touched.
@@ -87,13 +88,7 @@ impl<'a> Desk<'a> {
 
     /// Adds an object. It names its namespace only if that is not the source's default.
     pub(super) fn add(&mut self, id: &ObjectId, mut object: Value) -> Result<Vec<String>> {
-        let is_default = self
-            .source
-            .spec
-            .default_namespace
-            .as_ref()
-            .or(self.source.metadata.namespace.as_ref())
-            .is_some_and(|name| **name == *id.namespace);
+        let is_default = default_namespace(self.source) == Some(&id.namespace);
         object["metadata"].as_object_mut().filter(|_| is_default).and_then(|metadata| metadata.remove("namespace"));
         let (object, stem) = (literal(&object), format!("{}-{}", id.name, id.kind.kind));
         let (file, bytes) = match self.renderer() {

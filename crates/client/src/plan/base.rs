@@ -117,7 +117,9 @@ impl Walk<'_> {
         }
         (self.extras.progress)(format!("Rendering {}", spec.path.as_deref().unwrap_or(".")));
         let mut recipe = Recipe::offline(source, self.extras)?;
-        recipe.relax(is_root && !is_real, is_root && !is_real);
+        if is_root && !is_real {
+            recipe.relax();
+        }
         let files = fixed.as_ref().and_then(Option::as_ref).map_or(files, Files::Commit);
         let target = recipe.target(self.bench, files, Facts::Given(self.extras.capabilities.clone()), |kind| {
             kind.seems_cluster_scoped().then_some(false)

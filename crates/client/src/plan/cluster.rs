@@ -21,6 +21,7 @@ use super::{Action, Plan, Step, hooks_of, refuse_empty};
 use crate::error::{Error, Result};
 use crate::fields::{fields, masked};
 use crate::members::known_namespaces;
+use crate::session::default_namespace;
 use crate::{Session, Subject, id_of};
 
 /// One plan in the making.
@@ -185,11 +186,12 @@ impl Planner<'_> {
 
     fn may_pass(&self, manifest: &Manifest, Problem { obstacle, .. }: &Problem, remedies: &Remedies) -> bool {
         let (spec, id) = (&self.source.spec, &manifest.id);
-        let default = spec.default_namespace.as_ref().or(self.source.metadata.namespace.as_ref());
 
         match obstacle {
             Obstacle::BackendDown | Obstacle::Denied => false,
-            Obstacle::NoNamespace if spec.create_namespace && default.is_some_and(|name| **name == *id.namespace) => {
+            Obstacle::NoNamespace
+                if spec.create_namespace && default_namespace(&self.source) == Some(&id.namespace) =>
+            {
                 true
             }
             Obstacle::NoKind if manifest.directives().kind_may_be_missing => true,

@@ -55,10 +55,6 @@ pub(super) fn tracking_marks(live: &Value) -> impl Iterator<Item = (&'static str
 /// The label that Argo CD may track by, which charts set too.
 pub(super) const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 
-/// Mooring's own marks, as map and name.
-pub(super) const OWN_MARKS: [(&str, &str); 3] =
-    [("labels", names::SOURCE_LABEL), ("annotations", names::OWNER), ("annotations", names::DIGEST)];
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;

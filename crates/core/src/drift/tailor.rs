@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::comparison::{Purpose, Terms};
 use super::{Autoscaler, exempt};
 use crate::fields::{FieldPath, FieldSet, ManagedFields, Role, Step};
+use crate::marks::OWN_MARKS;
 use crate::object::{Object, set_metadata_entry};
 
 pub(super) struct Tailored {
@@ -76,7 +77,7 @@ impl Tailor<'_> {
         self.terms.ignore.patterns(self.terms.id).for_each(&mut add);
         let mark = |(map, name)| FieldPath::of(&["metadata", map, name]);
         if self.terms.purpose == Purpose::Observe {
-            shared.extend(exempt::tracking_marks(self.live).chain(exempt::OWN_MARKS).map(mark));
+            shared.extend(exempt::tracking_marks(self.live).chain(OWN_MARKS).map(mark));
             let instance = mark(("labels", exempt::INSTANCE_LABEL));
             if self.managed.others(&instance).any(|entry| entry.manager.starts_with("argocd")) {
                 shared.insert(instance);

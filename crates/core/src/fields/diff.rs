@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use mooring_api::names;
+
 use serde_json::Value;
 
 use super::{FieldPath, FieldSet, Step};
+use crate::marks::OWN_MARKS;
 
 /// A field that differs. Its values are not masked.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,8 +29,7 @@ pub struct Difference {
 impl Difference {
     /// Whether this is about one of Mooring's marks.
     pub fn is_mark(&self) -> bool {
-        let marks = [("labels", names::SOURCE_LABEL), ("annotations", names::OWNER), ("annotations", names::DIGEST)];
-        marks.into_iter().any(|(map, name)| self.path == FieldPath::of(&["metadata", map, name]))
+        OWN_MARKS.into_iter().any(|(map, name)| self.path == FieldPath::of(&["metadata", map, name]))
     }
 }
 

@@ -36,7 +36,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use mooring_api::{GitSource, GitSourceStatus, Mode};
 use mooring_core::conditions::Finding;
-use mooring_core::id::{ObjectId, SourceId};
+use mooring_core::id::SourceId;
 use mooring_core::mask::Mask;
 use mooring_engine::Agent;
 use tokio::sync::{Notify, watch};
@@ -148,11 +148,7 @@ impl Source {
             nudge: Arc::default(),
             looked_at: Timestamp::now(),
             peers: context.shared.peers.subscribe(),
-            ledger: Ledger::new(
-                ObjectId::new(context.shared.git_sources.kind.clone(), &id.namespace, &id.name),
-                &status,
-                context.audit_interval,
-            ),
+            ledger: Ledger::new(context.shared.object_id(&id), &status, context.audit_interval),
             renewal: Renewal::default(),
             requests: Requests::default(),
             watching: Watching::new(&context, &id),

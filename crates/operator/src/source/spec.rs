@@ -90,7 +90,7 @@ impl Source {
     }
 
     pub(super) fn object_id(&self) -> ObjectId {
-        ObjectId::new(self.context.shared.git_sources.kind.clone(), &self.id.namespace, &self.id.name)
+        self.context.shared.object_id(&self.id)
     }
 
     /// Changes the GitSource's metadata, provided that it is still as last seen.
