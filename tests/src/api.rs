@@ -14,7 +14,8 @@ pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().u
 pub struct Api(kube::Client);
 
 impl Api {
-    pub(crate) fn connect(kubeconfig: &Path) -> Option<Self> {
+    /// A client with connections of its own, if the file can be read.
+    pub fn connect(kubeconfig: &Path) -> Option<Self> {
         RUNTIME.block_on(async {
             let file = kube::config::Kubeconfig::read_from(kubeconfig).ok()?;
             let mut config = kube::Config::from_custom_kubeconfig(file, &Default::default()).await.ok()?;

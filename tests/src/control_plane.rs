@@ -22,32 +22,6 @@ pub struct ControlPlane {
     etcd: String,
 }
 
-/// One line of the audit log.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Request {
-    /// Such as `get` or `patch`.
-    pub verb: String,
-    /// The path and the query.
-    pub uri: String,
-    /// The user that it was made as, if that is not the operator's own.
-    pub impersonated: Option<String>,
-    /// The status of the answer.
-    pub code: u64,
-}
-
-impl Request {
-    /// Whether it asks to change an object, other than a GitSource's status or an Event.
-    pub fn is_write(&self) -> bool {
-        let reports = self.uri.contains("/gitsources/") && self.uri.contains("/status") || self.uri.contains("/events");
-        self.changes_something() && !reports
-    }
-
-    /// Whether it asks to store anything at all.
-    pub fn changes_something(&self) -> bool {
-        !matches!(self.verb.as_str(), "get" | "list" | "watch") && !self.uri.contains("dryRun=All")
-    }
-}
-
 impl ControlPlane {
     /// Starts one, and waits until it is ready.
     pub fn start() -> Self {
@@ -162,19 +136,9 @@ impl ControlPlane {
         });
     }
 
-    /// Every request that the operator has made, in order.
-    pub fn requests(&self) -> Vec<Request> {
-        let read = |line: &str| {
-            let entry: Value = serde_json::from_str(line).ok()?;
-            // A watch is logged when it starts, and again when it ends.
-            (entry["verb"] != "watch" || entry["stage"] == "ResponseStarted").then_some(Request {
-                verb: entry["verb"].as_str()?.to_owned(),
-                uri: entry["requestURI"].as_str()?.to_owned(),
-                code: entry["responseStatus"]["code"].as_u64().unwrap_or(0),
-                impersonated: entry["impersonatedUser"]["username"].as_str().map(Into::into),
-            })
-        };
-        self.sandbox.log("audit").lines().filter_map(read).collect()
+    /// The operator's kubeconfig. Whoever uses it is in the audit log, and under the same rules of fairness.
+    pub fn operator_kubeconfig(&self) -> PathBuf {
+        self.sandbox.path("operator.kubeconfig")
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod age;
 mod api;
+mod audit;
 mod cli;
 mod control_plane;
 mod git;
@@ -23,8 +24,9 @@ mod world;
 
 pub use age::AgeKey;
 pub use api::Api;
+pub use audit::{Audit, Request};
 pub use cli::Ran;
-pub use control_plane::{ControlPlane, Request};
+pub use control_plane::ControlPlane;
 pub use git::Repository;
 pub use operator::{Operator, http_get};
 pub use registry::Registry;

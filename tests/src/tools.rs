@@ -11,7 +11,7 @@ pub fn root() -> &'static Path {
 }
 
 /// Cargo's folder for the profile that this program was built with.
-fn profile_dir() -> PathBuf {
+pub fn profile_dir() -> PathBuf {
     let program = std::env::current_exe().unwrap();
     program.ancestors().skip(1).find(|folder| !folder.ends_with("deps")).unwrap().to_owned()
 }
@@ -37,12 +37,9 @@ pub fn command(program: &str) -> Command {
     Command::new(find(program).unwrap_or_else(|| panic!("{program} is missing; `cargo xtask test` installs it")))
 }
 
-/// The folder in `target` with the `mooring` to run, if not that of this program.
-pub static BUILD: std::sync::OnceLock<&str> = std::sync::OnceLock::new();
-
 /// A command for the built `mooring`.
 pub fn mooring() -> Command {
-    let program = BUILD.get().map_or_else(profile_dir, |profile| profile_dir().with_file_name(profile)).join("mooring");
+    let program = profile_dir().join("mooring");
     assert!(program.exists(), "{} is missing; `cargo xtask test` builds it", program.display());
     let mut command = Command::new(program);
     command.env("PATH", path()).env("NO_PROXY", "*");

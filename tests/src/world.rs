@@ -73,8 +73,8 @@ impl World {
 
     /// The operator's requests while `action` runs.
     pub fn requests_during(&self, action: impl FnOnce()) -> Vec<Request> {
-        let before = self.plane.requests().len();
+        let mut audit = self.plane.audit();
         action();
-        self.plane.requests().split_off(before)
+        audit.take()
     }
 }

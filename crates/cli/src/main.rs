@@ -8,6 +8,7 @@ mod logging;
 mod look;
 mod operator;
 mod plan;
+mod process;
 mod render;
 mod setup;
 mod steer;
@@ -144,6 +145,9 @@ fn run() -> anyhow::Result<ExitCode> {
             Ok(arguments) => arguments,
             Err(error) => return Ok(error.print().map(|()| ExitCode::from(u8::from(error.use_stderr())))?),
         };
+    if matches!(command, Command::Person(_) | Command::Operator(_)) {
+        process::prepare();
+    }
     match command {
         Command::Person(task) => return task.run(global),
         Command::Operator(arguments) => operator::run(*arguments, global)?,

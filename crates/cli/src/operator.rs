@@ -14,6 +14,9 @@ use crate::limits::{Limits, duration, size};
 use crate::logging;
 use crate::setup::Global;
 
+/// More would only take memory on a large node. Renders have threads of their own.
+const MOST_THREADS: usize = 4;
+
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// Where /metrics, /healthz and /readyz are served
@@ -90,7 +93,8 @@ pub(crate) fn run(arguments: Arguments, global: Global) -> anyhow::Result<()> {
         webhook_listen: arguments.webhook_listen,
         webhook_secret: arguments.webhook_secret,
     };
-    let runtime = tokio::runtime::Runtime::new()?;
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
     let result = runtime.block_on(async {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let stop = async move {

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use serde::de::DeserializeOwned;
 
-use crate::ApiError;
-use crate::Fence;
+use crate::{ApiError, Fence};
 
 /// Longer than the 30 s that one admission webhook may take.
 const DEADLINE: Duration = Duration::from_secs(45);
@@ -131,6 +133,15 @@ impl Cluster {
     }
 
     pub(crate) async fn call<T: DeserializeOwned>(&self, call: Call) -> Result<T, ApiError> {
+        Ok(serde_json::from_slice(&self.exchange(call).await?)?)
+    }
+
+    /// The body of a successful answer. Boxed, or its state would be part of every future that may come to a request.
+    pub(crate) fn exchange(&self, call: Call) -> BoxFuture<'_, Result<Bytes, ApiError>> {
+        self.exchange_patiently(call).boxed()
+    }
+
+    async fn exchange_patiently(&self, call: Call) -> Result<Bytes, ApiError> {
         let mut throttled = 0;
         loop {
             let exchange = async {
@@ -140,7 +151,7 @@ impl Cluster {
             let (head, body) = within_deadline(exchange).await?;
             crate::warnings::hear(&head.headers);
             if head.status.is_success() {
-                return Ok(serde_json::from_slice(&body)?);
+                return Ok(body);
             }
             if head.status != StatusCode::TOO_MANY_REQUESTS || throttled == THROTTLED_RETRIES {
                 return Err(ApiError::from_response(head.status.as_u16(), &body));

@@ -85,7 +85,7 @@ pub enum Lookup {
 }
 
 /// What a cluster served at one moment.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct Catalog {
     /// The preferred version first.
     kinds: HashMap<GroupKind, Vec<Arc<Resource>>>,
@@ -208,7 +208,10 @@ impl Discovery {
                 "the API server has no aggregated discovery; Kubernetes 1.30 or later is needed",
             ));
         }
-        *self.catalog.lock() = Arc::new(catalog);
+        // Each source chooses its watches again when the catalog is another.
+        if *self.catalog() != catalog {
+            *self.catalog.lock() = Arc::new(catalog);
+        }
         *begun = Some(now);
         Ok(self.catalog())
     }

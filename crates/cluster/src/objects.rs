@@ -197,21 +197,23 @@ impl Cluster {
         mut each: impl FnMut(Value),
     ) -> Result<String, ApiError> {
         #[derive(Deserialize)]
-        struct Page {
+        struct Page<'a> {
             metadata: Value,
-            items: Option<Vec<Box<RawValue>>>,
+            #[serde(borrow)]
+            items: Option<Vec<&'a RawValue>>,
         }
         let (accept, limit) = match detail {
-            Detail::Metadata => (METADATA_LIST, 500),
+            Detail::Metadata => (METADATA_LIST, 250),
             // One CRD can take a megabyte.
-            Detail::Whole => (JSON, if resource.kind.is_crd() { 10 } else { 250 }),
+            Detail::Whole => (JSON, if resource.kind.is_crd() { 10 } else { 100 }),
         };
         let mut next = String::new();
         loop {
             let uri = format!("{}limit={limit}&continue={}", query.uri(resource), escape(&next));
-            let page: Page = self.call(Call::get(uri, accept)).await?;
+            let body = self.exchange(Call::get(uri, accept)).await?;
+            let page: Page = serde_json::from_slice(&body)?;
             for item in page.items.into_iter().flatten() {
-                each(parse_item(&item)?);
+                each(parse_item(item)?);
             }
             page.metadata.text("/continue").clone_into(&mut next);
             if next.is_empty() {

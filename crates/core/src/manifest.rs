@@ -163,6 +163,11 @@ impl Manifest {
         parse(&self.json)
     }
 
+    /// Its size as JSON, in bytes.
+    pub fn size(&self) -> usize {
+        self.json.len()
+    }
+
     /// Why this must not be sent: the API server's error for a mistyped Secret would quote the value.
     pub fn unsendable(&self) -> Option<String> {
         if !self.id.kind.is_secret() {

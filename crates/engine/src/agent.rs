@@ -4,9 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
-use mooring_api::GitSourceStatus;
-use mooring_api::{DeletionGuard, Reason};
+use futures::{FutureExt, StreamExt, stream};
+use mooring_api::{DeletionGuard, GitSourceStatus, Reason};
 use mooring_cluster::{ApiError, Cluster, Discovery, Lookup, Resource};
 use mooring_core::prune::guard;
 use mooring_core::sighting::Sighting;
@@ -23,6 +22,7 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use crate::place::Place;
+use crate::scan::Scans;
 use crate::shares::Shares;
 use crate::{Peers, Problem, Settings, Workbench};
 
@@ -54,6 +54,7 @@ pub struct Shared {
     pub git_sources: Arc<Resource>,
     /// What commits are fetched and rendered with.
     pub workbench: Workbench,
+    pub(crate) scans: Scans,
     bulk: Semaphore,
     bulk_shares: Shares,
 }
@@ -69,6 +70,7 @@ impl Shared {
             people,
             peers: Peers::default(),
             git_sources: Resource::well_known("mooring.dev/v1alpha1", "GitSource", "gitsources"),
+            scans: Scans::default(),
             bulk: Semaphore::new(BULK_AT_ONCE),
             bulk_shares: Shares::new(AT_ONCE),
             workbench,
@@ -82,8 +84,8 @@ impl Shared {
 
     /// Runs `work` several at a time, and returns the results in its order.
     pub async fn at_once<T>(&self, work: Vec<impl Future<Output = T>>) -> Vec<T> {
-        let numbered: Vec<_> =
-            work.into_iter().enumerate().map(|(index, one)| async move { (index, one.await) }).collect();
+        let numbered = work.into_iter().enumerate().map(|(index, one)| one.map(move |result| (index, result)));
+        let numbered: Vec<_> = numbered.collect();
         let mut results: Vec<_> = stream::iter(numbered).buffer_unordered(AT_ONCE).collect().await;
         results.sort_by_key(|(index, _)| *index);
         results.into_iter().map(|(_, result)| result).collect()
@@ -118,13 +120,14 @@ impl Agent {
         if self.is_tenant() { Place::take(&shares.of(&self.source.namespace)).await } else { Place::default() }
     }
 
+    /// Waits for a place among the requests of [`Self::in_bulk`], which is taken until the result is dropped.
+    pub async fn place_in_bulk(&self) -> impl Send + '_ {
+        (self.take_share(&self.shared.bulk_shares).await, self.shared.bulk.acquire().await)
+    }
+
     /// Like [`Shared::at_once`], for work that has to share the API server with that of all other sources.
     pub async fn in_bulk<T>(&self, work: Vec<impl Future<Output = T>>) -> Vec<T> {
-        let queued = work.into_iter().map(|one| async {
-            let _share = self.take_share(&self.shared.bulk_shares).await;
-            let _place = self.shared.bulk.acquire().await;
-            one.await
-        });
+        let queued = work.into_iter().map(Box::pin).map(|one| async { (self.place_in_bulk().await, one.await).1 });
         self.shared.at_once(queued.collect()).await
     }
 

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use mooring_api::{GitSourceSpec, LocalRef, Reason};
 use mooring_core::conditions::Finding;
 use mooring_core::mask::decode_base64;
-use mooring_git::RepositoryId;
-use mooring_git::{Credentials, Remote, Signers};
+use mooring_git::{Credentials, Remote, RepositoryId, Signers};
 use serde_json::Value;
 
 use crate::references::entries;

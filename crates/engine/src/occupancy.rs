@@ -1,4 +1,4 @@
-//! Looking around the cluster before a deletion: what would go with an object, and where a source has objects.
+//! Looking around the cluster before a deletion: what would go with an object.
 //!
 //! These searches use the operator's identity, since a guard that a missing permission could blind would be none.
 //! Nothing that they find reaches the source but its own objects, and the fact that a deletion is unsafe.
@@ -6,22 +6,22 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use mooring_api::{Reason, names};
+use mooring_api::Reason;
 use mooring_cluster::{ApiError, Query, Resource};
 use mooring_core::id::{GroupKind, ObjectId};
-use mooring_core::marks::source_label;
 use mooring_core::object::Object;
 use mooring_core::order::{Obstacle, defined_kind};
 use mooring_core::prune::{Retention, retention};
 use mooring_core::sighting::Detail;
 use serde_json::Value;
 
+use crate::agent::Shared;
 use crate::{Agent, Leftover, Target};
 
-impl Agent {
+impl Shared {
     /// Lists the metadata of several kinds, and returns what `pick` makes of each object. A kind that the operator
     /// may not list, or that has just gone, counts as empty.
-    async fn search<T>(
+    pub(crate) async fn search<T>(
         &self,
         resources: Vec<Arc<Resource>>,
         query: &Query,
@@ -32,7 +32,7 @@ impl Agent {
             let each = |object: Value| {
                 found.extend(pick(ObjectId::new(resource.kind.clone(), object.namespace(), object.name()), &object))
             };
-            match self.shared.cluster.list(&resource, query, Detail::Metadata, each).await {
+            match self.cluster.list(&resource, query, Detail::Metadata, each).await {
                 Err(error) if error.reason() != Reason::Forbidden && error.obstacle() != Obstacle::NoKind => Err(error),
                 _ => Ok(found),
             }
@@ -41,34 +41,12 @@ impl Agent {
         for resource in resources {
             lists.push(list(resource));
         }
-        let found: Result<Vec<_>, _> = self.shared.at_once(lists).await.into_iter().collect();
+        let found: Result<Vec<_>, _> = self.at_once(lists).await.into_iter().collect();
         Ok(found?.into_iter().flatten().collect())
     }
+}
 
-    /// The kinds in which the source owns objects, by looking at every kind. For a GitSource without a status.
-    pub async fn scan(&self) -> Result<BTreeSet<GroupKind>, ApiError> {
-        let catalog = self.shared.discovery.refresh().await?;
-        let query = Query {
-            labels: Some(format!("{}={}", names::SOURCE_LABEL, source_label(&self.source))),
-            ..Query::default()
-        };
-        let owned =
-            |id: ObjectId, object: &Value| (self.shared.key.owner(&id, object)? == self.source).then_some(id.kind);
-        let mut searches = Vec::new();
-        for resource in catalog.watchable().filter(|resource| resource.namespaced || self.cluster.reaches("")) {
-            searches.push(self.search(vec![resource.clone()], &query, &owned));
-        }
-        let mut kinds = BTreeSet::new();
-        for result in self.in_bulk(searches).await {
-            match result {
-                // One dead conversion webhook must not stop every new source. What it hides is only left standing.
-                Err(error) if error.obstacle() == Obstacle::BackendDown => {}
-                result => kinds.extend(result?),
-            }
-        }
-        Ok(kinds)
-    }
-
+impl Agent {
     /// For a Namespace or CRD, something in it that must not go with it, in words.
     pub(crate) async fn occupant(
         &self,
@@ -108,6 +86,7 @@ impl Agent {
                 (None, None) => None,
             };
         Ok(self
+            .shared
             .search(catalog.watchable().filter(holds).cloned().collect(), &query, protected)
             .await?
             .into_iter()
@@ -132,7 +111,8 @@ impl Agent {
             )
         };
         let claims = Resource::well_known("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
-        let mut todo = self.search(vec![claims], &Query { namespace, ..Query::default() }, owners).await?.concat();
+        let mut todo =
+            self.shared.search(vec![claims], &Query { namespace, ..Query::default() }, owners).await?.concat();
         let (mut uids, mut catalog) = (HashSet::new(), self.shared.discovery.catalog());
         while let Some((namespace, owner)) = todo.pop() {
             if !uids.insert(owner.text("/uid").to_owned()) {

@@ -1,10 +1,11 @@
 //! Dry-running one changed object, and then writing it.
+//!
+//! Thousands of these futures wait at once, so all but the path of a new object is boxed.
 
 use std::sync::Arc;
 
 use mooring_api::{DeletionGuard, names};
-use mooring_cluster::Resource;
-use mooring_cluster::{ApiError, Run};
+use mooring_cluster::{ApiError, Resource, Run};
 use mooring_core::drift::Purpose;
 use mooring_core::manifest::Manifest;
 use mooring_core::marks::Digest;
@@ -77,8 +78,8 @@ impl Agent {
                 _ => {}
             }
         }
-        let verdict = match self.judge(question).await {
-            Err(refusal) => return self.consider_replacing(question, refusal).await.map(Action::Replace),
+        let verdict = match Box::pin(self.judge(question)).await {
+            Err(refusal) => return Box::pin(self.consider_replacing(question, refusal)).await.map(Action::Replace),
             Ok(verdict) => verdict,
         };
         match verdict {
@@ -108,14 +109,16 @@ impl Agent {
             let (written, clean) = match action {
                 Action::Keep => return Ok(None),
                 Action::Create => (self.create(question).await?, true),
-                Action::Update(Some(found)) => (self.repair(question, &found).await?, found.refusal.is_none()),
+                Action::Update(Some(found)) => {
+                    (Box::pin(self.repair(question, &found)).await?, found.refusal.is_none())
+                }
                 Action::Update(None) => (Written::Outdated, false),
-                Action::Replace(_) => (self.replace(question).await?, true),
+                Action::Replace(_) => (Box::pin(self.replace(question)).await?, true),
             };
             if let Written::Done(sighting) = written {
                 return Ok(clean.then_some(sighting));
             }
-            action = match self.judge(question).await? {
+            action = match Box::pin(self.judge(question)).await? {
                 Verdict::Missing => Action::Create,
                 Verdict::Found(found) => Action::Update(Some(found)),
             };

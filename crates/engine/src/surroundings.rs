@@ -6,15 +6,17 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use mooring_cluster::{ApiError, Cluster, Discovery};
+use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
 use mooring_git::{Cache, Commit, GitError, Remote, Wanted};
-use mooring_render::{Aside, Capabilities, Outside, Tree};
+use mooring_render::{Aside, Capabilities, FileHash, Outside, Tree};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use crate::commit_tree::CommitTree;
 use crate::lookup::Lookups;
 use crate::place::Place;
+use crate::recall::Recall;
 
 /// Where charts get their idea of the cluster from.
 pub enum Facts<'a> {
@@ -47,6 +49,8 @@ pub(crate) struct Reach<'a> {
     pub abandoned: CancellationToken,
     /// The render's place in its pool.
     pub place: Place,
+    /// What need not be parsed again.
+    pub recall: Recall,
 }
 
 /// The [`Outside`] of one render. It blocks, on a thread that may.
@@ -151,6 +155,10 @@ impl Outside for Surroundings<'_> {
 
     fn looked_up(&self) -> Mask {
         self.lookups.get().map(Lookups::mask).unwrap_or_default()
+    }
+
+    fn known(&self, file: &str, content: FileHash) -> Option<&[Arc<Manifest>]> {
+        self.reach.recall.get(file, content)
     }
 
     fn is_abandoned(&self) -> bool {

@@ -8,7 +8,7 @@ use mooring_cluster::Catalog;
 use mooring_core::conditions::{Finding, MESSAGE_BYTES};
 use mooring_core::hooks::is_instance;
 use mooring_core::id::{GroupKind, ObjectId, Revision};
-use mooring_core::manifest::Manifest;
+use mooring_core::manifest::{Document, Manifest};
 use mooring_core::marks::Key;
 use mooring_core::mask::Mask;
 use mooring_core::order::defined_kind;
@@ -19,6 +19,7 @@ use mooring_render::{Diagnostic, Fault, RenderError, Rendered};
 use parking_lot::Mutex;
 
 use crate::commit_tree::Footprint;
+use crate::recall::ByFile;
 use crate::workbench::Render;
 use crate::{Agent, Inputs};
 
@@ -58,6 +59,7 @@ pub struct Target {
     guessed: BTreeSet<GroupKind>,
     apis: Arc<Mutex<Apis>>,
     footprint: Arc<Footprint>,
+    files: Arc<ByFile>,
     /// `None` for files that are in no commit.
     origin: Option<(Remote, Commit)>,
 }
@@ -105,6 +107,7 @@ impl Target {
         if let Some(same) = candidates.iter().find(|target| target.commit() == Some(&commit)) {
             return Ok(same.clone());
         }
+        let files = candidates.last().map(|latest| latest.files.clone()).unwrap_or_default();
         let (bench, own, signers) = (&agent.shared.workbench, commit.clone(), inputs.signers.clone());
         let examine = move || {
             let snapshot = own.open()?;
@@ -118,14 +121,20 @@ impl Target {
                 origin: Some((remote.clone(), commit)),
                 ..(*same).clone()
             })),
-            Ok(None) => Self::render(agent, remote, commit, inputs).await.map(Arc::new),
+            Ok(None) => Self::render(agent, remote, commit, inputs, files).await.map(Arc::new),
         }
     }
 
-    async fn render(agent: &Agent, remote: &Remote, commit: Commit, inputs: Inputs) -> Result<Self, TargetError> {
+    async fn render(
+        agent: &Agent,
+        remote: &Remote,
+        commit: Commit,
+        inputs: Inputs,
+        earlier: Arc<ByFile>,
+    ) -> Result<Self, TargetError> {
         let (shared, revision) = (&agent.shared, Revision::new(commit.id()));
-        let Render { rendered, apis, footprint } = agent.render(remote, &commit, &inputs).await?;
-        if rendered.documents.is_empty() && !inputs.allow_empty {
+        let Render { rendered, apis, footprint } = agent.render(remote, &commit, &inputs, earlier).await?;
+        if rendered.documents.is_empty() && rendered.kept.is_empty() && !inputs.allow_empty {
             let (commit, path) = (revision.short(), &inputs.render.path);
             let message = format!(
                 "commit {commit} has no objects under '{path}'; check spec.path, include and exclude, \
@@ -154,7 +163,7 @@ impl Target {
     /// Renders the same again, for new generated values.
     pub async fn again(&self, agent: &Agent) -> Result<Self, TargetError> {
         let Some((remote, commit)) = self.origin.clone() else { return Ok(self.clone()) };
-        Self::render(agent, &remote, commit, self.inputs.clone()).await
+        Self::render(agent, &remote, commit, self.inputs.clone(), Arc::default()).await
     }
 
     /// Gives each rendered object its namespace, and checks them as a whole. The result is of no commit.
@@ -164,11 +173,15 @@ impl Target {
         key: &Key,
         is_namespaced: impl Fn(&GroupKind) -> Option<bool>,
     ) -> Result<Self, TargetError> {
-        let Rendered { renderer, documents, mut notes, mask } = rendered;
-        let defined: HashMap<_, _> =
-            documents.iter().filter(|d| d.id.kind.is_crd()).map(|d| defined_kind(&d.value())).collect();
+        let Rendered { renderer, documents, kept, files, mut notes, mask } = rendered;
+        let mut defined = HashMap::new();
+        if documents.iter().any(|document| is_namespaced(&document.id.kind).is_none()) {
+            let kept = kept.iter().filter(|manifest| manifest.id.kind.is_crd()).map(|crd| crd.value());
+            let crds = documents.iter().filter(|document| document.id.kind.is_crd()).map(|crd| crd.value()).chain(kept);
+            defined.extend(crds.map(|crd| defined_kind(&crd)));
+        }
         let (mut manifests, mut guessed, mut errors) = (BTreeMap::new(), BTreeSet::new(), Vec::new());
-        for document in documents {
+        let place = |document: Document| {
             let kind = &document.id.kind;
             let known = is_namespaced(kind).or(defined.get(kind).copied());
             guessed.extend(known.is_none().then(|| kind.clone()));
@@ -177,7 +190,9 @@ impl Target {
                 (true, "") => inputs.render.namespace.clone(),
                 (true, written) => written.to_owned(),
             };
-            let manifest = Arc::new(Manifest::new(document, &namespace, key));
+            Arc::new(Manifest::new(document, &namespace, key))
+        };
+        for manifest in kept.into_iter().chain(documents.into_iter().map(place)) {
             if let Some(other) = manifests.insert(manifest.id.clone(), manifest.clone()) {
                 let message = format!("{} is also declared at {}; keep one", other.id, other.origin);
                 errors.push(Diagnostic::new(manifest.origin.clone(), message));
@@ -186,6 +201,7 @@ impl Target {
         if !errors.is_empty() {
             return Err(RenderError(errors).into());
         }
+        let files = Arc::new(ByFile::new(files, manifests.values()));
         let versions: BTreeSet<_> = manifests.values().map(|m| (m.id.kind.clone(), m.api_version.clone())).collect();
         let digest = key.render_digest(manifests.values().map(|manifest| &manifest.digest));
         let hooks: Vec<_> = manifests
@@ -225,6 +241,7 @@ impl Target {
             guessed,
             apis: Arc::default(),
             footprint: Arc::default(),
+            files,
             origin: None,
         })
     }

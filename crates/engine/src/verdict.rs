@@ -148,7 +148,7 @@ impl Agent {
                     question.purpose = Purpose::Adopt;
                 }
             }
-            match (Inquiry { agent: self, question, resource: &resource, live: &live }).assess().await {
+            match Box::pin(Inquiry { agent: self, question, resource: &resource, live: &live }.assess()).await {
                 Err(error) if error.is_conflict() => {}
                 Err(error) => return Err(question.problem(&error)),
                 Ok((Outcome { differences, refusal, repair, stored: outcome }, autoscaled)) => {

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use mooring_api::{Reason, Renderer};
 use mooring_core::conditions::Finding;
 use mooring_git::{Cache, Commit, GitError, Remote};
-use mooring_render::{Job, Rendered, Workshop};
-use mooring_render::{RenderError, Tree};
+use mooring_render::{Job, RenderError, Rendered, Tree, Workshop};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::commit_tree::{CommitTree, Footprint};
 use crate::place::Place;
+use crate::recall::{ByFile, Recall};
 use crate::shares::Shares;
 use crate::surroundings::{Facts, Reach, Surroundings};
 use crate::target::Apis;
@@ -114,6 +114,7 @@ impl Agent {
         remote: &Remote,
         commit: &Commit,
         inputs: &Inputs,
+        earlier: Arc<ByFile>,
     ) -> Result<Render, TargetError> {
         let (bench, is_tenant) = (&self.shared.workbench, self.is_tenant());
         let share = self.take_share(&bench.renders).await;
@@ -139,6 +140,7 @@ impl Agent {
                 facts: Facts::Live { discovery: &shared.discovery, reader, lookup: inputs.render.helm.lookup },
                 abandoned,
                 place,
+                recall: Recall(earlier, shared.discovery.catalog()),
             };
             render_commit((&remote, &commit), &inputs, workshop, &Surroundings::new(reach, runtime))
         };
@@ -185,7 +187,7 @@ impl Workbench {
         inputs: &Inputs,
         facts: Facts,
     ) -> Result<Rendered, String> {
-        let (abandoned, place) = Default::default();
+        let (abandoned, place, recall) = Default::default();
         let reach = Reach {
             git: &self.git,
             own: Some(remote),
@@ -194,6 +196,7 @@ impl Workbench {
             facts,
             abandoned,
             place,
+            recall,
         };
         let (outside, workshop) = (&Surroundings::new(reach, tokio::runtime::Handle::current()), &self.workshop);
         let rendered = match files {

@@ -10,6 +10,7 @@ use tokio::sync::Semaphore;
 use crate::github_app::Token;
 use crate::helper::{Request, Task};
 use crate::refs::{Refs, Resolved, is_commit_id};
+use crate::snapshot::Summary;
 use crate::{Commit, GitError, Helper, Remote, Wanted, packs};
 
 /// Transfers at once with one server, so that a server that hangs cannot take every place.
@@ -21,6 +22,8 @@ const SLOW: Duration = Duration::from_secs(2);
 const PACE: Duration = Duration::from_millis(200);
 /// With more packs than this, a clone is compacted.
 const PACKS: usize = 48;
+/// After a restart every source looks for its commit at once, and each look takes a thread.
+static READERS: Semaphore = Semaphore::const_new(4);
 
 /// The operator's clones. Nothing is lost if the folder is.
 pub struct Cache {
@@ -49,10 +52,13 @@ pub(crate) struct Memory {
     /// By commit: the fetches that have failed since, and those that are not worth another try.
     failed: HashMap<String, GitError>,
     token: Option<Token>,
+    /// The commit that was last found, until the next transfer. The sources that share a listing all ask for it.
+    found: Option<Summary>,
 }
 
 impl Local {
     async fn find(self: &Arc<Self>, id: &str) -> Option<Commit> {
+        let _place = READERS.acquire().await;
         let (local, id) = (self.clone(), id.to_owned());
         tokio::task::spawn_blocking(move || Commit::find(local, &id)).await.ok()?
     }
@@ -134,7 +140,11 @@ impl Cache {
         id: &str,
         name: Option<String>,
     ) -> Result<Commit, GitError> {
+        if let Some(found) = memory.found.as_ref().filter(|found| found.id == id && local.path.exists()) {
+            return Ok(Commit::held(local.clone(), found));
+        }
         if let Some(commit) = local.find(id).await {
+            memory.found = Some(commit.summary());
             return Ok(commit);
         }
         memory.failed.get(id).cloned().map_or(Ok(()), Err)?;
@@ -193,6 +203,7 @@ impl Cache {
         memory: &mut Memory,
         task: Task,
     ) -> Result<Refs, GitError> {
+        memory.found = None;
         let server = self.places_at(remote.server());
         let (_at_server, place) = (server.acquire().await, self.transfers.acquire().await);
         let token = memory.token.clone().filter(Token::is_fresh);

@@ -1,7 +1,7 @@
 //! The files of a fetched commit, read straight from the object database.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use git2::{ErrorCode, Oid, Repository};
 use mooring_core::text;
@@ -20,6 +20,13 @@ pub struct Commit {
     pub subject: String,
 }
 
+/// What has been read of a commit. Unlike a [`Commit`], it does not keep it in the cache.
+pub(crate) struct Summary {
+    pub(crate) id: String,
+    author: String,
+    subject: String,
+}
+
 impl PartialEq for Commit {
     fn eq(&self, other: &Self) -> bool {
         self.id == other.id && self.local.path == other.local.path
@@ -34,12 +41,25 @@ impl Commit {
         let show = |bytes: &[u8], limit| text::line(&String::from_utf8_lossy(bytes), limit);
         let (author, subject) =
             (show(commit.author().name_bytes(), 64), show(commit.summary_bytes().unwrap_or_default(), 120));
-        let id: Arc<str> = commit.id().to_string().into();
+        Some(Self::held(local, &Summary { id: commit.id().to_string(), author, subject }))
+    }
+
+    /// A commit that the clone is known to have.
+    pub(crate) fn held(local: Arc<Local>, Summary { id, author, subject }: &Summary) -> Self {
         let mut held = local.held.lock();
         held.retain(|id| id.strong_count() > 0);
-        held.push(Arc::downgrade(&id));
+        let shared = held.iter().filter_map(Weak::upgrade).find(|other| **other == **id);
+        let id = shared.unwrap_or_else(|| {
+            let id = Arc::from(id.as_str());
+            held.push(Arc::downgrade(&id));
+            id
+        });
         drop(held);
-        Some(Self { local, id, author, subject })
+        Self { local, id, author: author.clone(), subject: subject.clone() }
+    }
+
+    pub(crate) fn summary(&self) -> Summary {
+        Summary { id: self.id.to_string(), author: self.author.clone(), subject: self.subject.clone() }
     }
 
     /// The commit that `revision` names in the repository around `folder`, which is no part of any cache.

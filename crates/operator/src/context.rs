@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mooring_cluster::Watches;
-use mooring_cluster::{Cluster, Resource, Scope, Subscription, WatchKey};
+use mooring_cluster::{Cluster, Resource, Scope, Subscription, WatchKey, Watches};
 use mooring_core::id::ObjectId;
 use mooring_engine::Shared;
 use serde_json::Value;
+use tokio::sync::Semaphore;
 
 use crate::bells::Bells;
 use crate::directory::Directory;
@@ -26,6 +26,8 @@ pub(crate) struct Context {
 
     pub(crate) audit_interval: Duration,
     pub(crate) shard: Shard,
+    /// Places for writing status. A commit changes that of every source on its repository.
+    pub(crate) reports: Semaphore,
     /// The cluster for what any operator may write, whether it leads or not.
     pub(crate) unfenced: Cluster,
 }

@@ -22,8 +22,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::context::Context;
-use crate::shard;
-use crate::{backoff, source};
+use crate::{backoff, shard, source};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 

@@ -19,8 +19,7 @@ mod webhook;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::future::OptionFuture;
@@ -41,6 +40,7 @@ pub use crate::selector::Selector;
 const STOP_GRACE: Duration = Duration::from_secs(10);
 /// How long the last Events may then keep a standby waiting.
 const EVENTS_GRACE: Duration = Duration::from_millis(500);
+const REPORTS_AT_ONCE: usize = 8;
 
 /// How the operator is run.
 #[derive(Debug)]
@@ -151,6 +151,7 @@ pub async fn run(config: Config, stop: impl Future<Output = ()> + Send + 'static
         events,
         shard,
         unfenced,
+        reports: tokio::sync::Semaphore::new(REPORTS_AT_ONCE),
         bells: Default::default(),
         directory: Default::default(),
     };

@@ -1,21 +1,22 @@
 //! The Prometheus metrics. Each source's series exist from its first reconcile until it is gone.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use mooring_api::{ConditionType, GitSourceSpec, GitSourceStatus};
 use mooring_core::drift::Drift;
 use mooring_core::id::SourceId;
+use parking_lot::Mutex;
 use prometheus::core::Collector;
-use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
+use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry, TextEncoder};
 
 /// Drifted objects of one source that get a series of their own.
 const NAMED_OBJECTS: usize = 20;
 const BUCKETS: [f64; 11] = [0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0, 180.0, 600.0];
 const RESULTS: [&str; 2] = ["success", "failure"];
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy)]
 enum Gauge {
     Info,
     Condition,
@@ -66,7 +67,9 @@ const GAUGES: [(&str, &[&str], &str); 12] = [
 pub(crate) struct Metrics {
     pub(crate) leader: prometheus::IntGauge,
     registry: Registry,
-    gauges: Vec<IntGaugeVec>,
+    tasks: prometheus::IntGauge,
+    /// Each source's lines for each gauge. As series of the registry they would take ten times the memory.
+    gauges: Mutex<BTreeMap<SourceId, [String; GAUGES.len()]>>,
     detected: IntCounterVec,
     corrected: IntCounterVec,
     syncs: HistogramVec,
@@ -85,7 +88,7 @@ impl Metrics {
         #[cfg(target_os = "linux")]
         registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
         let labels = |more: &[&'static str]| [&["source_namespace", "source"], more].concat();
-        let gauge = |(name, more, help)| add(&registry, IntGaugeVec::new(Opts::new(name, help), &labels(more)));
+        let gauge = |name, help| add(&registry, prometheus::IntGauge::new(name, help));
         let counter = |name, help| add(&registry, IntCounterVec::new(Opts::new(name, help), &labels(&[])));
         let histogram = |name, help| {
             add(
@@ -94,11 +97,9 @@ impl Metrics {
             )
         };
         Ok(Self {
-            leader: add(
-                &registry,
-                prometheus::IntGauge::new("mooring_leader", "1 if this process does the work, 0 on a standby."),
-            )?,
-            gauges: GAUGES.into_iter().map(gauge).collect::<Result<_, _>>()?,
+            leader: gauge("mooring_leader", "1 if this process does the work, 0 on a standby.")?,
+            tasks: gauge("mooring_tasks", "Tasks alive in the process: a few for each source, watch and connection.")?,
+            gauges: Mutex::default(),
             detected: counter("mooring_drift_detected_total", "Times that an object was found to differ from Git.")?,
             corrected: counter("mooring_drift_corrected_total", "Times that an object was put back.")?,
             syncs: histogram("mooring_sync_duration_seconds", "From planning a revision to the end of its pruning.")?,
@@ -111,7 +112,15 @@ impl Metrics {
     }
 
     pub(crate) fn encode(&self) -> prometheus::Result<String> {
-        TextEncoder::new().encode_to_string(&self.registry.gather())
+        self.tasks.set(tokio::runtime::Handle::current().metrics().num_alive_tasks() as i64);
+        let (mut text, sources) = (TextEncoder::new().encode_to_string(&self.registry.gather())?, self.gauges.lock());
+        for (index, (name, _, help)) in GAUGES.iter().enumerate() {
+            if sources.values().any(|lines| !lines[index].is_empty()) {
+                text += &format!("# HELP {name} {help}\n# TYPE {name} gauge\n");
+                text.extend(sources.values().map(|lines| lines[index].as_str()));
+            }
+        }
+        Ok(text)
     }
 }
 
@@ -119,20 +128,20 @@ impl Metrics {
 pub(crate) struct SourceMetrics {
     metrics: std::sync::Arc<Metrics>,
     source: [String; 2],
-    shown: HashSet<(Gauge, Vec<String>)>,
+    id: SourceId,
     last_drift: i64,
     last_fetch: i64,
 }
 
 impl SourceMetrics {
-    pub(crate) fn new(metrics: std::sync::Arc<Metrics>, source: &SourceId, status: &GitSourceStatus) -> Self {
-        let source = [source.namespace.to_string(), source.name.to_string()];
+    pub(crate) fn new(metrics: std::sync::Arc<Metrics>, id: &SourceId, status: &GitSourceStatus) -> Self {
+        let source = [id.namespace.to_string(), id.name.to_string()];
         for counter in [&metrics.detected, &metrics.corrected] {
             counter.with_label_values(&source);
         }
         let known = status.drift.iter().flat_map(|drift| drift.objects.iter().chain(&drift.corrected));
         let last_drift = known.map(|object| object.since.0.as_second()).max().unwrap_or(0);
-        Self { metrics, source, shown: HashSet::new(), last_drift, last_fetch: 0 }
+        Self { metrics, source, id: id.clone(), last_drift, last_fetch: 0 }
     }
 
     fn with_result(&self, result: &'static str) -> [&str; 3] {
@@ -165,7 +174,7 @@ impl SourceMetrics {
         }
     }
 
-    /// Sets every gauge, and removes the series that no longer apply. `drifted` has the oldest first.
+    /// Replaces the source's gauges. `drifted` has the oldest first.
     pub(crate) fn show(
         &mut self,
         (spec, pinned): (&GitSourceSpec, bool),
@@ -173,12 +182,12 @@ impl SourceMetrics {
         drifted: &[&Drift],
         hold: Option<Timestamp>,
     ) {
-        let mut shown = HashSet::new();
+        let mut lines = [const { String::new() }; GAUGES.len()];
         let mut set = |gauge: Gauge, more: &[&str], value: i64| {
-            let labels: Vec<_> =
-                self.source.iter().cloned().chain(more.iter().map(|&label| label.to_owned())).collect();
-            self.metrics.gauges[gauge as usize].with_label_values(&labels).set(value);
-            shown.insert((gauge, labels));
+            let (name, names, _) = GAUGES[gauge as usize];
+            let own = [("source", &*self.id.name), ("source_namespace", &*self.id.namespace)];
+            lines[gauge as usize] +=
+                &line(name, names.iter().copied().zip(more.iter().copied()).chain(own).collect(), value);
         };
         set(Gauge::Info, &[&format!("{:?}", spec.mode), &spec.suspend.to_string(), &pinned.to_string()], 1);
         set(Gauge::RolledBack, &[], status.rollback.is_some().into());
@@ -192,38 +201,53 @@ impl SourceMetrics {
         set(Gauge::Managed, &[], status.objects.unwrap_or(0).into());
         set(Gauge::Drifted, &[], status.drift.as_ref().map_or(0, |drift| drift.count).into());
         set(Gauge::PendingDeletions, &[], status.pending_deletion_count.unwrap_or(0).into());
-        for drift in drifted.iter().take(NAMED_OBJECTS) {
-            let id = drift.id();
-            set(
-                Gauge::DriftedObject,
-                &[&id.kind.kind, &id.namespace, &id.name, drift.manager().unwrap_or_default()],
-                1,
-            );
+        // Kinds of two groups can have one name, and a series must not come twice.
+        let named = drifted.iter().take(NAMED_OBJECTS).map(|drift| (drift.id(), drift.manager().unwrap_or_default()));
+        for (kind, namespace, name, manager) in
+            BTreeSet::from_iter(named.map(|(id, manager)| (id.kind.kind, id.namespace, id.name, manager)))
+        {
+            set(Gauge::DriftedObject, &[&kind, &namespace, &name, manager], 1);
         }
         set(Gauge::Unmanaged, &[], status.unmanaged.as_ref().map_or(0, |found| found.count).into());
         set(Gauge::OldestDrift, &[], drifted.first().map_or(0, |drift| drift.since().as_second()));
         set(Gauge::LastDrift, &[], self.last_drift);
         set(Gauge::LastFetch, &[], self.last_fetch);
         set(Gauge::HoldUntil, &[], hold.map_or(0, Timestamp::as_second));
-        self.keep_only(shown);
-    }
-
-    fn keep_only(&mut self, shown: HashSet<(Gauge, Vec<String>)>) {
-        for (gauge, labels) in self.shown.difference(&shown) {
-            let _ = self.metrics.gauges[*gauge as usize].remove_label_values(labels);
-        }
-        self.shown = shown;
+        lines.iter_mut().for_each(String::shrink_to_fit);
+        self.metrics.gauges.lock().insert(self.id.clone(), lines);
     }
 }
 
 impl Drop for SourceMetrics {
     fn drop(&mut self) {
-        self.keep_only(HashSet::new());
+        self.metrics.gauges.lock().remove(&self.id);
         for counter in [&self.metrics.detected, &self.metrics.corrected] {
             let _ = counter.remove_label_values(&self.source);
         }
         for histogram in [&self.metrics.syncs, &self.metrics.fetches] {
             RESULTS.into_iter().for_each(|result| drop(histogram.remove_label_values(&self.with_result(result))));
         }
+    }
+}
+
+/// One sample in the text format.
+fn line(name: &str, labels: BTreeMap<&str, &str>, value: i64) -> String {
+    let escape = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+    let labels = Vec::from_iter(labels.iter().map(|(label, text)| format!("{label}=\"{}\"", escape(text))));
+    format!("{name}{{{}}} {value}\n", labels.join(","))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    #[test]
+    fn a_line_is_what_the_library_writes() {
+        let (gauge, text) = (prometheus::IntGaugeVec::new(Opts::new("g", "h"), &["z", "a"]).unwrap(), "a\"} 1\nb\\n é");
+        gauge.with_label_values(&[text, ""]).set(1_800_000_000);
+        let expected = TextEncoder::new().encode_to_string(&gauge.collect()).unwrap();
+        assert_eq!(
+            format!("# HELP g h\n# TYPE g gauge\n{}", line("g", [("z", text), ("a", "")].into(), 1_800_000_000)),
+            expected
+        );
     }
 }

@@ -4,7 +4,7 @@
 //! object stays small, and a bell that rings for the wrong repository costs one listing.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use jiff::Timestamp;
@@ -15,6 +15,8 @@ use crate::context::Context;
 use crate::lease;
 
 const NAME: &str = "mooring-pushes";
+/// Ends the notes of this process, which has rung its own bells already.
+static SIGNATURE: LazyLock<String> = LazyLock::new(|| format!("{:016x}", fastrand::u64(..)));
 
 fn group(path: &str) -> String {
     format!("mooring.dev/push-{:.2}", blake3::hash(path.as_bytes()).to_hex().as_str())
@@ -23,7 +25,8 @@ fn group(path: &str) -> String {
 pub(crate) async fn pass_on<'a>(context: &Context, paths: impl IntoIterator<Item = &'a str>) {
     let (cluster, id, resource) = (&context.unfenced, lease::id(&context.shared.namespace, NAME), lease::resource());
     let mut note = lease::blank(&id);
-    note["metadata"]["annotations"] = paths.into_iter().map(|path| (group(path), json!(Timestamp::now()))).collect();
+    note["metadata"]["annotations"] =
+        paths.into_iter().map(|path| (group(path), json!(format!("{} {}", Timestamp::now(), *SIGNATURE)))).collect();
     let result = match cluster.amend(&resource, &id, &note).await {
         Err(error) if error.is_not_found() => cluster.create(&resource, &note).await,
         result => result,
@@ -41,7 +44,10 @@ pub(crate) async fn listen(context: Arc<Context>) {
         let note = follower.next().await.unwrap_or_default();
         let entries = note["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
         let paths = context.bells.paths();
-        let news = paths.iter().filter(|path| entries.get(&group(path)) != heard.get(&group(path)));
+        let is_own = |note: &Value| note.as_str().is_some_and(|note| note.ends_with(&*SIGNATURE));
+        let is_news =
+            |group: String| entries.get(&group) != heard.get(&group) && !entries.get(&group).is_some_and(is_own);
+        let news = paths.iter().filter(|path| is_news(group(path)));
         context.bells.ring(news.map(String::as_str), Instant::now());
         heard = entries.into_iter().collect();
     }

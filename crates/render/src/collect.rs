@@ -1,18 +1,19 @@
 //! What every renderer's objects go through: conditions, variables and checks.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use mooring_api::Renderer;
 use mooring_core::directives::Directives;
 use mooring_core::hooks::{GENERATED, is_hook};
-use mooring_core::manifest::{Document, Origin};
+use mooring_core::manifest::{Document, Manifest, Origin};
 use mooring_core::mask::Mask;
 use mooring_core::object::Object;
 use serde_json::Value;
 
 use crate::error::{Diagnostic, RenderError};
 use crate::file::Parsed;
-use crate::job::Supplies;
+use crate::job::{FileHash, Supplies};
 use crate::run::Run;
 use crate::{helm, limits, object, sops, vars};
 
@@ -22,6 +23,10 @@ pub struct Rendered {
     pub renderer: Renderer,
     /// The objects, in the order in which they were made.
     pub documents: Vec<Document>,
+    /// More objects: those that [`Outside::known`](crate::Outside::known) gave.
+    pub kept: Vec<Arc<Manifest>>,
+    /// The plain files that come to their objects and nothing else, whatever the other files hold.
+    pub files: Vec<(Arc<str>, FileHash)>,
     /// What was skipped, and why.
     pub notes: Vec<Diagnostic>,
     /// The secret values that went into them.
@@ -72,12 +77,28 @@ pub(crate) struct Collector<'a> {
     pub(crate) bytes_in: usize,
     bytes_out: usize,
     prefixes: HashMap<String, usize>,
+    generated_names: usize,
 }
 
 impl<'a> Collector<'a> {
     pub(crate) fn new(run: &'a Run<'a>, renderer: Renderer) -> Self {
-        let rendered = Rendered { renderer, documents: Vec::new(), notes: Vec::new(), mask: Mask::default() };
-        Self { run, rendered, errors: Vec::new(), bytes_in: 0, bytes_out: 0, prefixes: HashMap::new() }
+        let rendered = Rendered {
+            renderer,
+            documents: Vec::new(),
+            kept: Vec::new(),
+            files: Vec::new(),
+            notes: Vec::new(),
+            mask: Mask::default(),
+        };
+        Self {
+            run,
+            rendered,
+            errors: Vec::new(),
+            bytes_in: 0,
+            bytes_out: 0,
+            prefixes: HashMap::new(),
+            generated_names: 0,
+        }
     }
 
     pub(crate) fn note(&mut self, note: Diagnostic) {
@@ -88,11 +109,31 @@ impl<'a> Collector<'a> {
         self.errors.push(error);
     }
 
+    /// Takes the objects of a plain file from an earlier render or else from `read`, and notes whether the next can.
+    pub(crate) fn recall(&mut self, file: Arc<str>, bytes: &[u8], read: impl FnOnce(&mut Self)) {
+        let traces = |all: &Self| (all.errors.len(), all.rendered.notes.len(), all.generated_names);
+        let (content, before) = (*blake3::hash(bytes).as_bytes(), traces(self));
+        if let Some(known) = self.run.job.outside.known(&file, content) {
+            let secrets = known.iter().filter(|manifest| manifest.id.kind.is_secret());
+            secrets.for_each(|secret| self.run.mask.borrow_mut().add_secret(&secret.value()));
+            self.bytes_in += bytes.len();
+            self.bytes_out += known.iter().map(|manifest| manifest.size()).sum::<usize>();
+            self.rendered.kept.extend_from_slice(known);
+        } else {
+            read(self);
+        }
+        if traces(self) == before {
+            self.rendered.files.push((file, content));
+        }
+    }
+
     /// The limit that has been passed.
     pub(crate) fn excess(&self) -> Option<String> {
         match self {
             _ if self.errors.len() > limits::ERRORS => Some(format!("{} errors", limits::ERRORS)),
-            _ if self.rendered.documents.len() > limits::OBJECTS => Some(format!("{} objects", limits::OBJECTS)),
+            _ if self.rendered.documents.len() + self.rendered.kept.len() > limits::OBJECTS => {
+                Some(format!("{} objects", limits::OBJECTS))
+            }
             _ if self.bytes_in.max(self.bytes_out) > limits::TOTAL_BYTES => {
                 Some(format!("{} of manifests", limits::mib(limits::TOTAL_BYTES)))
             }
@@ -166,6 +207,7 @@ impl<'a> Collector<'a> {
     fn generated_name(&mut self, prefix: &str) -> String {
         let count = self.prefixes.entry(prefix.to_owned()).or_default();
         *count += 1;
+        self.generated_names += 1;
         format!("{prefix}{GENERATED}{count}")
     }
 

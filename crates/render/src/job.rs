@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use mooring_api::{HelmSpec, JsonnetSpec, Renderer};
+use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
 use serde_json::Value;
 
@@ -108,6 +110,9 @@ pub struct Capabilities {
     pub lookup: Option<String>,
 }
 
+/// Stands for the content of a file.
+pub type FileHash = [u8; blake3::OUT_LEN];
+
 /// All that lies beyond the tree. Errors are masked already.
 pub trait Outside {
     /// Why nothing may be fetched, if that is so.
@@ -125,6 +130,12 @@ pub trait Outside {
         Box::new(())
     }
 
+    /// What an earlier render with the same options and supplies made of a plain file, if it is in [`Rendered::files`].
+    ///
+    /// [`Rendered::files`]: crate::Rendered::files
+    fn known(&self, _file: &str, _content: FileHash) -> Option<&[Arc<Manifest>]> {
+        None
+    }
     /// Whether nobody waits for the result any more.
     fn is_abandoned(&self) -> bool;
 }

@@ -30,7 +30,7 @@ pub use choose::{KUSTOMIZATIONS, choose};
 pub use collect::Rendered;
 pub use error::{Diagnostic, Fault, RenderError};
 pub use file::read_values;
-pub use job::{Aside, Capabilities, Job, Login, Options, Outside, Supplies, Workshop};
+pub use job::{Aside, Capabilities, FileHash, Job, Login, Options, Outside, Supplies, Workshop};
 pub use program::serve;
 pub use run::render;
 pub use tree::{Directory, Entry, EntryKind, Tree};

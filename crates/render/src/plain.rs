@@ -8,15 +8,18 @@ use crate::collect::Collector;
 use crate::error::Diagnostic;
 use crate::run::Run;
 use crate::select::{Selected, Selection, select};
-use crate::{file, limits, object};
+use crate::{file, limits, object, sops};
 
 pub(crate) fn render(run: &Run, objects: &mut Collector) -> Result<(), Diagnostic> {
     let Selection { files, notes, errors } = select(run.job.tree, run.job.options)?;
     notes.into_iter().for_each(|note| objects.note(note));
     errors.into_iter().for_each(|error| objects.error(error));
     for Selected { name, location } in &files {
-        match run.read(run.job.tree, location) {
-            Ok(bytes) => read(name, &bytes, objects),
+        let (file, stored) = (Arc::from(name.as_str()), run.read_stored(run.job.tree, location));
+        match stored.and_then(|stored| Ok((sops::decrypt(run, location, &stored)?, stored))) {
+            // Only decrypting tells which values to mask.
+            Ok((Some(decrypted), _)) => read(&file, &decrypted, objects),
+            Ok((None, stored)) => objects.recall(file.clone(), &stored, |objects| read(&file, &stored, objects)),
             Err(failure) => objects.error(failure.at(name, 0)),
         }
         if !objects.goes_on_after(name) {
@@ -26,8 +29,8 @@ pub(crate) fn render(run: &Run, objects: &mut Collector) -> Result<(), Diagnosti
     Ok(())
 }
 
-fn read(name: &str, bytes: &[u8], objects: &mut Collector) {
-    let file: Arc<str> = name.into();
+fn read(file: &Arc<str>, bytes: &[u8], objects: &mut Collector) {
+    let name = &**file;
     let (mut strays, mut manifests) = (Vec::new(), false);
     let expanded = file::read(bytes, &mut |document| {
         match document {

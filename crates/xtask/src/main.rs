@@ -5,6 +5,7 @@ mod demo;
 mod generate;
 mod setup;
 
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use anyhow::ensure;
@@ -25,8 +26,8 @@ enum Task {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         arguments: Vec<String>,
     },
-    /// Measure a release build: 100 sources on one large repository
-    Bench,
+    /// Measure a release build beside plain requests and kubectl; fails if a count is over its target
+    Bench(bench::Arguments),
     /// Write the files that are made from others: the chart's CRD and deploy/install.yaml
     Generate {
         /// Only fail if one is out of date
@@ -50,12 +51,18 @@ fn main() -> anyhow::Result<()> {
                     .chain(arguments.iter().map(String::as_str)),
             )
         }
-        Task::Bench => {
-            setup::provide(&setup::CONTROL_PLANE)?;
-            cargo(["build", "--release", "--locked", "--package", "mooring"])?;
-            tools::BUILD.get_or_init(|| "release");
-            bench::git::run()
+        Task::Bench(arguments) if arguments.small => {
+            prepare(&setup::CONTROL_PLANE)?;
+            bench::run(arguments)
         }
+        // This program sends the floor's requests, so it has to be a release build too.
+        Task::Bench(_) if cfg!(debug_assertions) => {
+            setup::provide(&setup::CONTROL_PLANE)?;
+            cargo(["build", "--release", "--workspace", "--locked", "--bins"])?;
+            let mut again = Command::new(tools::profile_dir().with_file_name("release").join("xtask"));
+            Err(again.args(std::env::args_os().skip(1)).env("PATIENCE", "3600").exec().into())
+        }
+        Task::Bench(arguments) => bench::run(arguments),
         Task::Generate { check } => {
             prepare(&["helm"])?;
             generate::run(check)

@@ -39,6 +39,7 @@ mod shared_fields;
 mod signatures;
 mod teardown;
 mod tenants;
+mod unchanged_files;
 mod waves;
 mod webhooks;
 mod yaml;

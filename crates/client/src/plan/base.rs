@@ -3,12 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 
 use mooring_api::{DeletionGuard, DeletionPolicy, GitSource, GitSourceStatus};
-use mooring_core::hooks;
 use mooring_core::id::{ObjectId, SourceId};
 use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
 use mooring_core::prune::{Published, Retention, guard, retention};
-use mooring_core::text;
+use mooring_core::{hooks, text};
 use mooring_engine::{Facts, Files, Target, Workbench, is_same_repository};
 
 use super::{Action, Plan, Step, hooks_of, refuse_empty};

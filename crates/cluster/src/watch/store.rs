@@ -22,7 +22,9 @@ pub(super) struct Store {
     /// The worst of `parts`, which has the state in each namespace that is watched apart.
     pub(super) state: WatchState,
     parts: Vec<WatchState>,
-    pub(super) seen: HashMap<ObjectId, Arc<Sighting>>,
+    seen: HashMap<ObjectId, Arc<Sighting>>,
+    /// The ids in `seen` by their label, so that no source looks through the objects of the others.
+    by_label: HashMap<Box<str>, HashSet<ObjectId>>,
     /// By their source's label. A source that is made again may briefly be there twice.
     pub(super) subscribers: HashMap<Arc<str>, Vec<Subscriber>>,
     /// Whether a list has been completed since subscribers were last told so.
@@ -36,6 +38,7 @@ impl Store {
             state: WatchState::Starting,
             parts: Vec::new(),
             seen: HashMap::new(),
+            by_label: HashMap::new(),
             subscribers: HashMap::new(),
             relisted: false,
         }
@@ -53,21 +56,45 @@ impl Store {
         self.key.scope != Scope::All || self.everyone().any(|subscriber| subscriber.names.contains(id))
     }
 
+    pub(super) fn get(&self, id: &ObjectId) -> Option<Arc<Sighting>> {
+        self.seen.get(id).cloned()
+    }
+
+    pub(super) fn labelled(&self, label: &str) -> Vec<(ObjectId, Arc<Sighting>)> {
+        let ids = self.by_label.get(label).into_iter().flatten();
+        ids.filter_map(|id| Some((id.clone(), self.get(id)?))).collect()
+    }
+
+    pub(super) fn forget(&mut self, id: &ObjectId) -> Option<Arc<Sighting>> {
+        let before = self.seen.remove(id)?;
+        if let Some(label) = &before.label
+            && self.by_label.get_mut(label).is_some_and(|ids| ids.remove(id) && ids.is_empty())
+        {
+            self.by_label.remove(label);
+        }
+        Some(before)
+    }
+
     /// Records a version of an object, and returns its id if it is kept.
     pub(super) fn put(&mut self, object: &Value) -> Option<ObjectId> {
         let id = Some(self.id(object)).filter(|id| self.is_wanted(id))?;
         let sighting = Arc::new(Sighting::of(&id.kind, object, self.key.resource.detail));
-        let before = self.seen.insert(id.clone(), sighting.clone());
-        if let Some(before) = before.filter(|before| before.label != sighting.label) {
-            self.tell(&id, before.label.as_deref(), sighting.version);
+        if self.seen.get(&id).is_none_or(|before| before.label != sighting.label) {
+            if let Some(before) = self.forget(&id) {
+                self.tell(&id, before.label.as_deref(), sighting.version);
+            }
+            if let Some(label) = &sighting.label {
+                self.by_label.entry(label.clone()).or_default().insert(id.clone());
+            }
         }
         self.tell(&id, sighting.label.as_deref(), sighting.version);
+        self.seen.insert(id.clone(), sighting);
         Some(id)
     }
 
     pub(super) fn remove(&mut self, object: &Value) {
         let id = self.id(object);
-        let before = self.seen.remove(&id);
+        let before = self.forget(&id);
         self.tell(
             &id,
             before.as_ref().and_then(|before| before.label.as_deref()),
@@ -77,7 +104,9 @@ impl Store {
 
     /// Forgets what a complete list did not have: a list says nothing of deletions.
     pub(super) fn sweep(&mut self, namespace: &str, listed: &HashSet<ObjectId>) {
-        self.seen.retain(|id, _| listed.contains(id) || !namespace.is_empty() && *id.namespace != *namespace);
+        let is_gone = |id: &&ObjectId| !listed.contains(id) && (namespace.is_empty() || *id.namespace == *namespace);
+        let gone: Vec<_> = self.seen.keys().filter(is_gone).cloned().collect();
+        gone.iter().for_each(|id| drop(self.forget(id)));
         self.relisted = true;
     }
 

@@ -78,7 +78,7 @@ impl Subscription {
         }
         for id in before.iter().flat_map(|before| &before.names) {
             if !store.is_wanted(id) {
-                store.seen.remove(id);
+                store.forget(id);
             }
         }
     }
@@ -105,15 +105,13 @@ impl Subscription {
 
     /// The latest sighting of an object. A watch of marked objects shows only those with this source's label.
     pub fn get(&self, key: &WatchKey, id: &ObjectId) -> Option<Arc<Sighting>> {
-        let sighting = self.joined.get(key)?.store.lock().seen.get(id).cloned();
+        let sighting = self.joined.get(key)?.store.lock().get(id);
         sighting.filter(|sighting| key.scope != Scope::Marked || sighting.label.as_deref() == Some(&self.label))
     }
 
     /// All that a watch has seen with this source's label.
     pub fn labelled(&self, key: &WatchKey) -> Vec<(ObjectId, Arc<Sighting>)> {
-        let Some(store) = self.joined.get(key).map(|watch| watch.store.lock()) else { return Vec::new() };
-        let mine = store.seen.iter().filter(|(_, sighting)| sighting.label.as_deref() == Some(&self.label));
-        mine.map(|(id, sighting)| (id.clone(), sighting.clone())).collect()
+        self.joined.get(key).map(|watch| watch.store.lock().labelled(&self.label)).unwrap_or_default()
     }
 }
 

@@ -35,6 +35,11 @@ impl Ailment {
         Self { message: message.into(), fails_at: Some(Timestamp::MIN) }
     }
 
+    /// Whether the object's controller has yet to look at it, so that its Pods cannot tell anything.
+    pub fn is_unseen(&self) -> bool {
+        self.message == UNSEEN
+    }
+
     /// Whether the object has failed by `now`.
     pub fn has_failed(&self, now: Timestamp) -> bool {
         self.fails_at.is_some_and(|time| time <= now)
@@ -151,6 +156,7 @@ fn explain(condition: &Value) -> String {
 }
 
 fn deployment(state: &State) -> Result<(), Ailment> {
+    require(state.0["status"].as_object().is_some_and(|status| !status.is_empty()), UNSEEN)?;
     let progress = state.0.list("/status/conditions").iter().find(|c| c["type"] == "Progressing");
     if let Some(condition) = progress.filter(|c| c["reason"] == "ProgressDeadlineExceeded") {
         return Err(Ailment::failed(explain(condition)));

@@ -124,7 +124,7 @@ impl Source {
         let (mut failures, Access { references, objects, .. }) = (Vec::new(), &mut self.access);
         // An object that is named twice is read for each, in case the source's own permission is needed.
         let unknown: Vec<_> = references.iter().filter(|reference| !objects.contains_key(&reference.id)).collect();
-        let reads = self.context.shared.at_once(unknown.iter().map(|reference| agent.read(reference)).collect()).await;
+        let reads = agent.in_bulk(unknown.iter().map(|reference| agent.read(reference)).collect()).await;
         for (Reference { id, .. }, read) in unknown.into_iter().zip(reads) {
             match read {
                 Ok(object) => drop(objects.insert(id.clone(), object)),

@@ -49,7 +49,7 @@ impl Source {
             Next::Done if run.is_none() && self.status.applying_revision.is_none() && self.is_latest_begun(target) => {
                 return self.end_writes(target);
             }
-            _ if !self.is_begun(target, run.as_ref()) => self.begin(target, run).await,
+            _ if !self.is_begun(target, run.as_ref()) => self.begin(agent, target, run).await,
             _ if self.has_spent_approval(target) => {
                 self.syncer.due = self.spend_approval(target).await.err().map(|_| backoff::after(backoff::pause(1)));
             }
@@ -115,7 +115,7 @@ impl Source {
         step: Option<&Step>,
     ) -> Option<Phase> {
         if !self.is_begun(target, Some(run)) {
-            self.begin(target, Some(run.clone())).await;
+            self.begin(agent, target, Some(run.clone())).await;
         } else if let Some(step) = step {
             self.take_hook_step(agent, run.clone(), step).await.ok()?;
         } else {
@@ -155,12 +155,13 @@ impl Source {
     }
 
     /// Stores what a successor would need to find the objects that are about to be written, and to go on from here.
-    async fn begin(&mut self, target: &Target, run: Option<HookRun>) {
+    async fn begin(&mut self, agent: &Agent, target: &Target, run: Option<HookRun>) {
         self.restore.give_up();
         self.record_revision(target);
         (self.status.applying_revision, self.status.hooks) = (Some(target.revision.to_string()), run);
         self.status.rollback.take_if(|_| self.course.way == Way::Newest);
         self.record_kinds(target);
+        let _place = agent.place_in_bulk().await;
         self.syncer.due = (!self.publish().await).then(|| self.publisher.wake_at()).flatten();
     }
 

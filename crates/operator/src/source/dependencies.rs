@@ -8,8 +8,7 @@ use mooring_core::conditions::Finding;
 use mooring_core::dependency::{cycle_of, dependencies, shortfall};
 use mooring_core::id::SourceId;
 use mooring_core::text;
-use mooring_engine::Target;
-use mooring_engine::follow_the_same;
+use mooring_engine::{Target, follow_the_same};
 
 use super::Source;
 

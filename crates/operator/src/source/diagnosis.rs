@@ -40,7 +40,8 @@ impl Diagnosis {
 impl Source {
     pub(super) async fn diagnose(&mut self, agent: &Agent) {
         let (now, mut earlier) = (Timestamp::now(), std::mem::take(&mut self.diagnosis.0));
-        let mut ailing: Vec<_> = self.ledger.ailing.iter().filter(|(id, _)| id.kind.has_pods()).collect();
+        let mut ailing: Vec<_> =
+            self.ledger.ailing.iter().filter(|(id, ailment)| id.kind.has_pods() && !ailment.is_unseen()).collect();
         ailing.sort_by_key(|(_, ailment)| !ailment.has_failed(now));
         for (id, ailment) in ailing.into_iter().take(PATIENTS) {
             let (Some(held), failed) = (self.ledger.get(id), ailment.has_failed(now)) else { continue };
@@ -49,6 +50,7 @@ impl Source {
             let due = if failed { now } else { backoff::after(FIRST_PAUSE) };
             let mut patient = known.unwrap_or(Patient { digest, failed, rounds: 0, due, cause: None });
             if patient.due <= now {
+                let _place = agent.place_in_bulk().await;
                 (patient.cause, patient.rounds) = (agent.diagnose(&held.manifest).await, patient.rounds + 1);
                 let is_last = patient.rounds == ROUNDS || failed && patient.cause.is_some();
                 patient.due = if is_last {

@@ -4,6 +4,7 @@
 //! ledger is therefore a mix of revisions, and a correction never undoes what a commit has written.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +19,9 @@ use mooring_core::order::Stage;
 use mooring_core::sighting::{Fingerprint, Sighting};
 
 use crate::backoff;
+
+/// Between two batches of the routine audit.
+const AUDIT_PAUSE: Duration = Duration::from_secs(1);
 
 /// What the source's own identity has seen of an object. A shared watch only adds to that.
 #[derive(Clone, Copy, PartialEq)]
@@ -68,6 +72,8 @@ pub(super) struct Ledger {
     inherited: BTreeMap<ObjectId, DriftedObject>,
     audit_interval: Duration,
     next_audit: Timestamp,
+    /// The last object that the routine audit under way has taken.
+    audited: Option<ObjectId>,
     /// How many audits have been begun.
     pub(super) audits: u64,
 }
@@ -271,7 +277,25 @@ impl Ledger {
     pub(super) fn audit_all(&mut self) {
         self.audits += 1;
         self.audit.extend(self.held.keys().cloned());
-        self.next_audit = backoff::after(backoff::spread(self.audit_interval));
+        self.end_routine_audit();
+    }
+
+    fn end_routine_audit(&mut self) {
+        (self.audited, self.next_audit) = (None, backoff::after(backoff::spread(self.audit_interval)));
+    }
+
+    /// Nobody waits for the routine audit, so it takes one batch at a time, and at most half of the interval.
+    fn audit_next(&mut self, batch: usize) {
+        self.audits += u64::from(self.audited.is_none());
+        let start = self.audited.take().map_or(Bound::Unbounded, Bound::Excluded);
+        let ids: Vec<_> = self.held.range((start, Bound::Unbounded)).take(batch).map(|(id, _)| id.clone()).collect();
+        if ids.last() == self.held.keys().next_back() || ids.is_empty() {
+            self.end_routine_audit();
+        } else {
+            let pause = self.audit_interval / 2 / self.held.len().div_ceil(batch) as u32;
+            (self.audited, self.next_audit) = (ids.last().cloned(), backoff::after(pause.min(AUDIT_PAUSE)));
+        }
+        self.audit.extend(ids);
     }
 
     /// Forgets what was seen: it was under another identity, or before a time without watches.
@@ -286,7 +310,7 @@ impl Ledger {
     /// Up to `limit` objects to compare now, and whether they are suspects. An audit gives way to those.
     pub(super) fn take_due(&mut self, now: Timestamp, limit: usize, may_audit: bool) -> (Vec<ObjectId>, bool) {
         if self.next_audit <= now {
-            self.audit_all();
+            self.audit_next(limit);
         }
         self.suspects.extend(self.later.extract_if(.., |_, time| *time <= now).map(|(id, _)| id));
         let urgent = !self.suspects.is_empty();
@@ -338,5 +362,51 @@ impl Ledger {
             .iter()
             .find(|(id, _)| self.held.get(id).is_some_and(|held| held.known == Known::Nothing))
             .map(|(_, why)| why)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use mooring_core::id::GroupKind;
+    use mooring_core::manifest::{Document, Origin};
+    use mooring_core::marks::Key;
+
+    fn ledger(objects: usize, interval: Duration) -> Ledger {
+        let mut ledger =
+            Ledger::new(ObjectId::new(GroupKind::new("", "Source"), "", "s"), &GitSourceStatus::default(), interval);
+        for index in 0..objects {
+            let object =
+                serde_json::json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": index.to_string()}});
+            let manifest =
+                Manifest::new(Document::new(&object, Origin { file: "a".into(), line: 1 }), "n", &Key::absent());
+            let sighting = Sighting::of(&manifest.id.kind, &object, mooring_core::sighting::Detail::Metadata);
+            ledger.hold(manifest.into(), Some(&sighting));
+        }
+        ledger
+    }
+
+    #[test]
+    fn the_routine_audit_takes_each_object_once_with_a_pause_after_each_batch() {
+        let (mut ledger, mut audited) = (ledger(70, Duration::from_secs(3600)), Vec::new());
+        for (size, pause) in [(32, 1..=1), (32, 1..=1), (6, 2880..=3600)] {
+            let before = Timestamp::now();
+            assert_eq!(ledger.take_due(ledger.next_audit - Duration::from_millis(1), 32, true).0, []);
+            let (due, urgent) = ledger.take_due(ledger.next_audit, 32, true);
+            assert_eq!((due.len(), urgent, ledger.audits), (size, false, 1));
+            assert!(ledger.next_audit >= before + Duration::from_secs(*pause.start()));
+            assert!(ledger.next_audit <= Timestamp::now() + Duration::from_secs(*pause.end()));
+            audited.extend(due);
+        }
+        assert!(audited.iter().eq(ledger.held.keys()));
+    }
+
+    #[test]
+    fn drift_comes_before_an_audit() {
+        let mut ledger = ledger(70, Duration::from_secs(3600));
+        let last = ledger.held.keys().next_back().unwrap().clone();
+        ledger.audit_all();
+        ledger.suspect(&last);
+        assert_eq!(ledger.take_due(Timestamp::now(), 32, true), (vec![last], true));
     }
 }

@@ -102,7 +102,7 @@ struct Source {
 /// Runs until the sender of `updates` is dropped, or the source is another shard's.
 pub(crate) async fn run(context: Arc<Context>, id: SourceId, mut updates: watch::Receiver<Arc<GitSource>>) {
     let span = tracing::error_span!("source", source_namespace = &*id.namespace, source = &*id.name);
-    let mut source = Source::new(context, id, updates.borrow_and_update().clone());
+    let mut source = Box::new(Source::new(context, id, updates.borrow_and_update().clone()));
     let turns = async move {
         source.take_spec(None);
         while updates.has_changed().is_ok() {
@@ -111,19 +111,24 @@ pub(crate) async fn run(context: Arc<Context>, id: SourceId, mut updates: watch:
                 break;
             }
             source.take_update(latest);
-            let busy = source.turn().await;
+            // Boxed, so that a source at rest does not hold the memory of one at work.
+            let busy = Box::pin(source.turn()).await;
             source.declare();
-            source.publish_when_due(busy).await;
+            Box::pin(source.publish_when_due(busy)).await;
             if busy {
                 tokio::task::yield_now().await;
-            } else {
-                tokio::select! {
-                    _ = updates.changed() => {}
-                    () = source.wait() => {}
-                }
+                continue;
+            }
+            let (context, queued) = (source.context.clone(), source.publisher.queued);
+            tokio::select! {
+                _ = updates.changed() => {}
+                () = source.wait() => {}
+                _place = context.reports.acquire(), if queued => { Box::pin(source.publish()).await; }
             }
         }
-        source.publish().await;
+        let context = source.context.clone();
+        let _place = context.reports.acquire().await;
+        Box::pin(source.publish()).await;
     };
     turns.instrument(span).await;
 }

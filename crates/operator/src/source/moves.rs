@@ -3,13 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use mooring_api::ConditionType;
-use mooring_api::GitSource;
-use mooring_api::{DeletionGuard, GitSourceSpec, Mode, names};
+use mooring_api::{ConditionType, DeletionGuard, GitSource, GitSourceSpec, Mode, names};
 use mooring_core::id::SourceId;
 use mooring_core::manifest::Manifest;
-use mooring_engine::follow_the_same;
-use mooring_engine::{Reading, Target};
+use mooring_engine::{Reading, Target, follow_the_same};
 use mooring_git::RepositoryId;
 
 use super::Source;

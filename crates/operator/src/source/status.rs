@@ -27,6 +27,8 @@ pub(super) struct Publisher {
     changed_at: Option<Timestamp>,
     not_before: Timestamp,
     failures: u32,
+    /// Whether there is a change that waits only for a place among the operator's reports.
+    pub(super) queued: bool,
     /// Until when the conditions from before the start are believed; `None` once the spec has changed.
     trusted_until: Option<Timestamp>,
 }
@@ -40,6 +42,7 @@ impl Publisher {
             changed_at: None,
             not_before: Timestamp::default(),
             failures: 0,
+            queued: false,
             trusted_until: Some(backoff::after(TRUST)),
         }
     }
@@ -96,7 +99,11 @@ impl Publisher {
     }
 
     pub(super) fn wake_at(&self) -> Option<Timestamp> {
-        self.due(false).into_iter().chain(self.trusted_until.filter(|_| self.trusts_conditions())).min()
+        self.due(false)
+            .filter(|_| !self.queued)
+            .into_iter()
+            .chain(self.trusted_until.filter(|_| self.trusts_conditions()))
+            .min()
     }
 }
 
@@ -105,15 +112,24 @@ impl Source {
     pub(super) async fn publish_when_due(&mut self, busy: bool) {
         let now = Timestamp::now();
         self.publisher.changed_at.get_or_insert(now);
-        if self.publisher.due(busy).is_some_and(|due| due <= now) {
-            self.publish().await;
+        if self.publisher.queued && !busy || self.publisher.due(busy).is_none_or(|due| due > now) {
+            return;
+        }
+        // The task does not wait in line here, where drift would wait with it.
+        match self.context.clone().reports.try_acquire() {
+            Ok(_place) => _ = self.publish().await,
+            Err(_) if self.report() == self.publisher.stored => {
+                (self.publisher.changed_at, self.publisher.queued) = (None, false)
+            }
+            Err(_) if busy => self.publisher.changed_at = Some(now),
+            Err(_) => self.publisher.queued = true,
         }
     }
 
     /// Writes the status if it differs from the stored one. Returns whether they are now equal.
     pub(super) async fn publish(&mut self) -> bool {
         let status = self.report();
-        self.publisher.changed_at = None;
+        (self.publisher.changed_at, self.publisher.queued) = (None, false);
         if status == self.publisher.stored {
             return true;
         }

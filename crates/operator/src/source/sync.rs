@@ -313,10 +313,12 @@ impl Source {
             }
         }
         // Renders of which nothing is held any more would pile up behind a run of rejected commits.
-        let holds = |manifest: &Arc<Manifest>| {
-            self.ledger.get(&manifest.id).is_some_and(|held| Arc::ptr_eq(&held.manifest, manifest))
+        let is_in = |target: &Target, manifest: &Arc<Manifest>| {
+            target.manifests.get(&manifest.id).is_some_and(|own| Arc::ptr_eq(own, manifest))
         };
-        self.syncer.held.retain(|held| held.manifests.values().any(holds));
+        let mut rest: Vec<&Arc<Manifest>> =
+            self.ledger.manifests().filter(|manifest| !is_in(target, manifest)).collect();
+        self.syncer.held.retain(|held| rest.extract_if(.., |manifest| is_in(held, manifest)).count() > 0);
         self.hold_some_of(target);
         if self.status.synced_digest.is_none() && self.status.applying_revision.is_none() {
             // The guard against mass deletions needs the size that the source had before.

@@ -107,13 +107,18 @@ impl Receiver {
         });
         let genuine = read.await.ok().flatten().ok_or((StatusCode::UNAUTHORIZED, "the signature or token is wrong"))?;
         let paths = genuine.ok_or((StatusCode::BAD_REQUEST, "the body is not the JSON of a push"))?;
+        // First, or a push that another operator has just noted would be overwritten and not heard of here.
+        let is_relayed = self.context.shard.name.is_some();
+        if is_relayed {
+            crate::relay::pass_on(&self.context, paths.iter().map(String::as_str)).await;
+        }
         let sources = self.context.bells.ring(paths.iter().map(String::as_str), Instant::now());
         tracing::info!(repository = text::list(paths.iter(), ", ", 200), sources, "webhook received");
-        if self.context.shard.name.is_some() {
-            crate::relay::pass_on(&self.context, paths.iter().map(String::as_str)).await;
-            return Ok(format!("fetching for {} here, and passed on", text::count(sources, "source")));
-        }
-        Ok(format!("fetching for {}", text::count(sources, "source")))
+        Ok(format!(
+            "fetching for {}{}",
+            text::count(sources, "source"),
+            if is_relayed { " here, and passed on" } else { "" }
+        ))
     }
 
     async fn tokens(&self) -> Tokens {

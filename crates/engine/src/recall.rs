@@ -1,0 +1,40 @@
+//! What a render made of each plain file, so that the next parses only the files that have changed.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use mooring_cluster::Catalog;
+use mooring_core::manifest::Manifest;
+use mooring_render::FileHash;
+
+#[derive(Default)]
+pub(crate) struct ByFile(HashMap<Arc<str>, (FileHash, Vec<Arc<Manifest>>)>);
+
+impl ByFile {
+    pub(crate) fn new<'a>(
+        files: Vec<(Arc<str>, FileHash)>,
+        manifests: impl Iterator<Item = &'a Arc<Manifest>>,
+    ) -> Self {
+        let mut files: HashMap<_, _> = files.into_iter().map(|(file, content)| (file, (content, Vec::new()))).collect();
+        for manifest in manifests {
+            files.get_mut(&manifest.origin.file).into_iter().for_each(|(_, own)| own.push(manifest.clone()));
+        }
+        Self(files)
+    }
+}
+
+/// The files of an earlier render with the same inputs, and the cluster's kinds as they are now.
+#[derive(Default)]
+pub(crate) struct Recall(pub(crate) Arc<ByFile>, pub(crate) Arc<Catalog>);
+
+impl Recall {
+    pub(crate) fn get(&self, file: &str, content: FileHash) -> Option<&[Arc<Manifest>]> {
+        let Self(files, catalog) = self;
+        let (known, manifests) = files.0.get(file)?;
+        // Which namespace an object is in depends on its kind, which a CRD in another file may define.
+        let is_placed = |manifest: &Arc<Manifest>| {
+            catalog.is_namespaced(&manifest.id.kind) == Some(!manifest.id.namespace.is_empty())
+        };
+        (*known == content && manifests.iter().all(is_placed)).then_some(manifests)
+    }
+}

@@ -1,0 +1,97 @@
+//! The two extremes: very many sources, and one very large.
+
+use std::time::Instant;
+
+use mooring_tests::{Source, Status, World, until};
+use serde_json::json;
+
+use super::baseline::{Baseline, apply_all};
+use super::rig::{Rig, settle, work};
+use super::table::{Table, time};
+use super::workload::{Object, Workload, pack, yaml};
+
+/// An app and its ServiceAccount.
+fn four_objects(workload: Workload, app: usize, release: usize) -> Vec<Object> {
+    let account = Object::new("ServiceAccount", &workload.namespace(app), &format!("app-{app}"), json!({}));
+    workload.app(app, release).into_iter().chain([account]).collect()
+}
+
+fn all_synced(world: &World, count: usize, revision: &str) {
+    let path = format!("/apis/mooring.dev/v1alpha1/namespaces/{}/gitsources", World::NAMESPACE);
+    let statuses = || world.plane.api.list(&path).into_iter().map(|mut source| Status(source["status"].take()));
+    let synced =
+        || statuses().filter(|status| status.is("Synced", "True") && status.0["syncedRevision"] == revision).count();
+    until("every source to be synced", synced, |synced| *synced == count);
+}
+
+pub(super) fn many_sources(table: &mut Table, count: usize) -> anyhow::Result<()> {
+    let workload = Workload { name: "w", namespaces: count.div_ceil(100), apps: count };
+    let baseline = Baseline::start();
+    apply_all(&baseline.0.plane.api, &workload.namespace_objects());
+    let floor = baseline.floor(&[(0..count).flat_map(|app| four_objects(workload, app, 0)).collect()])?;
+    drop(baseline);
+
+    let rig = Rig::start("");
+    let (world, first) = (&rig.world, rig.world.source("bench"));
+    let (repository, api) = (&first.repository, &world.plane.api);
+    apply_all(api, &workload.namespace_objects());
+    let write =
+        |app, release| repository.write(&format!("app-{app}/app.yaml"), yaml(&four_objects(workload, app, release)));
+    (0..count).for_each(|app| _ = write(app, 0));
+    let revision = pack(repository);
+    let git_source = |app| {
+        let name = format!("app-{app}");
+        let spec = json!({"url": repository.url(), "path": name});
+        let body = json!({"apiVersion": "mooring.dev/v1alpha1", "kind": "GitSource", "metadata": {"name": name}, "spec": spec});
+        Object { path: first.path().replace("bench", &name), body }
+    };
+    let (sources, mut audit, begun) = (Vec::from_iter((0..count).map(git_source)), world.plane.audit(), Instant::now());
+    apply_all(api, &sources);
+    // Listing them over and over would slow down what is timed.
+    until("the log", || world.operator.log().matches(" created, ").count(), |synced| *synced >= count);
+    all_synced(world, count, &revision);
+    let (took, requests) = (begun.elapsed(), work(&mut audit));
+    let statuses = requests.iter().filter(|request| request.uri.contains("/status")).count();
+    table.begin(format!("{count} sources of 4 objects"));
+    table.row("All created and `Synced`", time(took)).floor(time(floor)).ratio_within(took, floor, 4.0);
+    table.row("Requests", format!("{}, {statuses} of them for status", requests.len())).floor(4 * count).print();
+    // One source's search of every kind takes some 60.
+    table.count("Lists", requests.iter().filter(|request| request.verb == "list").count(), 30 * count);
+    table.row("Processor time", time(rig.meter.cpu())).print();
+    settle(world);
+
+    write(count / 2, 1);
+    let (revision, mut audit) = (repository.commit(), world.plane.audit());
+    let took = rig.announce(repository, &four_objects(workload, count / 2, 1)[0].path, 1);
+    settle(world);
+    all_synced(world, count, &revision);
+    table.row("One changed object: webhook to live", time(took)).print();
+    table.row("Its requests", work(&mut audit).len()).print();
+    let (before, restart) = (rig.peak(&rig.meter), rig.restart(4 * count, || ()));
+    table.count("Restart: writes, status and Events included", restart.writes(), 0);
+    table.row("Restart: until all is compared", time(restart.took)).print();
+    table.memory("Peak memory", before.max(restart.memory), 96);
+    Ok(())
+}
+
+fn status_bytes(source: &Source) -> usize {
+    source.world.plane.api.get(&source.path())["status"].to_string().len()
+}
+
+pub(super) fn one_large_source(table: &mut Table, workload: Workload) {
+    let rig = Rig::start("");
+    let source = rig.world.source("bench");
+    let revision = workload.commit(&source.repository);
+    let took = rig.first_sync(&source, workload);
+    let largest = status_bytes(&source);
+    table.begin(format!("{} objects in one source", workload.len()));
+    table.row("First sync, to `Synced`", time(took)).print();
+    table.row("Its processor time", time(rig.meter.cpu())).print();
+    source.healthy_at(&revision);
+    settle(&rig.world);
+    let times = (1..=3).map(|release| rig.push(&source, workload, release));
+    let took = super::table::median(times);
+    table.row("One changed object: webhook to live", time(took)).print();
+    table.count("Bytes of status", largest.max(status_bytes(&source)), 64 << 10);
+    table.memory("Peak memory", rig.peak(&rig.meter), 256);
+}
