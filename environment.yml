@@ -6,12 +6,16 @@ channels:
 dependencies:
   - actionlint
   - age
+  - alsa-lib  # for firefox
   - bubblewrap
   - crane
   - etcd=3.4
+  - firefox
+  - geckodriver
   - git
   - gnupg
   - go-sops=3.13
+  - gtk3  # for firefox
   - kubernetes-client=1.34.3
   - kubernetes-helm=4.2
   - kubernetes-server=1.34.3

@@ -7,6 +7,7 @@
 mod age;
 mod api;
 mod audit;
+mod browser;
 mod cli;
 mod control_plane;
 mod git;
@@ -25,6 +26,7 @@ mod world;
 pub use age::AgeKey;
 pub use api::Api;
 pub use audit::{Audit, Request};
+pub use browser::{Browser, Page};
 pub use cli::Ran;
 pub use control_plane::ControlPlane;
 pub use git::Repository;

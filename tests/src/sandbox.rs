@@ -44,11 +44,11 @@ impl Sandbox {
         path
     }
 
-    /// Starts a program in the folder, with its output added to `<name>.log`.
+    /// Starts a program, by default in the folder, with its output added to `<name>.log`.
     pub fn spawn(&self, name: &str, command: &mut Command) -> Child {
         let log = File::options().create(true).append(true).open(self.path(format!("{name}.log"))).unwrap();
-        let command =
-            command.current_dir(&self.folder).stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
+        let folder = command.get_current_dir().unwrap_or(&self.folder).to_owned();
+        let command = command.current_dir(folder).stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
         command.process_group(self.leader.id() as i32).spawn().unwrap()
     }
 

@@ -260,7 +260,7 @@ pub(crate) async fn orphans(setup: &Setup, scope: Scope) -> anyhow::Result<ExitC
         (_, example) => {
             terminal::print(&paint(table("KIND NAMESPACE NAME WHY SOURCE", rows)))?;
             if let Some((source, id)) = example.map(|it| (&it.source, ObjectId::from(&it.object))) {
-                let object = format!("{}/{}/{}", id.kind.kind, id.namespace, id.name);
+                let object = mooring_core::text::shell_word(&id.argument());
                 aside(
                     "note",
                     format!("`mooring accept {source} {object}` takes one into Git, and `mooring reject` deletes it"),

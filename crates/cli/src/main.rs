@@ -13,11 +13,13 @@ mod render;
 mod setup;
 mod steer;
 mod terminal;
+mod ui;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::setup::{Global, Named, Setup};
 use crate::terminal::Format;
@@ -26,7 +28,8 @@ use crate::terminal::Format;
 const GIT_HELPER: &str = "git-helper";
 /// The exit code that says that something differs. Mistakes in the arguments must therefore not have it.
 const DIFFERS: u8 = 2;
-const INTERRUPTED: i32 = 130;
+/// As in a shell, the number of the signal is added.
+const SIGNALLED: i32 = 128;
 
 /// Holds a Kubernetes cluster to what Git says, and tells you when something else changed it.
 #[derive(Parser)]
@@ -108,19 +111,26 @@ enum Task {
     Accept(accept::Arguments),
     #[command(flatten)]
     Steer(steer::Command),
+    /// Serve a page on loopback that shows the cluster against Git, and print its address
+    #[command(
+        after_help = "It shows the sources of all namespaces, or those of -n.\n\nExamples:\n  mooring ui\n  mooring ui --read-only --context prod"
+    )]
+    Ui(ui::Arguments),
 }
 
 impl Task {
     fn run(self, global: Global) -> anyhow::Result<ExitCode> {
         let (scratch, runtime) = (tempfile::TempDir::with_prefix("mooring-")?, tokio::runtime::Runtime::new()?);
-        let (setup, folder) = (&Setup { global, scratch: scratch.path().to_owned() }, scratch.path().to_owned());
-        runtime.spawn(async move {
-            if tokio::signal::ctrl_c().await.is_ok() {
+        let setup = &Setup { global, scratch: scratch.path().to_owned() };
+        for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
+            let (mut signals, folder) = (runtime.block_on(async { signal(kind) })?, scratch.path().to_owned());
+            runtime.spawn(async move {
+                signals.recv().await;
                 terminal::end_progress();
                 let _ = std::fs::remove_dir_all(folder);
-                std::process::exit(INTERRUPTED);
-            }
-        });
+                std::process::exit(SIGNALLED + kind.as_raw_value());
+            });
+        }
         runtime.block_on(async {
             match self {
                 Self::Plan(arguments) => arguments.run(setup).await,
@@ -130,6 +140,7 @@ impl Task {
                 Self::History { named, output } => look::history(setup, named, output).await,
                 Self::Orphans(scope) => look::orphans(setup, scope).await,
                 Self::Accept(arguments) => arguments.run(setup).await,
+                Self::Ui(arguments) => arguments.run(setup).await.map(|()| ExitCode::SUCCESS),
                 Self::Steer(command) => command.run(setup).await.map(|()| ExitCode::SUCCESS),
             }
         })

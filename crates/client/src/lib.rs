@@ -6,6 +6,7 @@
 mod accept;
 mod drift;
 mod error;
+mod events;
 mod fields;
 mod members;
 mod orphans;
@@ -19,7 +20,8 @@ mod tree;
 pub use accept::{Accepted, Outcome, Wish};
 pub use drift::DriftReport;
 pub use error::Error;
-pub use members::{Health, Member};
+pub use events::Event;
+pub use members::{Health, Inventory, Member};
 pub use orphans::{Stray, Strays};
 pub use plan::{Action, Plan, Step, against_base};
 pub use recipe::{Extras, Subject};

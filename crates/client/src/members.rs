@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use mooring_api::{Change, GitSource, Mode, ObjectRef, names};
 use mooring_cluster::{Query, Resource};
+use mooring_core::graph::{Graph, Outline};
 use mooring_core::health;
 use mooring_core::id::{GroupKind, ObjectId};
 use mooring_core::marks::source_label;
@@ -46,6 +47,17 @@ pub struct Member {
     pub drifted: bool,
 }
 
+/// What a source has in the cluster.
+#[derive(Debug)]
+pub struct Inventory {
+    /// Its objects.
+    pub members: Vec<Member>,
+    /// Its nodes begin with the same objects, in the same order.
+    pub graph: Graph,
+    /// What could not be listed.
+    pub gap: Option<String>,
+}
+
 /// The namespaces that a source is known to use without looking at its objects.
 pub(crate) fn known_namespaces(source: &GitSource) -> BTreeSet<String> {
     source.spec.default_namespace.iter().chain(&source.metadata.namespace).cloned().collect()
@@ -64,7 +76,7 @@ impl Session {
         let (owner, catalog, cluster) = (id_of(source), self.catalog().await?, &self.shared.cluster);
         let labels = Some(format!("{}={}", names::SOURCE_LABEL, source_label(&owner)));
         let list = |resource: Arc<Resource>, namespace: &str| {
-            (resource, Query { namespace: namespace.to_owned(), labels: labels.clone(), name: None }, detail)
+            (resource, Query { namespace: namespace.to_owned(), labels: labels.clone(), fields: Vec::new() }, detail)
         };
         let pick = |resource: &Resource, id: &ObjectId, object: Value| {
             (self.shared.key.owner(id, &object)? == owner).then(|| pick(resource, id, object))
@@ -97,7 +109,7 @@ impl Session {
         pick: impl Fn(&ObjectId, &Value) -> T,
     ) -> Result<(Survey<(ObjectRef, T)>, Mask)> {
         // `status --watch` may outlast any one reading.
-        self.shared.discovery.refresh().await?;
+        self.rediscover().await?;
         let recipe = self.recipe(source).await;
         let mask =
             std::cell::RefCell::new(recipe.as_ref().map(|recipe| recipe.supplies.mask.clone()).unwrap_or_default());
@@ -133,13 +145,25 @@ impl Session {
         source: &GitSource,
         tree: Option<&WorkingTree>,
     ) -> Result<(Vec<Member>, Option<String>)> {
+        let Inventory { mut members, gap, .. } = self.inventory(source, tree).await?;
+        members.sort_by_key(|member| (member.health, !member.drifted));
+        Ok((members, gap))
+    }
+
+    /// The source's objects, and how they hang together.
+    pub async fn inventory(&self, source: &GitSource, tree: Option<&WorkingTree>) -> Result<Inventory> {
         let checks = self.agent(source).map(|agent| agent.settings.health_checks).unwrap_or_default();
         let assess = |id: &ObjectId, object: &Value| {
-            checks.assess(&id.kind, object).unwrap_or_else(|| health::assess(&id.kind, object)).err()
+            (
+                checks.assess(&id.kind, object).unwrap_or_else(|| health::assess(&id.kind, object)).err(),
+                Outline::of(id, object),
+            )
         };
         let (survey, mask) = self.live_objects(source, tree, assess).await?;
         let (gap, now, mut members) = (survey.gap(), Timestamp::now(), BTreeMap::new());
-        for (id, (object, ailment)) in survey.found {
+        let mut outlines = BTreeMap::new();
+        for (id, (object, (ailment, outline))) in survey.found {
+            outlines.insert(id.clone(), outline.masked(&mask));
             let health = ailment
                 .as_ref()
                 .map_or(Health::Healthy, |it| if it.has_failed(now) { Health::Failed } else { Health::Progressing });
@@ -153,8 +177,8 @@ impl Session {
             let unlisted = Member { object: drifted.object.clone(), health, message: None, drifted: true };
             members.entry((&drifted.object).into()).or_insert(unlisted).drifted = true;
         }
-        let mut members = Vec::from_iter(members.into_values());
-        members.sort_by_key(|member| (member.health, !member.drifted));
-        Ok((members, gap))
+        let graph =
+            Graph::new(members.keys().map(|id| (id.clone(), outlines.remove(id).unwrap_or_default())).collect());
+        Ok(Inventory { members: members.into_values().collect(), graph, gap })
     }
 }

@@ -44,7 +44,8 @@ impl Session {
             Err(_) => (self.sources(namespace).await?, namespace),
         };
         self.tell("Looking for objects with marks".to_owned());
-        let query = Query { namespace: scope.to_owned(), labels: Some(names::SOURCE_LABEL.to_owned()), name: None };
+        let query =
+            Query { namespace: scope.to_owned(), labels: Some(names::SOURCE_LABEL.to_owned()), fields: Vec::new() };
         let catalog = self.catalog().await?;
         let kinds = catalog
             .watchable()

@@ -66,9 +66,27 @@ impl Session {
         Self { shared: shared.into(), extras }
     }
 
+    /// The same session, which tells nobody what is going on.
+    pub fn silent(self) -> Self {
+        Self { extras: Extras { progress: Arc::new(drop), ..self.extras }, ..self }
+    }
+
+    /// The source that has made this one, going by the name in its marks.
+    pub fn parent(&self, source: &GitSource) -> Option<SourceId> {
+        self.shared.key.verify(
+            &self.shared.object_id(&id_of(source)),
+            source.annotations().get(mooring_api::names::OWNER).map(String::as_str),
+        )
+    }
+
     /// What it renders with.
     pub fn tools(&self) -> (&Workbench, &Extras) {
         (&self.shared.workbench, &self.extras)
+    }
+
+    /// The API server's host and port.
+    pub fn server(&self) -> &str {
+        self.shared.cluster.server()
     }
 
     /// The namespace of the kubeconfig's context.
@@ -151,6 +169,11 @@ impl Session {
     pub(crate) fn agent(&self, source: &GitSource) -> Result<Agent> {
         let settings = Settings::new(&id_of(source), &source.spec, &self.shared.namespace)?;
         Ok(Agent::new(self.shared.clone(), id_of(source), settings.for_the_caller()))
+    }
+
+    /// Reads the cluster's kinds again. A command does so only once by itself.
+    pub async fn rediscover(&self) -> Result<()> {
+        Ok(self.shared.discovery.refresh().await.map(drop)?)
     }
 
     /// The cluster's kinds, which are read once for a command.

@@ -42,7 +42,7 @@ impl WorkingTree {
     }
 
     /// Why this does not seem to be a clone of the source's repository.
-    pub(crate) fn mismatch(&self, source: &GitSource) -> Option<String> {
+    pub fn mismatch(&self, source: &GitSource) -> Option<String> {
         let status =
             source.status.iter().flat_map(|status| status.fetched_revision.iter().chain(&status.synced_revision));
         let is_clone = self.has_remote(&source.spec.url) || { status }.any(|revision| self.commit(revision).is_some());

@@ -23,6 +23,7 @@ pub(crate) const JSON: &str = "application/json";
 #[derive(Clone)]
 pub struct Cluster {
     client: kube::Client,
+    server: Arc<str>,
     impersonated: Option<Arc<str>>,
     /// The only namespaces to look in; empty for no such limit.
     namespaces: Arc<[String]>,
@@ -68,7 +69,14 @@ impl Cluster {
         // kube would retry a lasting 503 for minutes.
         config.default_retry = false;
         config.headers.push((header::USER_AGENT, HeaderValue::from_static(USER_AGENT)));
-        Ok(Self { client: config.try_into()?, impersonated: None, namespaces: Arc::default(), fence: None })
+        let (host, port) = (config.cluster_url.host().unwrap_or_default(), config.cluster_url.port());
+        let server = port.map_or(host.to_owned(), |port| format!("{host}:{port}")).into();
+        Ok(Self { client: config.try_into()?, server, impersonated: None, namespaces: Arc::default(), fence: None })
+    }
+
+    /// The API server's host and port.
+    pub fn server(&self) -> &str {
+        &self.server
     }
 
     /// The namespace of the kubeconfig's context.

@@ -34,8 +34,8 @@ pub struct Query {
     pub namespace: String,
     /// A label selector.
     pub labels: Option<String>,
-    /// Their name.
-    pub name: Option<String>,
+    /// The values of some of their fields, such as `metadata.name`.
+    pub fields: Vec<(&'static str, String)>,
 }
 
 impl Query {
@@ -44,9 +44,10 @@ impl Query {
         if let Some(labels) = &self.labels {
             let _ = write!(uri, "labelSelector={}&", escape(labels));
         }
-        if let Some(name) = &self.name {
-            let literal = name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
-            let _ = write!(uri, "fieldSelector=metadata.name%3D{}&", escape(&literal));
+        if !self.fields.is_empty() {
+            let literal = |text: &str| text.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
+            let terms = Vec::from_iter(self.fields.iter().map(|(field, value)| format!("{field}={}", literal(value))));
+            let _ = write!(uri, "fieldSelector={}&", escape(&terms.join(",")));
         }
         uri
     }

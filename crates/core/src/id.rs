@@ -119,6 +119,14 @@ impl ObjectId {
         }
     }
 
+    /// The object as an argument of a command.
+    pub fn argument(&self) -> String {
+        match &*self.namespace {
+            "" => format!("{}/{}", self.kind, self.name),
+            namespace => format!("{}/{namespace}/{}", self.kind, self.name),
+        }
+    }
+
     /// Whether a person who writes `Kind/name` or `Kind/namespace/name` means this object.
     pub fn is_called(&self, text: &str) -> bool {
         let (kind, namespace, name) = match text.split('/').collect::<Vec<_>>()[..] {

@@ -9,6 +9,7 @@ pub mod export;
 pub mod expression;
 pub mod fields;
 mod generated;
+pub mod graph;
 pub mod health;
 pub mod history;
 pub mod hooks;

@@ -64,6 +64,12 @@ pub fn list<T: Display>(items: impl ExactSizeIterator<Item = T>, separator: &str
     out
 }
 
+/// `text` as one word of a shell's command line.
+pub fn shell_word(text: &str) -> String {
+    // `line` leaves no NUL, which is all that cannot be quoted.
+    shlex::try_quote(&line(text, usize::MAX)).unwrap_or_default().into_owned()
+}
+
 /// `1 object`, `2 objects`.
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })

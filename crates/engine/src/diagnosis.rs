@@ -19,8 +19,11 @@ impl Agent {
 
     /// The youngest Pod in trouble tells, since the older ones may be from the revision before.
     pub(crate) async fn pods_trouble(&self, id: &ObjectId, workload: &Value) -> Option<String> {
-        let query =
-            Query { namespace: id.namespace.to_string(), labels: Some(pod_selector(&id.kind, workload)?), name: None };
+        let query = Query {
+            namespace: id.namespace.to_string(),
+            labels: Some(pod_selector(&id.kind, workload)?),
+            fields: Vec::new(),
+        };
         let mut youngest = None;
         let each = |pod: Value| {
             let trouble = pod_trouble(&pod).filter(|_| !pod.is_terminating());

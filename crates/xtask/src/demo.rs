@@ -1,6 +1,6 @@
 //! The main job, shown on a real control plane.
 
-use mooring_tests::{Source, World};
+use mooring_tests::{Page, Source, World};
 use serde_json::json;
 
 const WEB: &str = include_str!("../../../deploy/examples/shop/web.yaml");
@@ -37,7 +37,9 @@ pub(crate) fn run(keep: bool) -> anyhow::Result<()> {
     show(&world, "get deployments,services,configmaps -n shop -l mooring.dev/source");
 
     if keep {
-        step("Still running. In another terminal, try:");
+        let page = Page::start(&mut shop.command("ui"));
+        step(&format!("Still running. The page is at {}", page.url));
+        println!("In another terminal, try:");
         let kubectl = mooring_tests::tools::find("kubectl").unwrap_or_default();
         println!("  export KUBECONFIG={}", world.plane.kubeconfig().display());
         println!("  alias kubectl={}", kubectl.display());

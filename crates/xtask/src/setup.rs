@@ -8,6 +8,7 @@ use mooring_tests::tools;
 pub(crate) const CONTROL_PLANE: [&str; 6] =
     ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "git", "openssl"];
 
+pub(crate) const BROWSER: [&str; 2] = ["firefox", "geckodriver"];
 /// Not every build of Prometheus on conda-forge has it.
 const PROMTOOL: &str = "promtool";
 

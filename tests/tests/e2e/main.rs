@@ -23,6 +23,8 @@ mod moves;
 mod orphans;
 mod outages;
 mod ownership;
+mod page;
+mod page_access;
 mod plan;
 mod plan_base;
 mod plan_random;

@@ -35,9 +35,11 @@ pub(super) async fn follow(cluster: Cluster, key: WatchKey, store: Arc<Mutex<Sto
     let query = match &key.scope {
         Scope::Marked => Query { labels: Some(names::SOURCE_LABEL.to_owned()), ..Query::default() },
         Scope::All => Query::default(),
-        Scope::Named(id) => {
-            Query { namespace: id.namespace.to_string(), name: Some(id.name.to_string()), labels: None }
-        }
+        Scope::Named(id) => Query {
+            namespace: id.namespace.to_string(),
+            fields: vec![("metadata.name", id.name.to_string())],
+            labels: None,
+        },
     };
     let queries = cluster.spread(&key.resource, &query);
     store.lock().expect_parts(queries.len());

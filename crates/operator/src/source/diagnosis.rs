@@ -40,10 +40,14 @@ impl Diagnosis {
 impl Source {
     pub(super) async fn diagnose(&mut self, agent: &Agent) {
         let (now, mut earlier) = (Timestamp::now(), std::mem::take(&mut self.diagnosis.0));
-        let mut ailing: Vec<_> =
-            self.ledger.ailing.iter().filter(|(id, ailment)| id.kind.has_pods() && !ailment.is_unseen()).collect();
-        ailing.sort_by_key(|(_, ailment)| !ailment.has_failed(now));
-        for (id, ailment) in ailing.into_iter().take(PATIENTS) {
+        let ailing = |failed| {
+            self.ledger
+                .ailing
+                .iter()
+                .filter(move |(id, it)| it.has_failed(now) == failed && !it.is_unseen() && id.kind.has_pods())
+        };
+        let patients: Vec<_> = ailing(true).chain(ailing(false)).take(PATIENTS).collect();
+        for (id, ailment) in patients {
             let (Some(held), failed) = (self.ledger.get(id), ailment.has_failed(now)) else { continue };
             let digest = held.manifest.digest;
             let known = earlier.remove(id).filter(|patient| (patient.digest, patient.failed) == (digest, failed));

@@ -100,7 +100,7 @@ impl Source {
             !self.trial.excused.contains(id)
                 && target.map_or(self.status.applying_revision.is_none(), |target| is_written(target))
         };
-        let blamed: Vec<_> = self.ledger.ailing.iter().filter(|(id, _)| is_its_doing(id)).collect();
+
         let hook = self.status.hooks.as_ref().and_then(|run| run.failure.clone());
         let is_written = target.is_some() && matches!(self.syncer.phase, Phase::Prune(_) | Phase::Idle);
         let signs = Signs {
@@ -108,11 +108,15 @@ impl Source {
             ailing: !self.ledger.ailing.is_empty(),
             running: self.ledger.unfinished.keys().any(is_its_doing),
             // The hooks that run on failure come first.
-            failed: blamed.iter().any(|(_, ailment)| ailment.has_failed(now))
+            failed: self.ledger.ailing.iter().any(|(id, ailment)| ailment.has_failed(now) && is_its_doing(id))
                 || hook.is_some() && matches!(self.syncer.phase, Phase::Failed(_)),
             overdue: self.is_overdue(),
         };
         let result = history::result(latest.result, signs);
+        if result != RevisionResult::Failed || !(signs.failed || signs.overdue) {
+            return self.status.history[0].result = result;
+        }
+        let blamed: Vec<_> = self.ledger.ailing.iter().filter(|(id, _)| is_its_doing(id)).collect();
         let stuck = self
             .syncer
             .failure
@@ -122,7 +126,7 @@ impl Source {
         let ailments = (!blamed.is_empty()).then(|| self.tell_ailments(&blamed, 700));
         let cause = hook.or(ailments).or(stuck.filter(|_| !signs.applied));
         self.status.history[0].result = result;
-        if let Some(cause) = cause.filter(|_| result == RevisionResult::Failed && (signs.failed || signs.overdue)) {
+        if let Some(cause) = cause {
             self.roll_back(latest, if signs.failed { cause } else { format!("{}: {cause}", self.lateness()) }).await;
         }
     }

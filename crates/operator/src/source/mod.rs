@@ -31,7 +31,7 @@ mod unmanaged;
 mod watching;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use mooring_api::{GitSource, GitSourceStatus, Mode};
@@ -65,6 +65,10 @@ use crate::metrics::SourceMetrics;
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 const PEERS_GATHER: Duration = Duration::from_millis(20);
+/// While thousands of objects are on their way to health, each look takes long and each of their changes asks for one.
+/// So a turn that had nothing to do is followed by a rest this many times as long, in which changes gather.
+const REST: u32 = 10;
+const LONGEST_REST: Duration = Duration::from_millis(50);
 
 struct Source {
     context: Arc<Context>,
@@ -111,13 +115,18 @@ pub(crate) async fn run(context: Arc<Context>, id: SourceId, mut updates: watch:
                 break;
             }
             source.take_update(latest);
+            let begun = Instant::now();
             // Boxed, so that a source at rest does not hold the memory of one at work.
             let busy = Box::pin(source.turn()).await;
+            let rest = (begun.elapsed() * REST).min(LONGEST_REST);
             source.declare();
             Box::pin(source.publish_when_due(busy)).await;
             if busy {
                 tokio::task::yield_now().await;
                 continue;
+            }
+            if rest >= Duration::from_millis(3) {
+                tokio::time::sleep(rest).await;
             }
             let (context, queued) = (source.context.clone(), source.publisher.queued);
             tokio::select! {

@@ -54,6 +54,8 @@ pub(super) fn run(table: &mut Table, size: Size, workload: Workload, mebibytes: 
         .kubectl(mib(kubectl.memory))
         .target(format!("{mebibytes} MiB"), peak <= mebibytes << 20);
 
+    super::page::one_source(table, &rig, workload);
+
     let (other, its_workload) = (rig.world.source("other"), Workload::of("other", size.of(3_000)));
     its_workload.commit(&other.repository);
     std::thread::scope(|scope| {

@@ -5,6 +5,7 @@ mod bystanders;
 mod git;
 mod life;
 mod meter;
+mod page;
 mod rig;
 mod scale;
 mod soak;
@@ -74,7 +75,9 @@ pub(crate) fn run(Arguments { mut scenarios, small }: Arguments) -> anyhow::Resu
             Large => scale::one_large_source(table, Workload::of("w", size.of(50_000))),
             Bystanders => bystanders::run(table, Workload::of("w", size.of(1_000)), size.of(20_000)),
             Git => git::run(table, size)?,
-            Soak => soak::run(table, Workload::of("w", size.of(1_000)), size.seconds(30 * 60)),
+            Soak => {
+                soak::run(table, Workload::of("w", size.of(1_000)), size.seconds(30 * 60) / if small { 3 } else { 1 })
+            }
         }
     }
     table.verdict()

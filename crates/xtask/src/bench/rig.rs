@@ -61,7 +61,9 @@ impl Rig {
         world.plane.api.create(&format!("/api/v1/namespaces/{}/secrets", World::NAMESPACE), &secret);
         settle(&world);
         // For five seconds after a CRD is established, the API server holds up the creation of its objects.
-        std::thread::sleep(Duration::from_secs(5).saturating_sub(started.elapsed()));
+        if !cfg!(debug_assertions) {
+            std::thread::sleep(Duration::from_secs(5).saturating_sub(started.elapsed()));
+        }
         Self { meter: Meter::start(world.operator.id()), world, webhook }
     }
 

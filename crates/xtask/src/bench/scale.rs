@@ -71,6 +71,7 @@ pub(super) fn many_sources(table: &mut Table, count: usize) -> anyhow::Result<()
     table.count("Restart: writes, status and Events included", restart.writes(), 0);
     table.row("Restart: until all is compared", time(restart.took)).print();
     table.memory("Peak memory", before.max(restart.memory), 96);
+    super::page::many_sources(table, &rig, workload);
     Ok(())
 }
 

@@ -1,0 +1,51 @@
+//! The Events of a source.
+
+use jiff::Timestamp;
+use mooring_api::GitSource;
+use mooring_cluster::{Query, Resource};
+use mooring_core::object::Object;
+use mooring_core::sighting::Detail;
+use serde_json::Value;
+
+use crate::error::Result;
+use crate::{Session, id_of};
+
+/// Something that happened to a source.
+#[derive(Clone, Debug)]
+pub struct Event {
+    /// When.
+    pub time: Timestamp,
+    /// Whether it is trouble.
+    pub is_warning: bool,
+    /// In one word.
+    pub reason: String,
+    /// In full.
+    pub message: String,
+}
+
+impl Session {
+    /// The Events that the cluster still has, the newest first.
+    pub async fn events(&self, source: &GitSource) -> Result<Vec<Event>> {
+        let (id, mut events) = (id_of(source), Vec::new());
+        let fields =
+            vec![("involvedObject.kind", "GitSource".to_owned()), ("involvedObject.name", id.name.to_string())];
+        let query = Query { namespace: id.namespace.to_string(), labels: None, fields };
+        let each = |event: Value| {
+            let time = ["/lastTimestamp", "/metadata/creationTimestamp"]
+                .iter()
+                .find_map(|pointer| event.text(pointer).parse().ok());
+            let [reason, message] = ["/reason", "/message"].map(|pointer| event.text(pointer).to_owned());
+            events.push(Event {
+                time: time.unwrap_or_default(),
+                is_warning: event["type"] == "Warning",
+                reason,
+                message,
+            });
+        };
+        self.shared.cluster.list(&Resource::well_known("v1", "Event", "events"), &query, Detail::Whole, each).await?;
+        // They are listed by name, which is their order within one second.
+        events.sort_by_key(|event| event.time);
+        events.reverse();
+        Ok(events)
+    }
+}

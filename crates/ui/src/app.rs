@@ -1,0 +1,161 @@
+//! What is known of the cluster, for all open pages.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use mooring_api::{GitSource, ObjectRef};
+use mooring_client::{DriftReport, Error, Event, Inventory, Session, WorkingTree, id_of};
+use mooring_core::id::SourceId;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use crate::Config;
+use crate::actions::Questions;
+use crate::feed::{Feed, Reading};
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+pub(crate) struct App {
+    pub(crate) session: Session,
+    pub(crate) tree: Option<WorkingTree>,
+    pub(crate) read_only: bool,
+    /// Empty for all.
+    pub(crate) namespace: String,
+    /// Rings when a page may look different.
+    pub(crate) changes: watch::Sender<()>,
+    pub(crate) questions: Questions,
+    /// In the order of their ids.
+    sources: Mutex<Arc<[Arc<GitSource>]>>,
+    /// Why they may be out of date.
+    pub(crate) outage: Mutex<Option<String>>,
+    inventories: Feed<Inventory>,
+    /// With the resource version of the source that it is about.
+    drift: Feed<(String, DriftReport)>,
+    events: Feed<Vec<Event>>,
+    pub(crate) unmanaged: Feed<Vec<ObjectRef>>,
+}
+
+fn version(source: &GitSource) -> &str {
+    source.metadata.resource_version.as_deref().unwrap_or_default()
+}
+
+impl App {
+    pub(crate) async fn start(Config { session, tree, namespace, read_only, .. }: Config) -> Result<Arc<Self>, Error> {
+        let (mut scope, own) = (namespace.clone().unwrap_or_default(), session.default_namespace());
+        let sources = match session.sources(&scope).await {
+            Err(error) if namespace.is_none() => {
+                session.sources(own).await.map_err(|_| error).inspect(|_| own.clone_into(&mut scope))
+            }
+            listed => listed,
+        };
+        let mut sources: Vec<_> = sources?.into_iter().map(Arc::new).collect();
+        sources.sort_by_cached_key(|source| id_of(source));
+        let mut versions = session.follow(&scope, None);
+        let app = Arc::new(Self {
+            session,
+            tree,
+            read_only,
+            namespace: scope,
+            changes: watch::Sender::new(()),
+            questions: Questions::default(),
+            sources: Mutex::new(sources.into()),
+            outage: Mutex::default(),
+            inventories: Feed::new(5 * MINUTE),
+            drift: Feed::new(MINUTE),
+            events: Feed::new(Duration::from_secs(5)),
+            unmanaged: Feed::new(2 * MINUTE),
+        });
+        let follower = app.clone();
+        tokio::spawn(async move {
+            loop {
+                // A watch that comes back with no news says nothing, so only a new list shows that it is up again.
+                let outcome = versions.next().await.transpose().map(Option::unwrap_or_default);
+                *follower.outage.lock() = outcome
+                    .map(|sources| *follower.sources.lock() = sources.into())
+                    .err()
+                    .map(|error| error.to_string());
+                follower.changes.send_replace(());
+                if follower.outage.lock().is_some() {
+                    tokio::time::sleep(Duration::from_secs(2)).await;
+                    versions = follower.session.follow(&follower.namespace, None);
+                }
+            }
+        });
+        Ok(app)
+    }
+
+    pub(crate) fn sources(&self) -> Arc<[Arc<GitSource>]> {
+        self.sources.lock().clone()
+    }
+
+    pub(crate) fn source(&self, id: &SourceId) -> Option<Arc<GitSource>> {
+        let sources = self.sources();
+        sources.binary_search_by(|source| id_of(source).cmp(id)).ok().map(|index| sources[index].clone())
+    }
+
+    /// Runs work of the client, which may block, on a thread of its own.
+    pub(crate) async fn work<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl AsyncFnOnce(&Self) -> Result<T, String> + Send + 'static,
+    ) -> Result<T, String> {
+        let (app, runtime) = (self.clone(), tokio::runtime::Handle::current());
+        let task = tokio::task::spawn_blocking(move || runtime.block_on(work(&app)));
+        task.await.unwrap_or_else(|error| Err(error.to_string()))
+    }
+
+    fn read<T: Send + Sync + 'static>(
+        self: &Arc<Self>,
+        feed: fn(&Self) -> &Feed<T>,
+        (source, basis): (&Arc<GitSource>, &str),
+        read: impl AsyncFnOnce(&Self, &GitSource) -> Result<T, Error> + Send + 'static,
+    ) -> Reading<T> {
+        let (app, source, id) = (self.clone(), source.clone(), id_of(source));
+        let (reading, is_due) = feed(self).get(&id, basis);
+        if is_due {
+            tokio::spawn(async move {
+                let result =
+                    app.work(async move |app| read(app, &source).await.map_err(|error| error.to_string())).await;
+                feed(&app).put(&id, result);
+                app.changes.send_replace(());
+            });
+        }
+        reading
+    }
+
+    /// Whatever changes an object's health or makes it drift changes the source's status too.
+    pub(crate) fn inventory(self: &Arc<Self>, source: &Arc<GitSource>) -> Reading<Inventory> {
+        self.read(
+            |app| &app.inventories,
+            (source, version(source)),
+            async |app, source| app.session.inventory(source, app.tree.as_ref()).await,
+        )
+    }
+
+    /// The whole drift, once it is known for this very version of the source.
+    pub(crate) fn whole_drift(self: &Arc<Self>, source: &Arc<GitSource>) -> Option<DriftReport> {
+        let read = async |app: &Self, source: &GitSource| {
+            Ok((version(source).to_owned(), app.session.drift(source, app.tree.as_ref()).await))
+        };
+        let reading = self.read(|app| &app.drift, (source, version(source)), read)?;
+        reading.as_ref().as_ref().ok().filter(|(about, _)| about == version(source)).map(|(_, report)| report.clone())
+    }
+
+    pub(crate) fn events(self: &Arc<Self>, source: &Arc<GitSource>) -> Reading<Vec<Event>> {
+        self.read(|app| &app.events, (source, version(source)), async |app, source| app.session.events(source).await)
+    }
+
+    /// This takes a list for each kind in each namespace, so only a commit or a refresh makes it due early.
+    pub(crate) fn strays(self: &Arc<Self>, source: &Arc<GitSource>) -> Reading<Vec<ObjectRef>> {
+        let basis =
+            format!("{:?}", source.status.as_ref().map(|status| (&status.synced_revision, &status.last_handled_sync)));
+        self.read(
+            |app| &app.unmanaged,
+            (source, &basis),
+            async |app, source| {
+                app.session.rediscover().await?;
+                app.session.unmanaged(source, app.tree.as_ref()).await
+            },
+        )
+    }
+}

@@ -1,0 +1,67 @@
+//! Where in the page someone is. All of it is in the address, so that reloading and going back work.
+
+use mooring_core::id::SourceId;
+use serde::Deserialize;
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
+pub(crate) enum View {
+    /// The sources, or one source's objects.
+    #[default]
+    List,
+    Drift,
+    Graph,
+    History,
+    Unmanaged,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Place {
+    /// `NAMESPACE/NAME`, or empty for all.
+    pub(crate) source: String,
+    pub(crate) view: View,
+    pub(crate) search: String,
+    /// The name of a filter, or empty.
+    pub(crate) only: String,
+    /// From 0.
+    pub(crate) page: usize,
+}
+
+pub(crate) fn source_id(text: &str) -> Option<SourceId> {
+    text.split_once('/').map(|(namespace, name)| SourceId::new(namespace, name))
+}
+
+impl Place {
+    pub(crate) fn of(source: &SourceId, view: View) -> Self {
+        Self { source: source.to_string(), view, ..Self::default() }
+    }
+
+    pub(crate) fn searching(self, search: &str) -> Self {
+        Self { search: search.to_owned(), ..self }
+    }
+
+    /// The parts of the address that are not the default.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let view = if self.view == View::List { String::new() } else { format!("{:?}", self.view) };
+        let page = if self.page == 0 { String::new() } else { self.page.to_string() };
+        let parts = [
+            ("source", self.source.clone()),
+            ("view", view),
+            ("search", self.search.clone()),
+            ("only", self.only.clone()),
+            ("page", page),
+        ];
+        parts.into_iter().filter(|(_, value)| !value.is_empty())
+    }
+
+    pub(crate) fn href(&self) -> String {
+        format!("./?{}", url::form_urlencoded::Serializer::new(String::new()).extend_pairs(self.parts()).finish())
+    }
+
+    /// Whether every word of the search is in `text`, in any case.
+    pub(crate) fn finds(&self, text: impl FnOnce() -> String) -> bool {
+        let search = self.search.to_lowercase();
+        search.is_empty()
+            || Some(text().to_lowercase()).is_some_and(|text| search.split_whitespace().all(|word| text.contains(word)))
+    }
+}

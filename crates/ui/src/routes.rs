@@ -1,0 +1,70 @@
+//! What is served at which path.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::{Query, State};
+use axum::http::{Uri, header};
+use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::{IntoResponse, Redirect};
+use axum::routing::{get, post};
+use maud::Markup;
+
+use crate::app::App;
+use crate::place::Place;
+use crate::{actions, views};
+
+/// The least time between two versions of a page.
+const PACE: Duration = Duration::from_millis(150);
+/// A page is looked at this often in any case, since times pass and readings come due.
+const TICK: Duration = Duration::from_secs(1);
+
+const STYLES: &str = concat!(
+    include_str!("../page/styles/base.css"),
+    include_str!("../page/styles/frame.css"),
+    include_str!("../page/styles/controls.css"),
+    include_str!("../page/styles/tables.css"),
+    include_str!("../page/styles/source.css"),
+    include_str!("../page/styles/drift.css"),
+    include_str!("../page/styles/graph.css"),
+    include_str!("../page/styles/narrow.css")
+);
+
+pub(crate) fn all(app: Arc<App>) -> Router {
+    let asset = |kind: &'static str, body: &'static str| get(async move || ([(header::CONTENT_TYPE, kind)], body));
+    Router::new()
+        .route("/{token}", get(async |uri: Uri| Redirect::temporary(&format!("{}/", uri.path()))))
+        .route("/{token}/", get(page))
+        .route("/{token}/live", get(live))
+        .route("/{token}/ask", post(actions::ask))
+        .route("/{token}/confirm", post(actions::confirm))
+        .route("/{token}/page.js", asset("text/javascript; charset=utf-8", include_str!("../page/page.js")))
+        .route("/{token}/page.css", asset("text/css; charset=utf-8", STYLES))
+        .route("/{token}/icon.svg", asset("image/svg+xml", include_str!("../page/icon.svg")))
+        .with_state(app)
+}
+
+async fn page(State(app): State<Arc<App>>, Query(place): Query<Place>) -> Markup {
+    views::document(&app, &place)
+}
+
+/// The page's content now, and whenever it has changed.
+async fn live(State(app): State<Arc<App>>, Query(place): Query<Place>) -> impl IntoResponse {
+    let start = (app.changes.subscribe(), app, place, String::new());
+    let versions = futures::stream::unfold(start, async |(mut changes, app, place, shown)| {
+        loop {
+            if !shown.is_empty() {
+                tokio::time::sleep(PACE).await;
+                let _ = tokio::time::timeout(TICK, changes.changed()).await;
+            }
+            // In an event, a carriage return would end the line.
+            let content = views::content(&app, &place).into_string().replace('\r', "&#13;");
+            if content != shown {
+                return Some((Ok::<_, Infallible>(Event::default().data(&content)), (changes, app, place, content)));
+            }
+        }
+    });
+    Sse::new(versions).keep_alive(KeepAlive::default())
+}

@@ -1,0 +1,116 @@
+//! How a source stands, in one word.
+
+use jiff::Timestamp;
+use mooring_api::{Condition, ConditionType, GitSource, GitSourceStatus, names};
+use mooring_client::Offer;
+use mooring_core::drift::Hold;
+
+/// What needs a person most comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Standing {
+    Failing,
+    Waiting,
+    Drifted,
+    Unknown,
+    Progressing,
+    Pinned,
+    Suspended,
+    Ready,
+}
+
+pub(crate) fn status(source: &GitSource) -> &GitSourceStatus {
+    static NONE: std::sync::LazyLock<GitSourceStatus> = std::sync::LazyLock::new(Default::default);
+    source.status.as_ref().unwrap_or(&NONE)
+}
+
+pub(crate) fn annotation<'a>(source: &'a GitSource, name: &str) -> Option<&'a str> {
+    source.metadata.annotations.as_ref()?.get(name).map(String::as_str)
+}
+
+pub(crate) fn held_until(source: &GitSource) -> Option<Timestamp> {
+    Hold::parse(annotation(source, names::HOLD_UNTIL)).end(Timestamp::now())
+}
+
+pub(crate) fn drift_count(source: &GitSource) -> usize {
+    status(source).drift.as_ref().map_or(0, |drift| drift.count as usize)
+}
+
+/// Whether a condition that is false for this reason is no failure.
+pub(crate) fn is_routine(reason: &str) -> bool {
+    ["Progressing", "DependencyNotReady", "Pinned", "AwaitingApproval", "DeletionHeld"].contains(&reason)
+}
+
+impl Standing {
+    pub(crate) const ALL: [Self; 8] = [
+        Self::Failing,
+        Self::Waiting,
+        Self::Drifted,
+        Self::Unknown,
+        Self::Progressing,
+        Self::Pinned,
+        Self::Suspended,
+        Self::Ready,
+    ];
+
+    pub(crate) fn of(source: &GitSource) -> Self {
+        let condition = |type_| status(source).condition(type_);
+        let (ready, drifted) = (condition(ConditionType::Ready), condition(ConditionType::Drifted));
+        let is = |condition: Option<&Condition>, state| condition.is_some_and(|it| it.status == state);
+
+        let parts =
+            [ConditionType::Fetched, ConditionType::Synced, ConditionType::Healthy].into_iter().filter_map(condition);
+        match ready.map(|ready| ready.reason.as_str()) {
+            _ if source.spec.suspend => Self::Suspended,
+            _ if { parts }.any(|part| part.status == "False" && !is_routine(&part.reason)) => Self::Failing,
+            _ if Offer::of(source).is_some() => Self::Waiting,
+            _ if is(drifted, "True") => Self::Drifted,
+            Some("Progressing" | "DependencyNotReady") => Self::Progressing,
+            Some("Pinned") => Self::Pinned,
+            _ if is(ready, "True")
+                && is(drifted, "False")
+                && Some(status(source).observed_generation) == source.metadata.generation =>
+            {
+                Self::Ready
+            }
+            _ => Self::Unknown,
+        }
+    }
+
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Self::Failing => "Failing",
+            Self::Waiting => "Needs approval",
+            Self::Drifted => "Drifted",
+            Self::Unknown => "Unknown",
+            Self::Progressing => "Progressing",
+            Self::Pinned => "Pinned",
+            Self::Suspended => "Suspended",
+            Self::Ready => "Ready",
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn standing(states: [(&str, &str); 5]) -> Standing {
+        let condition = |(type_, (status, reason))| json!({"type": type_, "status": status, "reason": reason, "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+        let conditions =
+            Vec::from_iter(["Fetched", "Synced", "Healthy", "Ready", "Drifted"].into_iter().zip(states).map(condition));
+        let source = json!({"metadata": {"generation": 1}, "spec": {"url": "u"}, "status": {"observedGeneration": 1, "conditions": conditions}});
+        Standing::of(&serde_json::from_value(source).unwrap())
+    }
+
+    #[test]
+    fn only_a_source_that_is_known_to_be_well_is_ready() {
+        let (yes, in_sync, pinned) = (("True", "Succeeded"), ("False", "InSync"), ("False", "Pinned"));
+        assert_eq!(standing([yes, yes, yes, yes, in_sync]), Standing::Ready);
+        assert_eq!(standing([yes, yes, yes, yes, ("Unknown", "WatchDown")]), Standing::Unknown);
+        assert_eq!(standing([yes, pinned, yes, pinned, in_sync]), Standing::Pinned);
+        assert_eq!(standing([yes, pinned, yes, pinned, ("True", "Held")]), Standing::Drifted);
+        assert_eq!(standing([yes, pinned, ("False", "Failed"), pinned, ("True", "Held")]), Standing::Failing);
+    }
+}

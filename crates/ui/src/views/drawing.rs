@@ -1,0 +1,113 @@
+//! A graph as SVG, and the same in words.
+
+use std::collections::{BTreeSet, HashMap};
+
+use maud::{Markup, html};
+use mooring_core::graph::Edge;
+
+use super::parts::{Tone, plain};
+use crate::layout::{HEIGHT, Layout, WIDTH, layout, left};
+
+/// One box.
+pub(super) struct Figure {
+    pub(super) kind: String,
+    pub(super) name: String,
+    /// Its name in full.
+    pub(super) title: String,
+    pub(super) state: (Tone, &'static str),
+    pub(super) href: String,
+    pub(super) step: usize,
+}
+
+/// What a graph is of.
+pub(super) trait Subject {
+    fn figure(&self, node: usize) -> Figure;
+    fn step_title(&self, step: usize) -> String;
+    /// How a discovered edge could be declared.
+    fn offer(&self, edge: Edge) -> Markup;
+}
+
+/// The most boxes in one drawing.
+const MOST: usize = 250;
+
+/// The middle is left out, since names tend to differ at their ends.
+fn fit(text: &str, room: usize) -> String {
+    let letters = Vec::from_iter(plain(text).chars());
+    if letters.len() <= room {
+        return String::from_iter(letters);
+    }
+    letters[..room / 2].iter().chain(&['…']).chain(&letters[letters.len() + 1 + room / 2 - room..]).collect()
+}
+
+fn caption(Figure { kind, state: (tone, word), .. }: &Figure) -> String {
+    let state = if *tone == Tone::Good { String::new() } else { format!(" · {word}") };
+    fit(kind, 26 - state.chars().count()) + &state
+}
+
+/// Draws the nodes in `focus`, with all that they need or are needed by.
+pub(super) fn drawing(subject: &impl Subject, focus: &[usize], all: &[Edge], discovered: &str) -> Markup {
+    let wanted = BTreeSet::from_iter(focus);
+    let touching = Vec::from_iter(all.iter().filter(|edge| wanted.contains(&edge.from) || wanted.contains(&edge.to)));
+    let neighbours = BTreeSet::from_iter(
+        touching.iter().flat_map(|edge| [edge.from, edge.to]).filter(|node| !wanted.contains(node)),
+    );
+    let nodes = Vec::from_iter(focus.iter().chain(&neighbours).copied().take(MOST));
+    let index: HashMap<_, _> = nodes.iter().enumerate().map(|(index, node)| (*node, index)).collect();
+    let local = |edge: &Edge| Some((*edge, Edge { from: *index.get(&edge.from)?, to: *index.get(&edge.to)?, ..*edge }));
+    let (originals, edges): (Vec<_>, Vec<_>) = touching.into_iter().filter_map(local).unzip();
+
+    let figures = Vec::from_iter(nodes.iter().map(|node| subject.figure(*node)));
+    let steps = Vec::from_iter(BTreeSet::from_iter(figures.iter().map(|figure| figure.step)));
+    let columns = Vec::from_iter(figures.iter().map(|figure| steps.partition_point(|step| *step < figure.step)));
+    let Layout { corners, paths, size: (width, height) } = layout(&columns, &edges);
+    let sort = |edge: &Edge| if edge.declared { "declared" } else { "discovered" };
+    html! {
+        p.legend {
+            @for (sort, words) in [("declared", "Declared: it waits for the other"), ("discovered", discovered)] {
+                span { svg width="34" height="10" aria-hidden="true" { path.edge.(sort) d="M0 5H33" marker-end=(format!("url(#{sort})")) {} } (words) }
+            }
+            span { "Steps are applied from left to right." }
+        }
+        div.canvas tabindex="0" role="group" aria-label="The graph; the table beneath has the same in words" {
+            svg #graph width=(width) height=(height) {
+                defs {
+                    @for (sort, shape) in [("declared", "M0 0L8 4L0 8z"), ("discovered", "M1 0L8 4L1 8")] {
+                        marker id=(sort) markerUnits="userSpaceOnUse" markerWidth="9" markerHeight="9" refX="8" refY="4" orient="auto" { path d=(shape) {} }
+                    }
+                }
+                @for (column, step) in steps.iter().enumerate() { text.step x=(left(column)) y="16" { (subject.step_title(*step)) } }
+                @for (edge, path) in edges.iter().zip(paths) {
+                    path.edge.(sort(edge)) d=(path) data-ends=(format!("{} {}", edge.from, edge.to)) marker-end=(format!("url(#{})", sort(edge))) {
+                        title { (plain(&figures[edge.from].title)) " → " (plain(&figures[edge.to].title)) }
+                    }
+                }
+                @for (number, (figure, (x, y))) in figures.iter().zip(corners).enumerate() {
+                    a.node href=(figure.href) data-key=(figure.title) data-node=(number) data-row {
+                        title { (plain(&figure.title)) ": " (figure.state.1) }
+                        g transform=(format!("translate({x} {y})")) {
+                            rect.(figure.state.0.class()) width=(WIDTH) height=(HEIGHT) rx="6" {}
+                            path.icon.(figure.state.0.class()) d=(figure.state.0.shape()) transform="translate(9 14)" {}
+                            text.kind x="33" y="17" { (caption(figure)) }
+                            text x="33" y="34" { (fit(&figure.name, 21)) }
+                        }
+                    }
+                }
+            }
+        }
+        @if focus.len() + neighbours.len() > MOST { p.faint { (focus.len() + neighbours.len() - MOST) " more neighbours are left out. Search for one to see it." } }
+        @if !edges.is_empty() {
+            table.rows.edges {
+                thead { tr { @for name in ["This", "Needs", "How", if edges.iter().all(|edge| edge.declared) { "" } else { "To declare it" }] { th scope="col" { (name) } } } }
+                tbody { @for (edge, original) in edges.iter().zip(originals) {
+                    @let [from, to] = [edge.from, edge.to].map(|node| &figures[node]);
+                    tr data-key=(format!("{} {}", from.title, to.title)) {
+                        th scope="row" { span.faint { (plain(&from.kind)) " " } (plain(&from.name)) }
+                        td { span.faint.narrow { "needs " } span.faint { (plain(&to.kind)) " " } (plain(&to.name)) }
+                        td { span.tag.(sort(edge)) { (sort(edge)) } }
+                        td { @if !edge.declared { (subject.offer(original)) } }
+                    }
+                } }
+            }
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! Git beside the cluster, field by field.
+
+use std::sync::Arc;
+
+use maud::{Markup, html};
+use mooring_api::{Change, ConditionType, DriftedField, DriftedObject, GitSource, Mode};
+use mooring_client::id_of;
+use mooring_core::id::ObjectId;
+use similar::{ChangeTag, TextDiff};
+
+use super::parts::{Tone, ago, badge, button, empty, exactly, notice, object_name, plain};
+use super::toolbar::{nothing_found, paged, toolbar};
+use crate::actions::Action;
+use crate::app::App;
+use crate::place::{Place, View};
+use crate::standing::status;
+
+const PAGE: usize = 25;
+const CORRECTIONS: usize = 20;
+/// The lines of one value, and the bytes of one line. `mooring drift` prints them all.
+const LINES: usize = 400;
+const LINE_BYTES: usize = 4096;
+
+type Entry<'a> = (&'a GitSource, &'a DriftedObject);
+
+pub(super) fn tab(app: &Arc<App>, place: &Place, source: &Arc<GitSource>) -> Markup {
+    let (drift, whole) = (status(source).drift.clone().unwrap_or_default(), app.whole_drift(source));
+    let objects = whole.as_ref().map_or(&drift.objects, |report| &report.objects);
+    let doubt = status(source).condition(ConditionType::Drifted).filter(|drifted| drifted.status == "Unknown");
+    let gaps = Vec::from_iter(
+        doubt.map(|drifted| &drifted.message).into_iter().chain(whole.iter().flat_map(|report| &report.gaps).take(5)),
+    );
+    html! {
+        @if !gaps.is_empty() {
+            (notice(Tone::Unknown, "There may be more drift than is shown", html! { @for gap in &gaps { p { (plain(gap)) } } }, html! {}))
+        }
+        @if objects.len() > 1 {
+            div.actions.all { (responses(app, source, None, " all")) }
+        }
+        (lists(app, place, objects.iter().map(|it| (&**source, it)).collect(), drift.corrected.iter().map(|it| (&**source, it)).collect(), gaps.is_empty()))
+    }
+}
+
+/// What the status of each source has.
+pub(super) fn everywhere(app: &App, place: &Place) -> Markup {
+    let sources = app.sources();
+    let drift = || sources.iter().filter_map(|source| Some((&**source, status(source).drift.as_ref()?)));
+    let standing = drift().flat_map(|(source, drift)| drift.objects.iter().map(move |it| (source, it))).collect();
+    let corrected = drift().flat_map(|(source, drift)| drift.corrected.iter().map(move |it| (source, it))).collect();
+    let is_partial = |source: &&Arc<GitSource>| {
+        status(source).condition(ConditionType::Drifted).is_none_or(|drifted| drifted.status == "Unknown")
+            || status(source).drift.as_ref().is_some_and(|drift| drift.count as usize > drift.objects.len())
+    };
+    let partial = Vec::from_iter(sources.iter().filter(is_partial).map(|source| id_of(source)));
+    html! {
+        h1 { "Drift" }
+        p.faint.lead { "Long values are cut here. The page of a source has its drift in full." }
+        @if !partial.is_empty() {
+            (notice(Tone::Unknown, "These sources may have more drift than is shown here", html! { p.links {
+                @for id in partial.iter().take(12) { a href=(Place::of(id, View::Drift).href()) { (plain(&id.name)) } }
+                @if partial.len() > 12 { "and " (partial.len() - 12) " more" }
+            } }, html! {}))
+        }
+        (lists(app, place, standing, corrected, partial.is_empty()))
+    }
+}
+
+fn lists<'a>(
+    app: &App,
+    place: &Place,
+    mut standing: Vec<Entry<'a>>,
+    mut corrected: Vec<Entry<'a>>,
+    is_certain: bool,
+) -> Markup {
+    let (is_calm, has_any) = (standing.is_empty(), !(standing.is_empty() && corrected.is_empty()));
+    let searched = |(source, object): &Entry| {
+        let fields = object.fields.iter().flat_map(|field| [&field.path].into_iter().chain(&field.manager));
+        fields.fold(format!("{} {}", id_of(source), ObjectId::from(&object.object)), |all, more| all + " " + more)
+    };
+    [&mut standing, &mut corrected]
+        .into_iter()
+        .for_each(|entries| entries.retain(|entry| place.finds(|| searched(entry))));
+    corrected.sort_by_key(|(_, object)| std::cmp::Reverse(object.corrected_at.as_ref().map(|time| time.0)));
+    let (shown, pages) = paged(place, &standing, PAGE);
+    html! {
+        @if has_any { (toolbar(place, "Search objects, fields and tools", 0, &[])) }
+        @if is_calm && is_certain {
+            (empty("Nothing differs from Git", html! { "A change made in the cluster shows here as it happens." }))
+        } @else if !is_calm && standing.is_empty() { (nothing_found(place)) }
+        div #drift { @for (source, object) in shown { (card(place, source, object, responses(app, source, Some(object), ""))) } }
+        (pages)
+        @if !corrected.is_empty() {
+            h2 { "Recent corrections" }
+            div #corrections { @for (source, object) in corrected.iter().take(CORRECTIONS) { (card(place, source, object, html! {})) } }
+        }
+    }
+}
+
+fn responses(app: &App, source: &GitSource, drifted: Option<&DriftedObject>, which: &str) -> Markup {
+    let button = |action, verb| {
+        button(app, source, (action, &format!("{verb}{which}…")), drifted.map(|drifted| &drifted.object))
+    };
+    html! {
+        @if drifted.is_none_or(|drifted| drifted.change == Change::Modified) { (button(Action::Accept, "Accept")) }
+        @if source.spec.mode != Mode::Observe && !source.spec.suspend { (button(Action::Reject, "Reject")) }
+    }
+}
+
+fn card(place: &Place, source: &GitSource, drifted: &DriftedObject, actions: Markup) -> Markup {
+    let (id, corrected) = (id_of(source), drifted.corrected_at.as_ref().map(|time| time.0));
+    let state = match (corrected, drifted.change) {
+        (Some(_), _) => (Tone::Good, "Corrected"),
+        (None, Change::Missing) => (Tone::Bad, "Missing"),
+        (None, Change::Modified) => (Tone::Wary, "Modified"),
+    };
+    html! {
+        article.card data-key=(format!("{id} {} {corrected:?}", ObjectId::from(&drifted.object))) {
+            header {
+                (badge(state))
+                h3 tabindex="-1" data-row { (object_name(&drifted.object)) }
+                @if place.source.is_empty() { span.faint { "in " a href=(Place::of(&id, View::Drift).href()) { (plain(&id.name)) } } }
+                span.faint { (ago(corrected.unwrap_or(drifted.since.0))) }
+                div.actions { (actions) }
+            }
+            (difference(drifted))
+        }
+    }
+}
+
+pub(crate) fn difference(drifted: &DriftedObject) -> Markup {
+    let (is, live) = if drifted.corrected_at.is_some() { ("was", "Cluster, before") } else { ("is", "Cluster") };
+    html! {
+        @if drifted.change == Change::Missing { p { "It " (is) " in Git and not in the cluster." } }
+        @if let Some(message) = &drifted.message { p { (plain(message)) } }
+        (fields(&drifted.fields, live))
+        @if let Some(more) = drifted.more_fields { p.faint { "and " (more) " more fields" } }
+    }
+}
+
+pub(crate) fn fields(fields: &[DriftedField], live: &str) -> Markup {
+    html! {
+        @for field in fields {
+            @let [git, cluster] = sides(field);
+            div.field {
+                div.path {
+                    code { (plain(&field.path)) }
+                    span.faint {
+                        @match &field.manager { Some(manager) => { "by " b { (plain(manager)) } } None => "no tool is on record" }
+                        @if let Some(time) = &field.time { " at " time datetime=(time.0) { (exactly(time.0)) } }
+                    }
+                }
+                div.side.git { span.label { "Git" } (git) }
+                div.side.live { span.label { (live) } (cluster) }
+            }
+        }
+    }
+}
+
+/// The two values, with the lines marked that the other lacks. Far from those, equal lines are left out.
+fn sides(field: &DriftedField) -> [Markup; 2] {
+    let values = [&field.desired, &field.live].map(Option::as_deref);
+    let [git, live] = values.map(|value| {
+        value.map_or(Vec::new(), |text| {
+            text.strip_suffix('\n')
+                .filter(|_| values.iter().flatten().all(|text| text.ends_with('\n')))
+                .unwrap_or(text)
+                .split('\n')
+                .collect()
+        })
+    });
+    let diff = TextDiff::configure().timeout(std::time::Duration::from_millis(50)).diff_slices(&git, &live);
+    // Masked values are the same on both sides.
+    let groups =
+        Some(diff.grouped_ops(3)).filter(|groups| !groups.is_empty()).unwrap_or_else(|| vec![diff.ops().to_vec()]);
+    [(values[0], ChangeTag::Insert, git.len()), (values[1], ChangeTag::Delete, live.len())].map(|(value, other, total)| {
+        let changes = groups.iter().flatten().flat_map(|op| diff.iter_changes(op)).filter(|change| change.tag() != other);
+        let lines = Vec::from_iter(changes.take(LINES).map(|change| (if other == ChangeTag::Insert { change.old_index() } else { change.new_index() }.unwrap_or(0), change)));
+        let gap = |from: usize, to: usize| html! { @if to > from { span.faint { "… " (mooring_core::text::count(to - from, "line")) } } };
+        let next = |at: usize| at.checked_sub(1).map_or(0, |before| lines[before].0 + 1);
+        html! {
+            @if value.is_none() { em.faint { "not set" } } @else {
+                pre {
+                    @for (at, (number, change)) in lines.iter().enumerate() {
+                        @let text = mooring_core::text::line(change.value(), LINE_BYTES);
+                        (gap(next(at), *number))
+                        @match change.tag() { ChangeTag::Equal => span { (text) }, ChangeTag::Delete => del { (text) }, ChangeTag::Insert => ins { (text) } }
+                    }
+                    (gap(next(lines.len()), total))
+                }
+            }
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shown(desired: Option<&str>, live: &str) -> [String; 2] {
+        let field = DriftedField {
+            path: String::new(),
+            desired: desired.map(Into::into),
+            live: Some(live.into()),
+            manager: None,
+            time: None,
+        };
+        sides(&field).map(Markup::into_string)
+    }
+
+    #[test]
+    fn only_the_lines_near_a_change_are_shown() {
+        let lines: String = (0..100).map(|line| format!("{line}\n")).collect();
+        let [git, live] = shown(Some(&lines), &lines.replace("50", "<b>"));
+        let (before, after) = (
+            r#"<pre><span class="faint">… 47 lines</span><span>47</span>"#,
+            r#"<span>53</span><span class="faint">… 46 lines</span></pre>"#,
+        );
+        assert!(git.starts_with(before) && git.contains("<del>50</del>") && git.ends_with(after), "{git}");
+        assert!(live.starts_with(before) && live.contains("<ins>&lt;b&gt;</ins>") && live.ends_with(after), "{live}");
+    }
+
+    #[test]
+    fn what_is_absent_masked_or_invisible_is_told_apart() {
+        assert_eq!(shown(None, ""), [r#"<em class="faint">not set</em>"#, "<pre><ins></ins></pre>"]);
+        assert_eq!(shown(Some("***"), "***"), ["<pre><span>***</span></pre>"; 2]);
+        assert_eq!(shown(Some("a"), "a\n")[1], "<pre><span>a</span><ins></ins></pre>");
+        assert_eq!(shown(Some("a"), "a\u{202e}")[1], r"<pre><ins>a\u{202e}</ins></pre>");
+    }
+}

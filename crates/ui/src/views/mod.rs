@@ -1,0 +1,80 @@
+//! The HTML of each place.
+
+mod dependencies;
+mod drawing;
+pub(crate) mod drift;
+mod history;
+pub(crate) mod notices;
+mod objects;
+mod overview;
+pub(crate) mod parts;
+mod source;
+mod toolbar;
+mod unmanaged;
+
+use std::sync::Arc;
+
+use maud::{DOCTYPE, Markup, html};
+
+use self::parts::{Tone, empty, notice, plain};
+use crate::app::App;
+use crate::place::{Place, View, source_id};
+
+pub(crate) fn document(app: &Arc<App>, place: &Place) -> Markup {
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { @if !place.source.is_empty() { (plain(&place.source)) " · " } "Mooring" }
+                link rel="icon" href="icon.svg";
+                link rel="stylesheet" href="page.css";
+                script type="module" src="page.js" {}
+            }
+            body {
+                a.skip href="#main" { "Skip to the content" }
+                div #offline role="alert" hidden { "This page is out of date: it has lost touch with " code { "mooring ui" } ". If that has been started again, open its new address." }
+                div #live { (content(app, place)) }
+                dialog #dialog aria-labelledby="question" {}
+                div #toast role="status" {}
+            }
+        }
+    }
+}
+
+/// All that changes while the page is open.
+pub(crate) fn content(app: &Arc<App>, place: &Place) -> Markup {
+    let section = if place.source.is_empty() { place.view } else { View::List };
+    let outage = app.outage.lock().clone();
+    html! {
+        header.top {
+            a.brand href="./" { img src="icon.svg" alt="" width="20" height="20"; "Mooring" }
+            nav aria-label="Sections" {
+                @for (view, name) in [(View::List, "Sources"), (View::Drift, "Drift"), (View::Graph, "Dependencies")] {
+                    a href=(Place { view, ..Place::default() }.href()) aria-current=[(view == section).then_some("page")] { (name) }
+                }
+            }
+            span.cluster {
+                @if app.read_only { span.tag { "Read-only" } }
+                @if !app.namespace.is_empty() { span.tag { "Namespace " (plain(&app.namespace)) } }
+                span title="The API server" { (plain(app.session.server())) }
+            }
+        }
+        main #main tabindex="-1" {
+            @if let Some(cause) = outage {
+                (notice(Tone::Bad, "This may be out of date", html! { p { (plain(&cause)) } }, html! {}))
+            }
+            @match source_id(&place.source).and_then(|id| app.source(&id)) {
+                Some(source) => (source::page(app, place, &source)),
+                None if !place.source.is_empty() => (empty("There is no such source", html! {
+                    code { (plain(&place.source)) } " has been deleted, or is not in the namespace that this page shows. " a href="./" { "See all sources." }
+                })),
+                None if place.view == View::Drift => (drift::everywhere(app, place)),
+                None if place.view == View::Graph => (dependencies::between_sources(app, place)),
+                None => (overview::page(app, place)),
+            }
+        }
+        footer { kbd { "/" } " search" kbd { "j" } kbd { "k" } " next and previous" kbd { "Esc" } " close" }
+    }
+}

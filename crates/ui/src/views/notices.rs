@@ -1,0 +1,82 @@
+//! What a source waits for or is stuck on, each with what can be done about it.
+
+use maud::{Markup, html};
+use mooring_api::{ConditionType, GitSource, PlanSummary, names};
+use mooring_client::{Offer, id_of};
+use mooring_core::dependency::dependencies;
+use mooring_core::{prune, text};
+
+use super::parts::{Tone, button, commit, exactly, notice, object_name, plain};
+use crate::actions::Action;
+use crate::app::App;
+use crate::place::{Place, View};
+use crate::standing::{annotation, held_until, is_routine, status};
+
+/// The objects of an approval that are listed outside its dialog.
+const GLIMPSE: usize = 5;
+
+pub(super) fn all(app: &App, source: &GitSource) -> Markup {
+    let (status, button) = (status(source), |action, label| button(app, source, (action, label), None));
+    let conditions =
+        [ConditionType::Fetched, ConditionType::Synced, ConditionType::Healthy].map(|type_| status.condition(type_));
+    let unmet =
+        conditions.into_iter().flatten().filter(|condition| condition.status == "False" && !source.spec.suspend);
+    let waits = |reason: &str, message: &str| {
+        reason == "DependencyNotReady" || reason == "Progressing" && message.contains("aits for ")
+    };
+    html! {
+        @if source.status.as_ref().is_none_or(|status| status.conditions.is_empty()) {
+            (notice(Tone::Unknown, "No operator has looked at this source yet", html! { p { "See whether one is running, and whether its selector and namespaces cover this source." } }, html! {}))
+        }
+        @if source.spec.suspend {
+            (notice(Tone::Still, "Suspended", html! { p { "Nothing is fetched or applied, and drift is neither seen nor corrected." } }, button(Action::Resume, "Resume…")))
+        }
+        @for condition in unmet {
+            @let message = html! { p { (plain(&condition.message)) } };
+            @if !is_routine(&condition.reason) {
+                (notice(Tone::Bad, &plain(&format!("Not {}: {}", condition.type_.to_lowercase(), condition.reason)), message, html! {}))
+            } @else if condition.type_ == "Synced" && waits(&condition.reason, &condition.message) {
+                (notice(Tone::Busy, "The rollout is waiting", message, html! {
+                    @for id in dependencies(source).iter().filter(|_| condition.reason == "DependencyNotReady") {
+                        a href=(Place::of(id, View::List).href()) { (plain(&id.name)) }
+                    }
+                }))
+            }
+        }
+        @if let Some(offer) = Offer::of(source) {
+            @let title = if offer.plan.is_some() { "A commit waits for approval" } else { "Deletions wait for approval" };
+            (notice(Tone::Wary, title, approval(&offer, GLIMPSE), button(Action::Approve, "Approve…")))
+        }
+        @if let Some(pinned) = annotation(source, names::PINNED) {
+            (notice(Tone::Still, "Pinned", html! { p { "The cluster is held to " (commit(pinned)) ", and new commits are not applied." } }, button(Action::Unpin, "Follow Git again…")))
+        }
+        @if let Some(end) = held_until(source) {
+            (notice(Tone::Still, "On hold", html! { p { a href=(Place::of(&id_of(source), View::Drift).href()) { "Drift" } " is reported and left until " (exactly(end)) "." } }, button(Action::Release, "End the hold…")))
+        }
+        @if !status.notes.is_empty() {
+            details.notes { summary { (text::count(status.notes.len(), "note")) } ul { @for note in &status.notes { li { (plain(note)) } } } }
+        }
+    }
+}
+
+/// What an approval would let go ahead, with up to `limit` of its objects.
+pub(crate) fn approval(Offer { revision, plan, deletions, more_deletions }: &Offer, limit: usize) -> Markup {
+    let more = |total: usize, listed: usize| html! { @if total > listed.min(limit) { li.faint { "and " (total - listed.min(limit)) " more" } } };
+    html! {
+        @if let Some(PlanSummary { author, subject, create, change, delete, hooks, objects, .. }) = plan {
+            p { (commit(revision)) " " (plain(subject)) span.faint { " by " (plain(author)) } }
+            p { (create) " to create, " (change) " to change, " (delete) " to delete, " (text::count(*hooks as usize, "hook")) " to run." }
+            ul.changes {
+                @for planned in objects.iter().take(limit) { li { span.tag { (format!("{:?}", planned.action)) } (object_name(&planned.object)) } }
+                (more((create + change + delete) as usize, objects.len()))
+            }
+        } @else {
+            ul.changes {
+                @for deletion in deletions.iter().take(limit) {
+                    li { span.tag { "Delete" } (object_name(&deletion.object)) span.faint { " – " (prune::explain(deletion.reason)) } }
+                }
+                (more(deletions.len() + more_deletions, deletions.len()))
+            }
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! All sources, trouble first.
+
+use maud::{Markup, html};
+use mooring_api::GitSource;
+use mooring_client::id_of;
+use mooring_core::id::ObjectId;
+use mooring_core::text;
+
+use super::parts::{Tone, ago, badge, commit, copyable, empty, plain};
+use super::toolbar::{nothing_found, paged, toolbar};
+use crate::app::App;
+use crate::place::{Place, View};
+use crate::standing::{Standing, drift_count, held_until, status};
+
+const PAGE: usize = 100;
+
+pub(super) fn searched(source: &GitSource) -> String {
+    let (spec, status) = (&source.spec, status(source));
+    let more = [&spec.path, &status.summary, &status.synced_revision].map(|text| text.as_deref().unwrap_or_default());
+    format!("{} {:?} {} {}", id_of(source), spec.mode, spec.url, more.join(" "))
+}
+
+pub(super) fn no_sources() -> Markup {
+    html! {
+        div.empty {
+            h2 { "There are no sources yet" }
+            p { "A GitSource names a repository to hold the cluster to. It shows here as soon as it is created. For its fields:" }
+            (copyable("kubectl explain gitsource.spec"))
+        }
+    }
+}
+
+pub(super) fn page(app: &App, place: &Place) -> Markup {
+    let sources = app.sources();
+    let mut rows: Vec<_> = sources
+        .iter()
+        .filter(|source| place.finds(|| searched(source)))
+        .map(|source| (Standing::of(source), source))
+        .collect();
+    rows.sort_by_key(|(standing, _)| *standing);
+    // A failing source can have drifted too.
+    let is = |wanted: Standing, standing: Standing, source: &GitSource| {
+        standing == wanted || wanted == Standing::Drifted && drift_count(source) > 0
+    };
+    let filters = Standing::ALL.map(|wanted| {
+        let (tone, word): (Tone, _) = wanted.into();
+        (tone, word, rows.iter().filter(|(standing, source)| is(wanted, *standing, source)).count())
+    });
+    let (total, wanted) = (rows.len(), Standing::ALL.into_iter().find(|standing| standing.word() == place.only));
+    rows.retain(|(standing, source)| wanted.is_none_or(|wanted| is(wanted, *standing, source)));
+    let (shown, pages) = paged(place, &rows, PAGE);
+    html! {
+        h1 { "Sources" }
+        @if sources.is_empty() && !app.namespace.is_empty() {
+            (empty("There are no sources in this namespace", html! { "Start " code { "mooring ui" } " with " code { "-n" } " and another." }))
+        } @else if sources.is_empty() { (no_sources()) } @else {
+            (toolbar(place, "Search sources", total, &filters))
+            @if rows.is_empty() { (nothing_found(place)) } @else {
+                table.rows.sources {
+                    thead { tr { @for name in ["State", "Source", "Status", "Revision", "Drift"] { th scope="col" { (name) } } } }
+                    tbody { @for (standing, source) in shown { (row(*standing, source)) } }
+                }
+                (pages)
+            }
+        }
+    }
+}
+
+fn row(standing: Standing, source: &GitSource) -> Markup {
+    let (id, status) = (id_of(source), status(source));
+    let synced = status.history.iter().find(|entry| Some(&entry.revision) == status.synced_revision.as_ref());
+    let summary = plain(status.summary.as_deref().unwrap_or("Not seen yet; is the operator running?"));
+    html! {
+        tr data-key=(id) {
+            td { (badge(standing.into())) }
+            th scope="row" {
+                a href=(Place::of(&id, View::List).href()) data-row { (plain(&id.name)) }
+                small { (plain(&id.namespace)) " · " (format!("{:?}", source.spec.mode)) @if held_until(source).is_some() { " · on hold" } }
+            }
+            td { span.clamp title=(summary) { (summary) } }
+            td {
+                @if let Some(revision) = &status.synced_revision { (commit(revision)) }
+                @if let Some(entry) = synced { " " span.faint { (ago(entry.time.0)) } small { (plain(&entry.subject)) } }
+            }
+            td { (drift(source)) }
+        }
+    }
+}
+
+/// What differs or, since `Enforce` leaves little time to see that, what was corrected last.
+fn drift(source: &GitSource) -> Markup {
+    let Some(drift) = &status(source).drift else { return html! {} };
+    let Some(object) = drift.objects.first().or(drift.corrected.first()) else { return html! {} };
+    let (id, manager) = (ObjectId::from(&object.object), object.fields.iter().find_map(|field| field.manager.as_ref()));
+    html! {
+        a href=(Place::of(&id_of(source), View::Drift).href()) {
+            @match object.corrected_at.as_ref().filter(|_| drift.count == 0) {
+                Some(time) => { "Corrected " (ago(time.0)) }
+                None => strong { (text::count(drift.count as usize, "object")) },
+            }
+        }
+        small { @if let Some(manager) = manager { (plain(manager)) " on " } (plain(&format!("{} {}", id.kind.kind, id.name))) }
+    }
+}

@@ -1,0 +1,137 @@
+//! The small things that pages are made of.
+
+use jiff::Timestamp;
+use maud::{Markup, html};
+use mooring_api::{GitSource, ObjectRef};
+use mooring_client::id_of;
+use mooring_core::id::ObjectId;
+use mooring_core::text;
+
+use crate::actions::Action;
+use crate::app::App;
+use crate::feed::Reading;
+use crate::standing::Standing;
+
+/// Each has a colour and a shape of its own, and always comes with words.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Tone {
+    Good,
+    Bad,
+    Wary,
+    Busy,
+    Still,
+    Unknown,
+}
+
+impl Tone {
+    pub(crate) fn class(self) -> &'static str {
+        match self {
+            Self::Good => "good",
+            Self::Bad => "bad",
+            Self::Wary => "wary",
+            Self::Busy => "busy",
+            Self::Still | Self::Unknown => "still",
+        }
+    }
+
+    /// An SVG path in a square of 16.
+    pub(crate) fn shape(self) -> &'static str {
+        match self {
+            Self::Good => "M3 8.5l3.2 3.2L13 4.8",
+            Self::Bad => "M4 4l8 8M12 4l-8 8",
+            Self::Wary => "M8 2.2l6.3 11.3H1.7zM8 6.6v3M8 11.5v.1",
+            Self::Busy => "M8 2a6 6 0 100 12A6 6 0 008 2zM8 5v3.2l2.2 1.4",
+            Self::Still => "M6 4v8M10 4v8",
+            Self::Unknown => "M5.5 5.8a2.5 2.5 0 113.7 2.2c-.8.5-1.2 1-1.2 2M8 12.8v.1",
+        }
+    }
+}
+
+impl From<Standing> for (Tone, &'static str) {
+    fn from(standing: Standing) -> Self {
+        let tone = match standing {
+            Standing::Failing => Tone::Bad,
+            Standing::Waiting | Standing::Drifted => Tone::Wary,
+            Standing::Unknown => Tone::Unknown,
+            Standing::Progressing => Tone::Busy,
+            Standing::Pinned | Standing::Suspended => Tone::Still,
+            Standing::Ready => Tone::Good,
+        };
+        (tone, standing.word())
+    }
+}
+
+/// One line of somebody else's text, in which nothing is invisible or turns the rest around.
+pub(crate) fn plain(text: &str) -> String {
+    text::line(text, usize::MAX)
+}
+
+pub(crate) fn icon(tone: Tone) -> Markup {
+    html! { svg.icon.(tone.class()) viewBox="0 0 16 16" aria-hidden="true" { path d=(tone.shape()) {} } }
+}
+
+pub(crate) fn badge((tone, word): (Tone, &str)) -> Markup {
+    html! { span.badge.(tone.class()) { (icon(tone)) (plain(word)) } }
+}
+
+/// To the minute only, so that a page does not change with every second.
+pub(crate) fn ago(time: Timestamp) -> Markup {
+    let minutes = Timestamp::now().duration_since(time).as_mins();
+    let (size, unit) = [(1440, "d"), (60, "h")].into_iter().find(|(size, _)| minutes >= 2 * size).unwrap_or((1, "min"));
+    html! { time datetime=(time) title=(exactly(time)) { @if minutes < 1 { "just now" } @else { (minutes / size) " " (unit) " ago" } } }
+}
+
+pub(crate) fn exactly(time: Timestamp) -> String {
+    time.strftime("%F %T UTC").to_string()
+}
+
+pub(crate) fn commit(id: &str) -> Markup {
+    html! { code title=(plain(id)) { (plain(&format!("{id:.7}"))) } }
+}
+
+pub(crate) fn object_name(object: &ObjectRef) -> Markup {
+    html! {
+        span.object {
+            span.faint { (plain(&object.kind)) " " }
+            @if let Some(namespace) = &object.namespace { span.faint { (plain(namespace)) "/" } }
+            strong { (plain(&object.name)) }
+        }
+    }
+}
+
+pub(crate) fn empty(title: &str, advice: Markup) -> Markup {
+    html! { div.empty { h2 { (title) } p { (advice) } } }
+}
+
+pub(crate) fn notice(tone: Tone, title: &str, body: Markup, actions: Markup) -> Markup {
+    html! { section.notice.(tone.class()) data-key=(title) { (icon(tone)) div { h2 { (title) } (body) } div.actions { (actions) } } }
+}
+
+/// Shows a reading, or that it is under way or has failed.
+pub(crate) fn when_read<T>(reading: &Reading<T>, what: &str, show: impl FnOnce(&T) -> Markup) -> Markup {
+    match reading.as_deref() {
+        None => html! { p.empty aria-busy="true" { "Reading " (what) "…" } },
+        Some(Err(cause)) => notice(Tone::Bad, &format!("Cannot read {what}"), html! { p { (plain(cause)) } }, html! {}),
+        Some(Ok(value)) => show(value),
+    }
+}
+
+/// Something to paste elsewhere.
+pub(crate) fn copyable(text: &str) -> Markup {
+    html! { div.copy { code { (plain(text)) } button type="button" data-copy=(plain(text)) { "Copy" } } }
+}
+
+/// The button for an action on a source or one of its objects, unless the page is read-only.
+pub(crate) fn button(
+    app: &App,
+    source: &GitSource,
+    (action, label): (Action, &str),
+    object: Option<&ObjectRef>,
+) -> Markup {
+    html! {
+        @if !app.read_only {
+            button.primary[action == Action::Approve] type="button" data-action=(format!("{action:?}")) data-source=(id_of(source))
+                data-about=[object.map(|object| ObjectId::from(object).argument())] { (label) }
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! One source: its head, its conditions and its tabs.
+
+use std::sync::Arc;
+
+use maud::{Markup, html};
+use mooring_api::{ConditionType, GitRef, GitSource, Mode};
+use mooring_client::{Retreat, id_of};
+
+use super::parts::{Tone, badge, button, plain};
+use super::{dependencies, drift, history, notices, objects, unmanaged};
+use crate::actions::Action;
+use crate::app::App;
+use crate::place::{Place, View};
+use crate::standing::{Standing, drift_count, held_until, status};
+
+pub(super) fn page(app: &Arc<App>, place: &Place, source: &Arc<GitSource>) -> Markup {
+    let (id, spec) = (id_of(source), &source.spec);
+    let button = |action, label| button(app, source, (action, label), None);
+    let tabs = [
+        (
+            View::List,
+            "Objects",
+            status(source).objects.filter(|_| status(source).applying_revision.is_none()).map(|count| count as usize),
+        ),
+        (View::Drift, "Drift", Some(drift_count(source)).filter(|count| *count > 0)),
+        (View::Graph, "Dependencies", None),
+        (View::History, "History", None),
+        (View::Unmanaged, "Unmanaged", status(source).unmanaged.as_ref().map(|found| found.count as usize)),
+    ];
+    html! {
+        div.head {
+            h1 { span.faint { (plain(&id.namespace)) " / " } (plain(&id.name)) }
+            (badge(Standing::of(source).into()))
+            div.actions {
+                @if !spec.suspend {
+                    (button(Action::Refresh, "Refresh now"))
+                    @if held_until(source).is_none() && spec.mode == Mode::Enforce { (button(Action::Hold, "Hold…")) }
+                    @if Retreat::of(source, None, None).is_ok() { (button(Action::RollBack, "Roll back…")) }
+                    (button(Action::Suspend, "Suspend…"))
+                }
+            }
+        }
+        dl.facts {
+            @for (name, fact) in facts(source) { div { dt { (name) } dd { (plain(&fact)) } } }
+        }
+        (conditions(source))
+        div data-key="notices" { (notices::all(app, source)) }
+        nav.tabs aria-label="Views of this source" {
+            @for (view, name, count) in tabs {
+                a href=(Place::of(&id, view).href()) aria-current=[(view == place.view).then_some("page")] {
+                    (name) @if let Some(count) = count { " " b { (count) } }
+                }
+            }
+        }
+        div data-key="view" {
+            @match place.view {
+                View::List => (objects::tab(app, place, source)),
+                View::Drift => (drift::tab(app, place, source)),
+                View::Graph => (dependencies::between_objects(app, place, source)),
+                View::History => (history::tab(app, place, source)),
+                View::Unmanaged => (unmanaged::tab(app, place, source)),
+            }
+        }
+    }
+}
+
+fn facts(source: &GitSource) -> impl Iterator<Item = (&'static str, String)> {
+    let (spec, GitRef { branch, tag, semver, commit, .. }) =
+        (&source.spec, source.spec.git_ref.clone().unwrap_or_default());
+    let facts = [
+        ("Repository", Some(without_login(&spec.url))),
+        ("Branch", branch),
+        ("Tag", tag),
+        ("Versions", semver),
+        ("Commit", commit),
+        ("Path", spec.path.clone()),
+        ("Renderer", status(source).renderer.map(|renderer| format!("{renderer:?}"))),
+        ("Mode", Some(format!("{:?}", spec.mode))),
+    ];
+    facts.into_iter().filter_map(|(name, fact)| Some((name, fact?)))
+}
+
+/// The operator refuses a URL with a password, but it stays in the spec.
+fn without_login(url: &str) -> String {
+    url.split_once("://")
+        .and_then(|(scheme, rest)| Some(format!("{scheme}://{}", rest.rsplit_once('@')?.1)))
+        .unwrap_or(url.to_owned())
+}
+
+fn conditions(source: &GitSource) -> Markup {
+    let words = [
+        (ConditionType::Fetched, "Fetched", "Not fetched"),
+        (ConditionType::Synced, "Synced", "Not synced"),
+        (ConditionType::Healthy, "Healthy", "Not healthy"),
+        (ConditionType::Drifted, "Drifted", "No drift"),
+    ];
+    html! {
+        ul.conditions {
+            @for (type_, yes, no) in words {
+                @if let Some(condition) = status(source).condition(type_) {
+                    @let state = match (condition.status.as_str(), condition.reason.as_str()) {
+                        ("True", _) => (if type_ == ConditionType::Drifted { Tone::Wary } else { Tone::Good }, yes.to_owned()),
+                        ("False", "InSync") => (Tone::Good, no.to_owned()),
+                        ("False", "Progressing" | "DependencyNotReady") => (Tone::Busy, no.to_owned()),
+                        ("False", "AwaitingApproval" | "DeletionHeld" | "Pinned") => (Tone::Wary, no.to_owned()),
+                        ("False", _) => (Tone::Bad, no.to_owned()),
+                        _ => (Tone::Unknown, format!("{yes}: unknown")),
+                    };
+                    li { (badge((state.0, &state.1))) span.clamp title=(plain(&condition.message)) { (plain(&condition.message)) } }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Search, filters and pages. No page is long, however much there is.
+
+use maud::{Markup, html};
+
+use super::parts::{Tone, icon};
+use crate::place::Place;
+
+/// A filter's tone, its name, and how much it lets through.
+pub(super) type Filter = (Tone, &'static str, usize);
+
+/// The filters that let something through are offered, and the chosen one.
+pub(super) fn toolbar(place: &Place, hint: &str, total: usize, filters: &[Filter]) -> Markup {
+    let chip = |only: &str, label: Markup| {
+        let there = Place { only: only.to_owned(), page: 0, ..place.clone() };
+        html! { a.chip href=(there.href()) data-key=(only) aria-current=[(place.only == only).then_some("true")] { (label) } }
+    };
+    html! {
+        div.toolbar data-key="toolbar" {
+            form role="search" {
+                input #search data-key="search" type="search" name="search" value=(place.search) placeholder=(hint) aria-label=(hint) autocomplete="off" spellcheck="false";
+                @for (name, value) in place.parts().filter(|(name, _)| !["search", "page"].contains(name)) {
+                    input type="hidden" name=(name) value=(value);
+                }
+            }
+            @if !filters.is_empty() {
+                nav aria-label="Filters" {
+                    (chip("", html! { "All " b { (total) } }))
+                    @for (tone, name, count) in filters.iter().filter(|(_, name, count)| *count > 0 || place.only == *name) {
+                        (chip(name, html! { (icon(*tone)) (name) " " b { (count) } }))
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The part of `all` that is on the page, and the links to the others.
+pub(super) fn paged<'a, T>(place: &Place, all: &'a [T], size: usize) -> (&'a [T], Markup) {
+    let last = all.len().saturating_sub(1) / size;
+    let page = place.page.min(last);
+    let (start, end) = (page * size, all.len().min((page + 1) * size));
+    let to = |page| Place { page, ..place.clone() }.href();
+    let links = html! {
+        @if last > 0 {
+            nav.pages aria-label="Pages" {
+                @if page > 0 { a href=(to(page - 1)) rel="prev" { "Previous" } }
+                span { (start + 1) "–" (end) " of " (all.len()) }
+                @if page < last { a href=(to(page + 1)) rel="next" { "Next" } }
+            }
+        }
+    };
+    (&all[start..end], links)
+}
+
+pub(super) fn nothing_found(place: &Place) -> Markup {
+    let everything = Place { source: place.source.clone(), view: place.view, ..Place::default() };
+    super::parts::empty("Nothing matches", html! { a href=(everything.href()) { "Clear the search and the filter." } })
+}
