@@ -194,8 +194,12 @@ impl Target {
         };
         for manifest in kept.into_iter().chain(documents.into_iter().map(place)) {
             if let Some(other) = manifests.insert(manifest.id.clone(), manifest.clone()) {
-                let message = format!("{} is also declared at {}; keep one", other.id, other.origin);
-                errors.push(Diagnostic::new(manifest.origin.clone(), message));
+                // The same whichever of the two was kept from an earlier render.
+                let (first, second) = ((&other.origin).min(&manifest.origin), (&other.origin).max(&manifest.origin));
+                errors.push(Diagnostic::new(
+                    second.clone(),
+                    format!("{} is also declared at {first}; keep one", other.id),
+                ));
             }
         }
         if !errors.is_empty() {

@@ -1,6 +1,6 @@
 //! What the operator costs at rest, and what it knows after a restart. Each test has a world of its own.
 
-use mooring_tests::{Request, World};
+use mooring_tests::{Request, World, until};
 use serde_json::json;
 
 use crate::manifests::*;
@@ -29,8 +29,11 @@ fn an_idle_source_asks_nothing_and_a_restart_writes_nothing() {
             if lose_disk {
                 world.operator.wipe_cache();
             }
+            let mut audit = world.plane.audit();
             world.operator.start();
-            source.polls(5);
+            let is_last = |request: &Request| request.uri.contains("deployments/") && request.uri.contains("dryRun");
+            until("every object to be compared", || audit.take(), |requests| requests.iter().any(is_last));
+            source.polls(3);
         });
         assert_eq!(
             requests.iter().filter(|request| request.changes_something()).collect::<Vec<_>>(),

@@ -13,7 +13,12 @@ fn an_object_in_a_changed_file_clashes_with_one_in_an_unchanged_file() {
     source.repository.write("first.json", config_map("a", "1"));
     let source = source.start(&config_map("b", "1"), json!({}));
     let status = source.stops_at(&source.push(&config_map("a", "2")), "RenderFailed");
-    assert!(status.message("Synced").contains("is also declared at first.json:1"), "{status:?}");
+    assert!(
+        status
+            .message("Synced")
+            .starts_with("first.json:1: ConfigMap unchanged-clash/a is also declared at app.yaml:1"),
+        "{status:?}"
+    );
 
     // What is left is in unchanged files only, and is no empty render.
     let status = source.synced(&source.repository.remove("app.yaml").commit());
