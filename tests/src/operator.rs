@@ -21,7 +21,7 @@ pub fn http_get(url: &str) -> Result<String, String> {
     agent
         .get(url)
         .call()
-        .and_then(|mut response| response.body_mut().read_to_string())
+        .and_then(|mut response| response.body_mut().with_config().read_to_string())
         .map_err(|error| error.to_string())
 }
 

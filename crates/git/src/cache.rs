@@ -54,6 +54,8 @@ pub(crate) struct Memory {
     token: Option<Token>,
     /// The commit that was last found, until the next transfer. The sources that share a listing all ask for it.
     found: Option<Summary>,
+    /// Whether the server has been refused without the system's bundle of CA certificates.
+    needs_bundle: bool,
 }
 
 impl Local {
@@ -213,12 +215,16 @@ impl Cache {
             task,
             token,
             fetch_size: self.helper.fetch_size,
+            bundle: memory.needs_bundle,
         };
         let mut work = std::pin::pin!(async {
             match self.helper.run(&request).await {
                 (Err(GitError::Cache(_)), _) => local.remove().await,
                 // A token can be revoked before its time.
                 (Err(GitError::Authentication(_)), _) if request.token.is_some() => request.token = None,
+                (Err(GitError::Untrusted(_)), _) if !request.bundle => {
+                    (request.bundle, memory.needs_bundle) = (true, true)
+                }
                 answer => return answer,
             }
             self.helper.run(&request).await

@@ -46,6 +46,8 @@ pub(crate) struct Request {
     pub(crate) task: Task,
     pub(crate) token: Option<Token>,
     pub(crate) fetch_size: u64,
+    /// Whether the system's bundle of CA certificates is loaded.
+    pub(crate) bundle: bool,
 }
 
 /// The refs that the server advertised, and the token that it was shown.
@@ -96,6 +98,13 @@ pub fn serve() -> std::io::Result<()> {
     // This fails only where the limit is lower already.
     let _ = setrlimit(Resource::Data, Rlimit { current: Some(MEMORY), maximum: Some(MEMORY) });
     let mut request: Request = serde_json::from_reader(std::io::stdin().lock())?;
+    if !request.bundle {
+        // SAFETY: no other thread has been started.
+        #[allow(unsafe_code)]
+        unsafe {
+            crate::start()
+        };
+    }
     let answer: Answer = (transfer::run(&mut request), request.token);
     Ok(serde_json::to_writer(std::io::stdout().lock(), &answer)?)
 }

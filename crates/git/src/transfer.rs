@@ -16,7 +16,7 @@ const CONNECT_TIMEOUT_MS: i32 = 15_000;
 const SILENCE_TIMEOUT_MS: i32 = 60_000;
 const WHOLE_HISTORY: i32 = i32::MAX;
 
-pub(crate) fn run(Request { remote, clone, task, token, fetch_size }: &mut Request) -> Result<Refs, GitError> {
+pub(crate) fn run(Request { remote, clone, task, token, fetch_size, .. }: &mut Request) -> Result<Refs, GitError> {
     let repository =
         Repository::open_bare(&clone).or_else(|_| Repository::init_bare(&clone)).map_err(GitError::cache)?;
     if let Task::Compact(commits) = task {

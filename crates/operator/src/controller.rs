@@ -131,7 +131,7 @@ impl Tasks {
             if let Some(predecessor) = predecessor {
                 let _ = predecessor.await;
             }
-            while shard::await_turn(&context, &source, &mut receiver).await {
+            while Box::pin(shard::await_turn(&context, &source, &mut receiver)).await {
                 if AssertUnwindSafe(source::run(context.clone(), source.clone(), receiver.clone()))
                     .catch_unwind()
                     .await

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::Router;
+use axum::body::Body;
 use axum::http::{StatusCode, header};
 use axum::routing::get;
 
@@ -18,9 +19,8 @@ pub(crate) async fn serve(
 ) -> std::io::Result<SocketAddr> {
     let listener = tokio::net::TcpListener::bind(address).await?;
     let address = listener.local_addr()?;
-    let scrape = async move || match metrics.encode() {
-        Ok(text) => Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text)),
-        Err(error) => Err((StatusCode::INTERNAL_SERVER_ERROR, error.to_string())),
+    let scrape = async move || {
+        ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], Body::from_stream(futures::stream::iter(metrics.encode())))
     };
     let readiness = async move || match ready.load(Ordering::Relaxed) {
         true => (StatusCode::OK, "ok\n"),

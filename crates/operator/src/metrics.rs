@@ -1,6 +1,7 @@
 //! The Prometheus metrics. Each source's series exist from its first reconcile until it is gone.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -111,22 +112,24 @@ impl Metrics {
         })
     }
 
-    pub(crate) fn encode(&self) -> prometheus::Result<String> {
+    /// The text in parts, each made when it is asked for, since the whole is megabytes for 1,000 sources.
+    pub(crate) fn encode(self: Arc<Self>) -> impl Iterator<Item = prometheus::Result<String>> {
         self.tasks.set(tokio::runtime::Handle::current().metrics().num_alive_tasks() as i64);
-        let (mut text, sources) = (TextEncoder::new().encode_to_string(&self.registry.gather())?, self.gauges.lock());
-        for (index, (name, _, help)) in GAUGES.iter().enumerate() {
-            if sources.values().any(|lines| !lines[index].is_empty()) {
-                text += &format!("# HELP {name} {help}\n# TYPE {name} gauge\n");
-                text.extend(sources.values().map(|lines| lines[index].as_str()));
-            }
-        }
-        Ok(text)
+        let registered =
+            self.registry.gather().into_iter().map(|family| TextEncoder::new().encode_to_string(&[family]));
+        let gauge = move |(index, (name, _, help)): (usize, (&str, _, &str))| {
+            let (head, sources) = (format!("# HELP {name} {help}\n# TYPE {name} gauge\n"), self.gauges.lock());
+            let lines =
+                Vec::from_iter(sources.values().map(|lines| lines[index].as_str()).filter(|lines| !lines.is_empty()));
+            (!lines.is_empty()).then(|| Ok([&[head.as_str()], &lines[..]].concat().concat()))
+        };
+        registered.chain(GAUGES.into_iter().enumerate().filter_map(gauge))
     }
 }
 
 /// One source's series. They go when this is dropped.
 pub(crate) struct SourceMetrics {
-    metrics: std::sync::Arc<Metrics>,
+    metrics: Arc<Metrics>,
     source: [String; 2],
     id: SourceId,
     last_drift: i64,
@@ -134,7 +137,7 @@ pub(crate) struct SourceMetrics {
 }
 
 impl SourceMetrics {
-    pub(crate) fn new(metrics: std::sync::Arc<Metrics>, id: &SourceId, status: &GitSourceStatus) -> Self {
+    pub(crate) fn new(metrics: Arc<Metrics>, id: &SourceId, status: &GitSourceStatus) -> Self {
         let source = [id.namespace.to_string(), id.name.to_string()];
         for counter in [&metrics.detected, &metrics.corrected] {
             counter.with_label_values(&source);

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jiff::{SignedDuration, Timestamp};
-use mooring_tests::{Relay, Sandbox, Source, SshKey, SshServer, World, tools};
+use mooring_tests::{Ran, Relay, Repository, Sandbox, Source, SshKey, SshServer, World, tools};
 use serde_json::{Value, json};
 
 use crate::manifests::*;
@@ -52,9 +52,32 @@ fn a_ca_and_a_login_count_for_their_own_source_alone() {
     source.repository.require("Bearer a-bearer-token");
     fails_with(&source, "AuthenticationFailed", "refused the credentials");
     works_with(&source, json!({"bearerToken": "a-bearer-token\n", "ca.crt": tls.ca}));
-    let elsewhere = mooring_tests::Repository::default();
+    let elsewhere = Repository::default();
     source.repository.redirect_to(&format!("https://{}", elsewhere.address().replace("127.0.0.1", "localhost")));
     fails_with(&source, "Unreachable", "redirects to another host");
+}
+
+#[test]
+fn a_ca_counts_from_the_systems_bundle_and_from_its_folder() {
+    let (sandbox, repository) = (Sandbox::default(), Repository::default());
+    let tls = Relay::tls(&repository.address());
+    let kustomization = json!({"resources": [format!("https://{}/deploy/.git//base?ref=main", tls.address)]});
+    repository
+        .write("base/kustomization.yaml", "resources: [app.yaml]")
+        .write("base/app.yaml", config_maps(1))
+        .commit();
+    sandbox.write("overlay/kustomization.yaml", kustomization.to_string());
+    sandbox.write("folder/ca.pem", &tls.ca);
+    tools::output(tools::command("openssl").arg("rehash").arg(sandbox.path("folder")), "");
+    let render = |file: &str, folder: &str| {
+        let mut command = tools::mooring();
+        command.env("SSL_CERT_FILE", sandbox.path(file)).env("SSL_CERT_DIR", sandbox.path(folder));
+        Ran::of(command.arg("render").arg(sandbox.path("overlay")))
+    };
+    sandbox.write("empty/none", "");
+    assert!(render("folder/ca.pem", "empty").exits(0).contains("name: c0"));
+    assert!(render("empty/none", "folder").exits(0).contains("name: c0"));
+    assert!(render("empty/none", "empty").exits(1).contains("cannot trust"));
 }
 
 #[test]

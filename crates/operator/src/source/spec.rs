@@ -34,6 +34,9 @@ impl Source {
     pub(super) fn take_update(&mut self, object: Arc<GitSource>) {
         if self.publisher.is_news(&object) {
             self.adopt_version(object);
+        } else if object.metadata.resource_version == self.object.metadata.resource_version {
+            // The same, and the directory holds this copy anyway.
+            self.object = object;
         }
     }
 

@@ -41,7 +41,7 @@ fn fit(text: &str, room: usize) -> String {
 
 fn caption(Figure { kind, state: (tone, word), .. }: &Figure) -> String {
     let state = if *tone == Tone::Good { String::new() } else { format!(" · {word}") };
-    fit(kind, 26 - state.chars().count()) + &state
+    fit(kind, 25 - state.chars().count()) + &state
 }
 
 /// Draws the nodes in `focus`, with all that they need or are needed by.
