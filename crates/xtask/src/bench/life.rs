@@ -44,10 +44,7 @@ pub(super) fn run(table: &mut Table, size: Size, workload: Workload, mebibytes: 
     idle(table, &rig, size.seconds(120));
 
     let (before, restart) = (rig.peak(&rig.meter), rig.restart(workload.len(), || ()));
-    table.count("Restart: writes, status and Events included", restart.writes(), 0);
-    table
-        .row("Restart: until all is compared", format!("{}, {} requests", time(restart.took), restart.requests.len()))
-        .print();
+    restart.report(table);
     let peak = before.max(restart.memory);
     table
         .row("Peak memory", mib(peak))

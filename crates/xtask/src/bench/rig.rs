@@ -6,6 +6,7 @@ use mooring_tests::{Audit, Repository, Request, Source, Status, World, eventuall
 use serde_json::json;
 
 use super::meter::Meter;
+use super::table::{Table, time};
 use super::workload::Workload;
 
 pub(super) struct Rig {
@@ -132,22 +133,26 @@ impl Rig {
             requests.extend(more);
             (compared >= objects).then_some(()).ok_or_else(|| format!("{compared} of {objects}"))
         });
-        let took = begun.elapsed();
+        let (took, cpu) = (begun.elapsed(), meter.cpu());
         settle(&self.world);
         requests.extend(work(&mut audit));
-        Restart { took, requests, memory: self.peak(&meter) }
+        Restart { took, cpu, requests, memory: self.peak(&meter) }
     }
 }
 
 pub(super) struct Restart {
-    pub(super) took: Duration,
-    pub(super) requests: Vec<Request>,
+    took: Duration,
+    cpu: Duration,
+    requests: Vec<Request>,
     pub(super) memory: u64,
 }
 
 impl Restart {
-    /// Status and Events count too.
-    pub(super) fn writes(&self) -> usize {
-        self.requests.iter().filter(|request| request.changes_something()).count()
+    pub(super) fn report(&self, table: &mut Table) {
+        let writes = self.requests.iter().filter(|request| request.changes_something()).count();
+        table.count("Restart: writes, status and Events included", writes, 0);
+        let figure =
+            format!("{}, {} requests, {} of processor time", time(self.took), self.requests.len(), time(self.cpu));
+        table.row("Restart: until all is compared", figure).print();
     }
 }

@@ -68,8 +68,7 @@ pub(super) fn many_sources(table: &mut Table, count: usize) -> anyhow::Result<()
     table.row("One changed object: webhook to live", time(took)).print();
     table.row("Its requests", work(&mut audit).len()).print();
     let (before, restart) = (rig.peak(&rig.meter), rig.restart(4 * count, || ()));
-    table.count("Restart: writes, status and Events included", restart.writes(), 0);
-    table.row("Restart: until all is compared", time(restart.took)).print();
+    restart.report(table);
     table.memory("Peak memory", before.max(restart.memory), 96);
     super::page::many_sources(table, &rig, workload);
     Ok(())
