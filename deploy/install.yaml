@@ -1390,8 +1390,8 @@ spec:
             limits:
               memory: 2Gi
             requests:
-              cpu: 50m
-              memory: 64Mi
+              cpu: 100m
+              memory: 96Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

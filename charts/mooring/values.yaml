@@ -54,8 +54,9 @@ networkPolicy:
   webhookFrom: []
   egress: []
 
+# See docs/performance.md. The limit is for Helm, kustomize and Jsonnet, which run in the same container.
 resources:
-  requests: {cpu: 50m, memory: 64Mi}
+  requests: {cpu: 100m, memory: 96Mi}
   limits: {memory: 2Gi}
 
 podAnnotations: {}

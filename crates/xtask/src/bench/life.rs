@@ -38,6 +38,11 @@ pub(super) fn run(table: &mut Table, size: Size, workload: Workload, mebibytes: 
     source.healthy_at(&revision);
     settle(&rig.world);
 
+    if size == Size::Small {
+        // The first webhook creates a Lease. That leaves no room for the status write that a slow build may add.
+        rig.push(&source, workload, COMMITS);
+        settle(&rig.world);
+    }
     commits(table, &rig, &source, workload, (size.of(COMMITS), &kubectl));
     let mut apps = 0..;
     edits(table, "Edit to correction", &rig, workload, apps.by_ref().take(size.of(EDITS)));
