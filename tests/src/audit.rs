@@ -24,11 +24,9 @@ pub struct Request {
 }
 
 impl Request {
-    /// Whether it asks to change an object, other than a GitSource's status, an Event or one of the operator's Leases.
+    /// Whether it asks to change an object, other than a GitSource's status or an Event.
     pub fn is_write(&self) -> bool {
-        let reports = self.uri.contains("/gitsources/") && self.uri.contains("/status")
-            || self.uri.contains("/events")
-            || self.uri.contains("/namespaces/mooring-system/leases");
+        let reports = self.uri.contains("/gitsources/") && self.uri.contains("/status") || self.uri.contains("/events");
         self.changes_something() && !reports
     }
 

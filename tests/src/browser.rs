@@ -2,7 +2,6 @@
 
 use std::process::{Child, Command};
 
-use base64::Engine;
 use serde_json::{Value, json};
 
 use crate::{Sandbox, eventually, free_port, tools, until};
@@ -45,7 +44,7 @@ pub struct Browser {
 
 impl Browser {
     /// Starts one that can reach nothing but loopback.
-    pub fn start(dark: bool) -> Self {
+    pub fn start() -> Self {
         let (sandbox, port) = (Sandbox::default(), free_port());
         let mut command = tools::command("geckodriver");
         command.args([
@@ -68,8 +67,7 @@ impl Browser {
         let mut browser = Self { agent, session: format!("http://127.0.0.1:{port}"), driver, _sandbox: sandbox };
         eventually("geckodriver", || browser.send("/status", None));
         let nowhere = format!("127.0.0.1:{}", free_port());
-        let preferences =
-            json!({"layout.css.prefers-color-scheme.content-override": u8::from(!dark), "network.dns.disabled": true});
+        let preferences = json!({ "network.dns.disabled": true});
         let capabilities = json!({
             "proxy": {"proxyType": "manual", "httpProxy": nowhere, "sslProxy": nowhere},
             "moz:firefoxOptions": {"args": ["--headless", "--width=1280", "--height=900"], "prefs": preferences},
@@ -144,19 +142,6 @@ impl Browser {
         );
         self.post("/actions", json!({"actions": [{"type": "key", "id": "keys", "actions": actions}]}));
         self
-    }
-
-    /// Sets the window's size.
-    pub fn resize(&self, width: u32, height: u32) -> &Self {
-        self.post("/window/rect", json!({"width": width, "height": height}));
-        self
-    }
-
-    /// The whole page as PNG.
-    pub fn screenshot(&self) -> Vec<u8> {
-        base64::engine::general_purpose::STANDARD
-            .decode(self.send("/moz/screenshot/full", None).unwrap().as_str().unwrap())
-            .unwrap()
     }
 }
 

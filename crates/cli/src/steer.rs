@@ -238,15 +238,8 @@ async fn reject(
     if !yes {
         confirm(question)?;
     }
-    let standing = within(timeout, source, connection.session.reject(source, &rejection)).await?;
-    let why = |it: &mooring_api::DriftedObject| {
-        format!(
-            "{} still differs: {}\n",
-            ObjectId::from(&it.object),
-            it.message.as_deref().unwrap_or("it was changed again")
-        )
-    };
-    if standing.is_empty() { Ok(say(done)?) } else { Err(anyhow!(standing.iter().map(why).collect::<String>())) }
+    within(timeout, source, connection.session.reject(source, &rejection)).await?;
+    Ok(say(done)?)
 }
 
 fn offer_lines(Offer { revision, plan, deletions, more_deletions }: &Offer) -> Vec<Line> {

@@ -34,17 +34,17 @@ pub struct Offer {
 impl Offer {
     /// What waits in `source`. Deletions come first, since a later commit would not settle them.
     pub fn of(source: &GitSource) -> Option<Self> {
-        let status = source.status.clone()?;
+        let status = source.status.as_ref()?;
         let more_deletions =
             (status.pending_deletion_count.unwrap_or(0) as usize).saturating_sub(status.pending_deletions.len());
         match status.pending_deletion_count {
             Some(1..) => Some(Self {
-                revision: status.synced_revision?,
+                revision: status.synced_revision.clone()?,
                 plan: None,
-                deletions: status.pending_deletions,
+                deletions: status.pending_deletions.clone(),
                 more_deletions,
             }),
-            _ => status.plan.map(|plan| Self {
+            _ => status.plan.clone().map(|plan| Self {
                 revision: plan.revision.clone(),
                 plan: Some(plan),
                 deletions: Vec::new(),
@@ -259,8 +259,8 @@ impl Session {
         }
     }
 
-    /// Carries a rejection out. Returns the objects that differ still, once the operator has answered.
-    pub async fn reject(&self, source: &GitSource, rejection: &Rejection) -> Result<Vec<DriftedObject>> {
+    /// Carries a rejection out, and waits for the operator. The error names the objects that differ still.
+    pub async fn reject(&self, source: &GitSource, rejection: &Rejection) -> Result<()> {
         let ids: Vec<ObjectId> = match rejection {
             Rejection::Correct(drifted) => drifted.iter().map(|drifted| (&drifted.object).into()).collect(),
             Rejection::Delete { object, live, .. } => {
@@ -268,7 +268,7 @@ impl Session {
                 let resource =
                     self.shared.discovery.catalog().resource(&id.kind, None).ok_or_else(|| format!("{id} is gone"))?;
                 self.shared.cluster.delete(&resource, &id, live.uid(), live.resource_version()).await?;
-                return Ok(Vec::new());
+                return Ok(());
             }
         };
         // An annotation is small, and one that names no object means all.
@@ -278,6 +278,14 @@ impl Session {
             .await?;
         let after = self.until(source, |status| status.last_handled_rejection.as_ref() == Some(&token)).await?;
         let standing = after.status.iter().flat_map(|status| &status.drift).flat_map(|drift| &drift.objects);
-        Ok(standing.filter(|drifted| ids.contains(&(&drifted.object).into())).cloned().collect())
+        let why = |it: &DriftedObject| {
+            format!(
+                "{} still differs: {}\n",
+                ObjectId::from(&it.object),
+                it.message.as_deref().unwrap_or("it was changed again")
+            )
+        };
+        let causes: String = standing.filter(|drifted| ids.contains(&(&drifted.object).into())).map(why).collect();
+        if causes.is_empty() { Ok(()) } else { Err(Error(causes)) }
     }
 }

@@ -130,7 +130,6 @@ impl Metrics {
 /// One source's series. They go when this is dropped.
 pub(crate) struct SourceMetrics {
     metrics: Arc<Metrics>,
-    source: [String; 2],
     id: SourceId,
     last_drift: i64,
     last_fetch: i64,
@@ -138,26 +137,25 @@ pub(crate) struct SourceMetrics {
 
 impl SourceMetrics {
     pub(crate) fn new(metrics: Arc<Metrics>, id: &SourceId, status: &GitSourceStatus) -> Self {
-        let source = [id.namespace.to_string(), id.name.to_string()];
         for counter in [&metrics.detected, &metrics.corrected] {
-            counter.with_label_values(&source);
+            counter.with_label_values(&labels(id));
         }
         let known = status.drift.iter().flat_map(|drift| drift.objects.iter().chain(&drift.corrected));
         let last_drift = known.map(|object| object.since.0.as_second()).max().unwrap_or(0);
-        Self { metrics, source, id: id.clone(), last_drift, last_fetch: 0 }
+        Self { metrics, id: id.clone(), last_drift, last_fetch: 0 }
     }
 
     fn with_result(&self, result: &'static str) -> [&str; 3] {
-        [&self.source[0], &self.source[1], result]
+        [&self.id.namespace, &self.id.name, result]
     }
 
     pub(crate) fn detected(&mut self) {
-        self.metrics.detected.with_label_values(&self.source).inc();
+        self.metrics.detected.with_label_values(&labels(&self.id)).inc();
         self.last_drift = Timestamp::now().as_second();
     }
 
     pub(crate) fn corrected(&self) {
-        self.metrics.corrected.with_label_values(&self.source).inc();
+        self.metrics.corrected.with_label_values(&labels(&self.id)).inc();
     }
 
     pub(crate) fn synced(&self, took: Duration, success: bool) {
@@ -225,12 +223,16 @@ impl Drop for SourceMetrics {
     fn drop(&mut self) {
         self.metrics.gauges.lock().remove(&self.id);
         for counter in [&self.metrics.detected, &self.metrics.corrected] {
-            let _ = counter.remove_label_values(&self.source);
+            let _ = counter.remove_label_values(&labels(&self.id));
         }
         for histogram in [&self.metrics.syncs, &self.metrics.fetches] {
             RESULTS.into_iter().for_each(|result| drop(histogram.remove_label_values(&self.with_result(result))));
         }
     }
+}
+
+fn labels(source: &SourceId) -> [&str; 2] {
+    [&source.namespace, &source.name]
 }
 
 /// One sample in the text format.

@@ -9,7 +9,7 @@ const MARKUP: &str = r#"<img src=x onerror="document.title='run'"><b id=injected
 
 /// A browser takes seconds to start, so the tests take turns with one.
 fn browser() -> MutexGuard<'static, Browser> {
-    static BROWSER: LazyLock<Mutex<Browser>> = LazyLock::new(|| Browser::start(false).into());
+    static BROWSER: LazyLock<Mutex<Browser>> = LazyLock::new(|| Browser::start().into());
     BROWSER.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -42,7 +42,8 @@ fn drift_shows_while_the_page_is_open_and_is_rejected_or_accepted_there() {
     assert!(browser.shows("tbody tr", "Drifted").contains("kubectl-edit on ConfigMap a"));
     assert_eq!(browser.run("return [window.stayed, document.activeElement.value]"), json!([true, "page-drift"]));
 
-    browser.press("\x1bj\n").click(".tabs", "Drift");
+    browser.press("\x1bj\n").shows(".objects", "differs from Git");
+    browser.click(".tabs", "Drift");
     assert!(browser.shows("#drift .path", "data.value").contains("by kubectl-edit at 20"));
     assert_eq!(browser.texts("#drift .side"), ["Git in Git", "Cluster by hand"]);
     browser.click("#drift", "Reject").shows("dialog[open]", "by hand");
@@ -68,6 +69,18 @@ fn drift_shows_while_the_page_is_open_and_is_rejected_or_accepted_there() {
         .click("dialog[open]", "Write the files")
         .shows("#toast", "Written");
     assert_eq!(file(), manifests.replace("in Git", "unseen"));
+
+    source.kubectl("create configmap stray");
+    browser.click(".tabs", "Unmanaged").click(".unmanaged", "Take into Git").shows("dialog[open] pre", "name: stray");
+    browser.click("dialog[open]", "Write the files");
+    until("the new file", || source.repository.git("status --short"), |changes| changes.contains("stray"));
+
+    browser
+        .open(&format!("{}?search=page-drift", page.url))
+        .click(".toolbar", "Drifted")
+        .shows(".chip[aria-current]", "Drifted 1");
+    assert_eq!(browser.texts("tbody th a"), ["page-drift"]);
+    browser.open(&format!("{}?search=page-drift&only=Ready", page.url)).shows(".empty", "Nothing matches");
 }
 
 #[test]

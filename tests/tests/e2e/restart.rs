@@ -33,7 +33,7 @@ fn an_idle_source_asks_nothing_and_a_restart_writes_nothing() {
             world.operator.start();
             let is_last = |request: &Request| request.uri.contains("deployments/") && request.uri.contains("dryRun");
             until("every object to be compared", || audit.take(), |requests| requests.iter().any(is_last));
-            source.polls(3);
+            source.polls(5);
         });
         assert_eq!(
             requests.iter().filter(|request| request.changes_something()).collect::<Vec<_>>(),

@@ -82,17 +82,9 @@ impl Deed {
 
 async fn reject(app: &App, source: &GitSource, rejection: &Rejection) -> Result<String, Failure> {
     let answer = tokio::time::timeout(PATIENCE, app.session.reject(source, rejection)).await;
-    let standing =
-        answer.map_err(|_| "the operator has not answered within a minute; the request stands until it does")??;
-    let why = |it: &mooring_api::DriftedObject| {
-        format!(
-            "{} still differs: {}\n",
-            ObjectId::from(&it.object),
-            it.message.as_deref().unwrap_or("it was changed again")
-        )
-    };
+    answer.map_err(|_| "the operator has not answered within a minute; the request stands until it does")??;
+
     match rejection {
-        _ if !standing.is_empty() => Err(standing.iter().map(why).collect::<String>().into()),
         Rejection::Correct(drifted) => Ok(format!("Corrected {}.", text::count(drifted.len(), "object"))),
         Rejection::Delete { object, .. } => {
             app.unmanaged.forget(&id_of(source));

@@ -80,7 +80,7 @@ fn facts(source: &GitSource) -> impl Iterator<Item = (&'static str, String)> {
     facts.into_iter().filter_map(|(name, fact)| Some((name, fact?)))
 }
 
-/// The operator refuses a URL with a password, but it stays in the spec.
+/// A URL in the spec may have a login in it, which is shown nowhere.
 fn without_login(url: &str) -> String {
     url.split_once("://")
         .and_then(|(scheme, rest)| Some(format!("{scheme}://{}", rest.rsplit_once('@')?.1)))

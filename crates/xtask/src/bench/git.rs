@@ -6,7 +6,7 @@ use mooring_tests::{Source, tools};
 use serde_json::json;
 
 use super::Size;
-use super::rig::{Rig, settle};
+use super::rig::{Rig, settle, writes};
 use super::table::{Table, median, time};
 
 const FILES_IN_A_COMMIT: usize = 4;
@@ -68,7 +68,7 @@ pub(super) fn run(table: &mut Table, size: Size) -> anyhow::Result<()> {
     let [listings, others] = [listings, git.len() - listings].map(|requests| requests as f64 / pushes as f64);
     table.row("Git requests for a push to one folder", format!("{listings} for refs, {others} for the pack")).print();
     table.count(&format!("Renders for {pushes} such pushes"), renders() - rendered, pushes);
-    table.count("Objects written for them", requests.iter().filter(|request| request.is_write()).count(), pushes);
+    table.count("Objects written for them", writes(&requests), pushes);
     let slowest = times.iter().max().copied().unwrap_or_default();
     let figure = format!("median {}, slowest {}", time(median(times)), time(slowest));
     table.row("Webhook to live", figure).target("1 s", slowest.as_secs() < 1);

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use mooring_tests::{Request, Source};
+use mooring_tests::Source;
 
 use super::Size;
 use super::baseline::{Baseline, Kubectl};
-use super::rig::{Rig, settle, work};
+use super::rig::{Rig, settle, work, writes};
 use super::table::{Table, median, mib, time};
 use super::workload::Workload;
 
@@ -14,10 +14,6 @@ const COMMITS: usize = 7;
 const EDITS: usize = 31;
 /// So that one edit's status and Events are written before the next.
 const BETWEEN_EDITS: Duration = Duration::from_millis(100);
-
-fn writes(requests: &[Request]) -> usize {
-    requests.iter().filter(|request| request.is_write()).count()
-}
 
 pub(super) fn run(table: &mut Table, size: Size, workload: Workload, mebibytes: u64) -> anyhow::Result<()> {
     let baseline = Baseline::start();

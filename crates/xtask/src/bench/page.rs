@@ -19,7 +19,7 @@ fn timed(browser: &Browser, (selector, words): (&str, &str), action: impl FnOnce
 }
 
 fn start(rig: &Rig) -> (Page, Browser) {
-    (Page::start(tools::mooring().arg("ui").env("KUBECONFIG", rig.world.plane.kubeconfig())), Browser::start(false))
+    (Page::start(tools::mooring().arg("ui").env("KUBECONFIG", rig.world.plane.kubeconfig())), Browser::start())
 }
 
 /// Edits each of `apps`, and waits until the row that `row` selects names it.

@@ -37,6 +37,14 @@ pub(super) fn work(audit: &mut Audit) -> Vec<Request> {
     audit.take().into_iter().filter(|request| !is_renewal(request)).collect()
 }
 
+/// How many objects were written. The operator's Leases are none of a source's.
+pub(super) fn writes(requests: &[Request]) -> usize {
+    requests
+        .iter()
+        .filter(|request| request.is_write() && !request.uri.contains("/namespaces/mooring-system/leases"))
+        .count()
+}
+
 /// The time from `begun` until the write to `path` that `is_done` sees the result of.
 fn time_of_write(audit: &mut Audit, begun: SystemTime, path: &str, is_done: impl Fn() -> bool) -> Duration {
     let mut last = None;
