@@ -718,6 +718,12 @@ spec:
                   - type
                   type: object
                 type: array
+              conflicts:
+                description: The GitSources, as namespace/name, that own objects which
+                  this one declares. The list is capped.
+                items:
+                  type: string
+                type: array
               drift:
                 description: What differs from Git now, and what was corrected lately.
                 nullable: true
@@ -1100,8 +1106,8 @@ spec:
                     minimum: 0
                     type: integer
                   delete:
-                    description: How many it would delete, unless they are marked
-                      to keep.
+                    description: How many it would delete, including those that then
+                      wait for a second approval.
                     format: uint32
                     minimum: 0
                     type: integer
@@ -1156,6 +1162,24 @@ spec:
                 - hooks
                 - revision
                 - subject
+                type: object
+              pruneBaseline:
+                description: What the guards against mass deletions and lost moves
+                  compare with, while some deletions are undecided.
+                nullable: true
+                properties:
+                  objects:
+                    description: How many of its objects are still declared; absent
+                      if too few have left for a mass deletion.
+                    format: uint32
+                    minimum: 0
+                    nullable: true
+                    type: integer
+                  revision:
+                    description: The commit that was applied then; absent if that
+                      is not known.
+                    nullable: true
+                    type: string
                 type: object
               renderer:
                 description: What turns files into objects.

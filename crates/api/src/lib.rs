@@ -10,7 +10,7 @@ mod status;
 
 pub use crd::crd;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-pub use reason::{ConditionType, Reason};
+pub use reason::{ConditionType, Reason, ReasonClass};
 pub use rendering::{ChartRepository, Decryption, FieldsRef, HelmSpec, JsonnetSpec, Renderer, ValuesFrom, VarsFrom};
 pub use rollout::{
     Approval, Dependency, HealthCheck, HistoryEntry, HookRun, Occasion, PlanSummary, PlannedAction, PlannedObject,
@@ -19,5 +19,5 @@ pub use rollout::{
 pub use spec::{DeletionPolicy, GitRef, GitSource, GitSourceSpec, IgnoreRule, LocalRef, Mode, Verify, parse_interval};
 pub use status::{
     Change, DeletionGuard, DriftStatus, DriftedField, DriftedObject, GitSourceStatus, ObjectRef, PendingDeletion,
-    Unmanaged,
+    PruneBaseline, Unmanaged,
 };

@@ -17,6 +17,8 @@ pub const OWNER: &str = "mooring.dev/owner";
 pub const DIGEST: &str = "mooring.dev/digest";
 /// Annotation on an applied object: ignored paths that someone else set, where `managedFields` cannot show it.
 pub const CEDED: &str = "mooring.dev/ceded";
+/// Annotation on an applied object: the source that owned it before. A rollback does not prune such an object.
+pub const MOVED_FROM: &str = "mooring.dev/moved-from";
 /// Annotation in Git: `disabled` or `confirm`.
 pub const PRUNE: &str = "mooring.dev/prune";
 

@@ -2,6 +2,11 @@
 
 use std::fmt;
 
+use serde::Deserialize;
+use serde::de::value::{Error, StrDeserializer};
+
+use crate::Condition;
+
 /// A condition of a GitSource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -23,7 +28,7 @@ pub enum ConditionType {
 }
 
 /// Why a condition has its status. Every failure in Mooring falls into one of these.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[non_exhaustive]
 pub enum Reason {
     /// The condition is met.
@@ -110,6 +115,75 @@ pub enum Reason {
     CheckFailed,
 }
 
+/// What a [`Reason`] means to someone who waits for the source. Code branches on this, and keeps no list of reasons.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ReasonClass {
+    /// Nothing is wrong, and nothing is left to do.
+    Done,
+    /// Ordinary work or waiting, which ends by itself.
+    InProgress,
+    /// A failure that a retry may end.
+    Transient,
+    /// The Git server refuses the request. Retrying quickly does not help, and repeated logins lock accounts.
+    Refused,
+    /// A failure that a person has to mend.
+    Failed,
+    /// A person has stopped the rollout, or has to approve it.
+    Paused,
+    /// The objects are applied, but a pin or a deletion waits for a person.
+    AppliedAndPaused,
+    /// The latest commit failed, and an earlier one is applied.
+    RolledBack,
+    /// The cluster differs from Git, or there is nothing to compare it with.
+    Drift,
+}
+
+impl Reason {
+    /// The reason of a stored condition; `None` if a later release wrote one that this release does not know.
+    pub fn of(condition: &Condition) -> Option<Self> {
+        Self::parse(&condition.reason)
+    }
+
+    /// The reason with this name.
+    pub fn parse(name: &str) -> Option<Self> {
+        Self::deserialize(StrDeserializer::<Error>::new(name)).ok()
+    }
+
+    /// The reason's class. The match is exhaustive, so a new reason does not compile until it has one.
+    pub fn class(self) -> ReasonClass {
+        use Reason::*;
+        match self {
+            Succeeded | InSync => ReasonClass::Done,
+            Progressing | DependencyNotReady => ReasonClass::InProgress,
+            Unreachable | CacheFailed | ClusterUnavailable | PartiallyApplied | DeletionFailed | WatchDown
+            | CheckFailed => ReasonClass::Transient,
+            AuthenticationFailed | RefNotFound | RepositoryNotFound | UntrustedServer | RepositoryTooLarge => {
+                ReasonClass::Refused
+            }
+            InvalidSpec | VerificationFailed | RenderFailed | ProgramMissing | InputMissing | EmptyRender
+            | Rejected | Forbidden | OwnershipConflict | ManagedElsewhere | HookFailed | DependencyCycle | Failed
+            | CorrectionFailed => ReasonClass::Failed,
+            Suspended | AwaitingApproval => ReasonClass::Paused,
+            DeletionHeld | Pinned => ReasonClass::AppliedAndPaused,
+            RolledBack => ReasonClass::RolledBack,
+            DriftDetected | Held | Fight | NoRevision => ReasonClass::Drift,
+        }
+    }
+}
+
+impl ReasonClass {
+    /// The class of the reason with this name. An unknown one counts as a failure.
+    pub fn of(name: &str) -> Self {
+        Reason::parse(name).map_or(Self::Failed, Reason::class)
+    }
+
+    /// True if waiting may be enough. Otherwise a person has to act, though Mooring retries all the same.
+    pub fn ends_by_itself(self) -> bool {
+        matches!(self, Self::InProgress | Self::Transient)
+    }
+}
+
 // The variants' names are the interface.
 impl fmt::Display for ConditionType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -120,5 +194,17 @@ impl fmt::Display for ConditionType {
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reason_reads_back_from_its_name_and_an_unknown_one_is_a_failure() {
+        assert_eq!(Reason::parse(&Reason::DeletionHeld.to_string()), Some(Reason::DeletionHeld));
+        assert_eq!(ReasonClass::of("Pinned"), ReasonClass::AppliedAndPaused);
+        assert_eq!(ReasonClass::of("FromALaterRelease"), ReasonClass::Failed);
     }
 }

@@ -140,7 +140,7 @@ pub struct PlanSummary {
     pub create: u32,
     /// How many it would change.
     pub change: u32,
-    /// How many it would delete, unless they are marked to keep.
+    /// How many it would delete, including those that then wait for a second approval.
     pub delete: u32,
     /// How many hooks it would run.
     pub hooks: u32,

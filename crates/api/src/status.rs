@@ -55,6 +55,12 @@ pub struct GitSourceStatus {
     /// How many deletions wait, listed or not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pending_deletion_count: Option<u32>,
+    /// What the guards against mass deletions and lost moves compare with, while some deletions are undecided.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prune_baseline: Option<PruneBaseline>,
+    /// The GitSources, as namespace/name, that own objects which this one declares. The list is capped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conflicts: Vec<String>,
     /// The latest 20 revisions that changed something, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<HistoryEntry>,
@@ -106,6 +112,8 @@ impl Default for GitSourceStatus {
             drift: None,
             pending_deletions: Vec::new(),
             pending_deletion_count: None,
+            prune_baseline: None,
+            conflicts: Vec::new(),
             history: Vec::new(),
             plan: None,
             hooks: None,
@@ -218,6 +226,18 @@ pub struct PendingDeletion {
     pub reason: DeletionGuard,
 }
 
+/// The source as it was before the objects that are now to be deleted left Git.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct PruneBaseline {
+    /// The commit that was applied then; absent if that is not known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    /// How many of its objects are still declared; absent if too few have left for a mass deletion.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub objects: Option<u32>,
+}
+
 /// Why a deletion needs approval.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum DeletionGuard {
@@ -227,7 +247,7 @@ pub enum DeletionGuard {
     Cascade,
     /// Its manifest asked for confirmation.
     Confirm,
-    /// It is one of more than ten, which are also more than half of the source.
+    /// It is one of more than ten, which also outnumber the objects that were there before and stay.
     MassDeletion,
     /// It may have moved to another GitSource, which cannot render this commit.
     Move,

@@ -9,7 +9,7 @@ use mooring_client::{Extras, Session, WorkingTree};
 use mooring_cluster::{Cluster, Kubeconfig};
 use mooring_core::fields::People;
 use mooring_core::id::SourceId;
-use mooring_engine::{Allowances, Workbench};
+use mooring_engine::{Allowances, RenderPool};
 use mooring_git::Cache;
 use mooring_render::Workshop;
 
@@ -80,7 +80,7 @@ impl Global {
 }
 
 impl Setup {
-    pub(crate) fn tools(&self, means: &Means, settings: Option<&Settings>) -> anyhow::Result<(Workbench, Extras)> {
+    pub(crate) fn tools(&self, means: &Means, settings: Option<&Settings>) -> anyhow::Result<(RenderPool, Extras)> {
         let (folder, limits) = (std::path::absolute(means.cache_dir.as_ref().unwrap_or(&self.scratch))?, &means.limits);
         let git = Cache::new(folder.join("git"), limits.git_helper()?);
         let workshop = Workshop {
@@ -98,7 +98,7 @@ impl Setup {
         for file in &means.age_key_file {
             extras.supplies.add_age_keys(&read(file)?);
         }
-        Ok((Workbench::new(git, workshop, Allowances { file_urls: false, remote_inputs: true }), extras))
+        Ok((RenderPool::new(git, workshop, Allowances { file_urls: false, remote_inputs: true }), extras))
     }
 
     pub(crate) async fn connect(&self, means: &Means, settings: Option<&Settings>) -> anyhow::Result<Connection> {

@@ -9,7 +9,7 @@ use mooring_core::drift::{Drift, Purpose};
 use mooring_core::id::ObjectId;
 use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
-use mooring_engine::{Agent, Assessment, Question, Target, Verdict};
+use mooring_engine::{Agent, Assessment, DiffRequest, Target, Verdict};
 use serde::Serialize;
 
 use crate::error::Result;
@@ -35,8 +35,8 @@ pub(crate) fn mask_of(targets: &[Target]) -> Mask {
 }
 
 /// Without the key, all that can be said of a mark is whether it is there.
-pub(crate) async fn judge(agent: &Agent, question: Question<'_>) -> Result<Option<Box<Assessment>>> {
-    let Verdict::Found(mut found) = agent.judge(question).await? else { return Ok(None) };
+pub(crate) async fn diff(agent: &Agent, question: DiffRequest<'_>) -> Result<Option<Box<Assessment>>> {
+    let Verdict::Found(mut found) = agent.diff(question).await? else { return Ok(None) };
     found.differences.retain(|difference| !difference.is_mark() || difference.live.is_none());
     Ok(Some(found))
 }
@@ -66,7 +66,9 @@ impl Session {
             for manifest in manifests {
                 let found = match &manifest.awaits {
                     Some(what) => Err(format!("{manifest}: cannot be compared without {what}").into()),
-                    None => judge(agent, Question { manifest, purpose, previous: None, autoscaled: false, mask }).await,
+                    None => {
+                        diff(agent, DiffRequest { manifest, purpose, previous: None, autoscaled: false, mask }).await
+                    }
                 };
                 results.push(found.map(|found| (manifest.clone(), found)));
             }

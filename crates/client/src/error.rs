@@ -44,10 +44,9 @@ impl From<TargetError> for Error {
 
 impl From<Problem> for Error {
     fn from(Problem { finding, obstacle, .. }: Problem) -> Self {
-        // The engine's advice is about the source's account, and here the caller acts.
-        match finding.message.rsplit_once("; ").filter(|_| obstacle == Obstacle::Denied) {
-            Some((cause, _)) => Self(format!("{cause}; a dry run takes the same permission as the write")),
-            None => finding.into(),
+        match obstacle {
+            Obstacle::Denied => Self(format!("{}; a dry run takes the same permission as the write", finding.message)),
+            _ => finding.into(),
         }
     }
 }

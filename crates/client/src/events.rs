@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use mooring_api::GitSource;
 use mooring_cluster::{Query, Resource};
 use mooring_core::object::Object;
-use mooring_core::sighting::Detail;
+use mooring_core::observed::Detail;
 use serde_json::Value;
 
 use crate::error::Result;

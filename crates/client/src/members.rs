@@ -11,7 +11,7 @@ use mooring_core::health;
 use mooring_core::id::{GroupKind, ObjectId};
 use mooring_core::marks::source_label;
 use mooring_core::mask::Mask;
-use mooring_core::sighting::Detail;
+use mooring_core::observed::Detail;
 use mooring_engine::{Survey, survey};
 use serde::Serialize;
 use serde_json::Value;

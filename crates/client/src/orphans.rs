@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use mooring_api::{GitSource, Mode, ObjectRef, names};
 use mooring_cluster::{Query, Resource};
 use mooring_core::id::ObjectId;
-use mooring_core::sighting::Detail;
+use mooring_core::observed::Detail;
 use mooring_core::unmanaged;
 use mooring_engine::{Declaration, Target, survey};
 use serde::Serialize;

@@ -6,7 +6,7 @@ use mooring_api::{GitSource, GitSourceSpec, LocalRef};
 use mooring_cluster::Catalog;
 use mooring_core::id::{GroupKind, ObjectId, SourceId};
 use mooring_core::marks::Key;
-use mooring_engine::{Facts, Files, Inputs, Referenced, Settings, Target, Workbench};
+use mooring_engine::{Facts, Files, Inputs, Referenced, RenderPool, Settings, Target};
 use mooring_git::Remote;
 use mooring_render::{Capabilities, Rendered, Supplies};
 use serde_json::{Value, json};
@@ -56,7 +56,7 @@ impl Subject {
         path: &std::path::Path,
         file: &std::path::Path,
         (namespace, name): (&str, Option<&str>),
-        bench: &Workbench,
+        bench: &RenderPool,
         extras: &Extras,
     ) -> Result<Self> {
         let (home, inside) = WorkingTree::around(file)?;
@@ -66,7 +66,7 @@ impl Subject {
     }
 
     /// Renders without a cluster. Whatever is missing is an error.
-    pub fn render(&self, bench: &Workbench, extras: &Extras) -> Result<Rendered> {
+    pub fn render(&self, bench: &RenderPool, extras: &Extras) -> Result<Rendered> {
         Recipe::offline(&self.source, extras)?.render(
             bench,
             Files::Tree(&self.tree),
@@ -99,7 +99,7 @@ pub(crate) fn read_source(
     files: Files,
     reader: &GitSource,
     name: Option<&str>,
-    bench: &Workbench,
+    bench: &RenderPool,
     extras: &Extras,
 ) -> Result<GitSource> {
     let mut recipe = Recipe::offline(reader, extras)?;
@@ -170,13 +170,13 @@ impl Recipe {
         self.base.with(self.supplies.clone().into(), None)
     }
 
-    fn render(&self, bench: &Workbench, files: Files, facts: Facts) -> Result<Rendered> {
+    fn render(&self, bench: &RenderPool, files: Files, facts: Facts) -> Result<Rendered> {
         Ok(tokio::task::block_in_place(|| bench.render_here(files, &self.remote, &self.inputs(), facts))?)
     }
 
     pub(crate) fn target(
         &self,
-        bench: &Workbench,
+        bench: &RenderPool,
         files: Files,
         facts: Facts,
         is_namespaced: impl Fn(&GroupKind) -> Option<bool>,

@@ -12,9 +12,9 @@ use mooring_cluster::{Cluster, Query, Resource};
 use mooring_core::fields::People;
 use mooring_core::id::{ObjectId, SourceId};
 use mooring_core::marks::Key;
+use mooring_core::observed::Detail;
 use mooring_core::order::Obstacle;
-use mooring_core::sighting::Detail;
-use mooring_engine::{Agent, Settings, Shared, Workbench};
+use mooring_engine::{Agent, RenderPool, Settings, Shared};
 use serde_json::Value;
 
 use crate::Extras;
@@ -61,7 +61,7 @@ pub(crate) fn decode(object: Value) -> Result<GitSource> {
 
 impl Session {
     /// Brings the parts together. Nothing is sent yet.
-    pub fn new(cluster: Cluster, workbench: Workbench, people: People, extras: Extras) -> Self {
+    pub fn new(cluster: Cluster, workbench: RenderPool, people: People, extras: Extras) -> Self {
         let shared = Shared::new(cluster, Key::absent(), extras.operator_namespace.clone(), people, workbench);
         Self { shared: shared.into(), extras }
     }
@@ -80,7 +80,7 @@ impl Session {
     }
 
     /// What it renders with.
-    pub fn tools(&self) -> (&Workbench, &Extras) {
+    pub fn tools(&self) -> (&RenderPool, &Extras) {
         (&self.shared.workbench, &self.extras)
     }
 

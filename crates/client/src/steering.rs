@@ -247,7 +247,7 @@ impl Session {
             None => {
                 let owners = self
                     .agent(source)?
-                    .claim_owners(&[mooring_engine::Leftover { id: id.clone(), resource: resource.clone() }])
+                    .claim_owners(&[mooring_engine::PruneCandidate { id: id.clone(), resource: resource.clone() }])
                     .await?;
                 let loses_data = guard(&id, &live, &owners, &self.shared.namespace).is_some();
                 Ok(Rejection::Delete {

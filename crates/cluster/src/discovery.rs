@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use kube::core::discovery::v2::{ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscoveryList, APIResourceDiscovery};
 use mooring_core::id::GroupKind;
-use mooring_core::sighting::Detail;
+use mooring_core::observed::Detail;
 use tokio::time::Instant;
 
 use crate::client::{Call, JSON};
@@ -169,11 +169,13 @@ impl Cluster {
 }
 
 /// The latest catalog. It is read again only when someone has a reason to doubt it.
+/// Clones share it.
+#[derive(Clone)]
 pub struct Discovery {
     cluster: Cluster,
-    catalog: parking_lot::Mutex<Arc<Catalog>>,
+    catalog: Arc<parking_lot::Mutex<Arc<Catalog>>>,
     /// When the catalog's reading was begun.
-    begun: tokio::sync::Mutex<Option<Instant>>,
+    begun: Arc<tokio::sync::Mutex<Option<Instant>>>,
 }
 
 impl Discovery {

@@ -62,6 +62,11 @@ impl ApiError {
         self.code == 422
     }
 
+    /// True if the server refuses to change a field that cannot be changed. It has no code for that, only words.
+    pub fn is_about_immutable_field(&self) -> bool {
+        self.message.contains("immutable")
+    }
+
     /// 422, because an address or port is in use.
     pub(crate) fn is_taken(&self) -> bool {
         self.is_invalid() && self.message.contains("is already allocated")
@@ -92,6 +97,7 @@ impl ApiError {
             404 if self.missing.is_empty() => Obstacle::NoKind,
             // A CRD's objects can be created only once it is established.
             405 => Obstacle::NoKind,
+            403 if self.is_about_immutable_field() => Obstacle::Invalid,
             403 | 404 => Obstacle::refused(&self.message),
             400 | 413 | 415 | 422 => Obstacle::Invalid,
             500 if says("failed calling webhook") || says("conversion webhook") => Obstacle::BackendDown,

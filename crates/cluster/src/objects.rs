@@ -6,7 +6,7 @@ use http::Method;
 use mooring_api::names;
 use mooring_core::id::ObjectId;
 use mooring_core::object::Object;
-use mooring_core::sighting::Detail;
+use mooring_core::observed::Detail;
 use mooring_core::text;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;

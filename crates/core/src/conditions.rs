@@ -1,7 +1,7 @@
 //! Every condition of a GitSource, derived from one value; and keeping its status within bounds.
 
 use jiff::Timestamp;
-use mooring_api::{Condition, ConditionType, GitSourceStatus, Reason, Time};
+use mooring_api::{Condition, ConditionType, GitSourceStatus, Reason, ReasonClass, Time};
 
 use crate::text;
 
@@ -93,11 +93,15 @@ pub fn derive(status: &mut GitSourceStatus, outcome: Outcome, now: Timestamp) {
     let ready =
         like(ConditionType::Ready, if blocker.is_some() { "False" } else { "True" }, blocker.unwrap_or(&parts[1]));
     // A wave that waits for an object that has failed is not going to mend itself.
-    let failed = Some(&parts[2]).filter(|healthy| healthy.reason == Reason::Failed.to_string());
-    let blocker =
-        blocker.map(|blocker| failed.filter(|_| blocker.reason == Reason::Progressing.to_string()).unwrap_or(blocker));
+    let failed = Some(&parts[2]).filter(|healthy| Reason::of(healthy) == Some(Reason::Failed));
+    let is_waiting = blocker.and_then(Reason::of) == Some(Reason::Progressing);
+    let blocker = if is_waiting { failed.or(blocker) } else { blocker };
     let activity = blocker.filter(|_| !outcome.suspended).map(|blocker| {
-        let type_ = if mends_itself(&blocker.reason) { ConditionType::Reconciling } else { ConditionType::Stalled };
+        let type_ = if ReasonClass::of(&blocker.reason).ends_by_itself() {
+            ConditionType::Reconciling
+        } else {
+            ConditionType::Stalled
+        };
         make(type_, "True", blocker.reason.clone(), text::line(&blocker.message, 512))
     });
     let headline = match blocker {
@@ -112,24 +116,6 @@ pub fn derive(status: &mut GitSourceStatus, outcome: Outcome, now: Timestamp) {
 
 /// What a suspended source says.
 pub const SUSPENDED: &str = "Suspended; set spec.suspend to false to resume";
-
-/// Whether waiting may be enough. Otherwise a person has to act, though Mooring tries again all the same.
-fn mends_itself(reason: &str) -> bool {
-    use Reason::*;
-    [
-        Progressing,
-        Unreachable,
-        CacheFailed,
-        ClusterUnavailable,
-        PartiallyApplied,
-        DeletionFailed,
-        DependencyNotReady,
-        WatchDown,
-        CheckFailed,
-    ]
-    .iter()
-    .any(|mending| mending.to_string() == reason)
-}
 
 /// Shortens the lists of `status`, the longest first, until it fits. The counts stay true.
 pub fn fit(status: &mut GitSourceStatus) {

@@ -1,6 +1,6 @@
 //! When one GitSource lets those go ahead that depend on it.
 
-use mooring_api::{ConditionType, GitSource, Reason, names};
+use mooring_api::{ConditionType, GitSource, ReasonClass, names};
 
 use crate::cycle;
 use crate::id::{Revision, SourceId};
@@ -19,11 +19,6 @@ pub fn dependencies(source: &GitSource) -> Vec<SourceId> {
 /// A cycle of dependencies that starts and ends at `source`.
 pub fn cycle_of(source: &SourceId, dependencies: impl Fn(&SourceId) -> Vec<SourceId>) -> Option<Vec<SourceId>> {
     cycle::find([source.clone()], dependencies).filter(|cycle| cycle[0] == *source)
-}
-
-/// Whether `Synced` has a reason with which the objects are applied all the same.
-pub(crate) fn is_applied_despite(reason: &str) -> bool {
-    [Reason::DeletionHeld, Reason::Pinned].iter().any(|tolerated| tolerated.to_string() == reason)
 }
 
 /// Why `dependency` does not count yet. `commit` is the one that it has to be at, if it follows the same ref.
@@ -47,7 +42,11 @@ pub fn shortfall(dependency: Option<&GitSource>, commit: Option<&Revision>, pare
         return None;
     }
     let unmet = |type_, word| match status.condition(type_) {
-        Some(condition) if condition.status == "True" || is_applied_despite(&condition.reason) => None,
+        Some(condition)
+            if condition.status == "True" || ReasonClass::of(&condition.reason) == ReasonClass::AppliedAndPaused =>
+        {
+            None
+        }
         condition => Some(format!("is not {word} ({})", condition.map_or("Unknown", |condition| &condition.reason))),
     };
     let behind =

@@ -178,31 +178,62 @@ impl fmt::Display for SourceId {
     }
 }
 
-/// A commit id.
+/// One version of a source's input: a commit id, the digest of an artifact or the version of a chart.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Revision(Arc<str>);
 
+/// Status stores revisions as text, so the kind follows from the spelling.
+enum RevisionKind<'a> {
+    Commit,
+    Digest { hex: &'a str },
+    Version,
+}
+
 impl Revision {
+    /// The fewest hexadecimal digits that name a commit or digest.
     const SHORT: usize = 7;
 
-    /// The commit with this full id.
+    /// The revision with this full name.
     pub fn new(id: &str) -> Self {
         Self(id.into())
     }
 
-    /// The full id.
+    fn kind(&self) -> RevisionKind<'_> {
+        let is_hex = |text: &str| text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        match self.0.split_once(':') {
+            Some((_, hex)) if is_hex(hex) => RevisionKind::Digest { hex },
+            None if is_hex(&self.0) => RevisionKind::Commit,
+            _ => RevisionKind::Version,
+        }
+    }
+
+    /// The full name.
     pub fn as_str(&self) -> &str {
         &self.0
     }
 
-    /// The start of the id, as `git log --oneline` shows it.
+    /// The name for messages: a hash is cut to seven digits, as by `git log --oneline`, and a version is whole.
     pub fn short(&self) -> &str {
-        self.0.get(..Self::SHORT).unwrap_or(&self.0)
+        let length = match self.kind() {
+            RevisionKind::Commit => Self::SHORT,
+            RevisionKind::Digest { hex } => self.0.len() - hex.len() + Self::SHORT,
+            RevisionKind::Version => self.0.len(),
+        };
+        self.0.get(..length).unwrap_or(&self.0)
     }
 
-    /// Whether `text` is this id, or a start of it that is long enough to be meant.
+    /// True if a person who writes `text` means this revision: a whole version, or at least seven digits of a hash.
     pub fn is_called(&self, text: &str) -> bool {
-        text.len() >= Self::SHORT && self.0.starts_with(&text.to_ascii_lowercase())
+        let abbreviates =
+            |hex: &str, text: &str| text.len() >= Self::SHORT && hex.starts_with(&text.to_ascii_lowercase());
+        match self.kind() {
+            RevisionKind::Commit => abbreviates(&self.0, text),
+            RevisionKind::Digest { hex } => {
+                let algorithm = &self.0[..self.0.len() - hex.len()];
+                abbreviates(hex, text.strip_prefix(algorithm).unwrap_or(text))
+            }
+            RevisionKind::Version => *self.0 == *text,
+        }
     }
 }
 
@@ -240,5 +271,18 @@ mod tests {
         assert!(revision.is_called("ABCDEF0"));
         assert!(!revision.is_called("abcdef"));
         assert!(!revision.is_called(""));
+    }
+
+    #[test]
+    fn a_digest_is_named_by_its_digits_and_a_version_only_in_full() {
+        let digest = Revision::new("sha256:abcdef0123456789");
+        assert_eq!(digest.short(), "sha256:abcdef0");
+        assert!(digest.is_called("sha256:abcdef0"));
+        assert!(digest.is_called("abcdef01"));
+        assert!(!digest.is_called("sha256:"));
+        let version = Revision::new("10.20.30");
+        assert_eq!(version.short(), "10.20.30");
+        assert!(Revision::new("1.2.3").is_called("1.2.3"));
+        assert!(!version.is_called("10.20.3"));
     }
 }

@@ -3,6 +3,7 @@
 pub mod conditions;
 mod cycle;
 pub mod dependency;
+mod deprecated;
 pub mod directives;
 pub mod drift;
 pub mod export;
@@ -17,12 +18,19 @@ pub mod id;
 pub mod manifest;
 pub mod marks;
 pub mod mask;
+pub mod moves;
 pub mod object;
+pub mod observed;
 pub mod order;
 pub mod ownership;
 pub mod prune;
+pub mod record;
+pub mod select;
 pub mod sequence;
-pub mod sighting;
+pub mod synced;
 pub mod text;
 pub mod unmanaged;
 pub mod versions;
+
+#[allow(deprecated)]
+pub use deprecated::sighting;

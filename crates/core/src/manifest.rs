@@ -212,11 +212,12 @@ pub(crate) fn normalise(object: &mut Value, kind: &GroupKind, namespace: &str) {
         "selfLink",
         "uid",
     ];
-    const RECORDS: [(&str, &str); 6] = [
+    const RECORDS: [(&str, &str); 7] = [
         ("labels", names::SOURCE_LABEL),
         ("annotations", names::OWNER),
         ("annotations", names::DIGEST),
         ("annotations", names::CEDED),
+        ("annotations", names::MOVED_FROM),
         ("annotations", "kubectl.kubernetes.io/last-applied-configuration"),
         ("annotations", "deployment.kubernetes.io/revision"),
     ];

@@ -9,8 +9,12 @@ use crate::id::{ObjectId, SourceId};
 use crate::object::{Object, set_metadata_entry};
 
 /// Mooring's own marks, as map and name.
-pub(crate) const OWN_MARKS: [(&str, &str); 3] =
-    [("labels", names::SOURCE_LABEL), ("annotations", names::OWNER), ("annotations", names::DIGEST)];
+pub(crate) const OWN_MARKS: [(&str, &str); 4] = [
+    ("labels", names::SOURCE_LABEL),
+    ("annotations", names::OWNER),
+    ("annotations", names::DIGEST),
+    ("annotations", names::MOVED_FROM),
+];
 
 /// A keyed hash.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -104,6 +108,18 @@ impl Key {
         set_metadata_entry(object, "labels", names::SOURCE_LABEL, source_label(source));
         set_metadata_entry(object, "annotations", names::OWNER, format!("{source}:{}", self.proof(source, id)));
         set_metadata_entry(object, "annotations", names::DIGEST, digest.to_string());
+    }
+
+    /// Notes in `object` which source `live` is being taken from, or carries that note on from an earlier move.
+    pub fn mark_move(&self, object: &mut Value, source: &SourceId, id: &ObjectId, live: &Value) {
+        let from = match self.owner(id, live) {
+            Some(owner) if owner != *source => Some(owner.to_string()),
+            Some(_) => live.annotation(names::MOVED_FROM).map(str::to_owned),
+            None => None,
+        };
+        if let Some(from) = from {
+            set_metadata_entry(object, "annotations", names::MOVED_FROM, from);
+        }
     }
 }
 

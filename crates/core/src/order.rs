@@ -109,6 +109,13 @@ impl Remedies {
         }
     }
 
+    /// True if `manifest` may pass its dry run once these objects are written and the hooks before it have run.
+    pub fn may_pass_later(&self, manifest: &Manifest, obstacle: &Obstacle) -> bool {
+        self.may_cure(&manifest.id, obstacle)
+            || *obstacle == Obstacle::BackendDown
+            || *obstacle == Obstacle::NoKind && manifest.directives().kind_may_be_missing
+    }
+
     /// Whether writing these objects may get `id` past `obstacle`.
     pub fn may_cure(&self, id: &ObjectId, obstacle: &Obstacle) -> bool {
         let namespace = &*id.namespace;

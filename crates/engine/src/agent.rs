@@ -7,8 +7,8 @@ use std::time::Duration;
 use futures::{FutureExt, StreamExt, stream};
 use mooring_api::{DeletionGuard, GitSourceStatus, Reason};
 use mooring_cluster::{ApiError, Cluster, Discovery, Lookup, Resource};
+use mooring_core::observed::ObservedObject;
 use mooring_core::prune::guard;
-use mooring_core::sighting::Sighting;
 
 use mooring_core::fields::People;
 use mooring_core::id::{ObjectId, SourceId};
@@ -18,18 +18,14 @@ use mooring_core::mask::Mask;
 use mooring_core::order::Obstacle;
 use mooring_core::ownership::Holder;
 use serde_json::Value;
-use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use crate::place::Place;
-use crate::scan::Scans;
 use crate::shares::Shares;
-use crate::{Peers, Problem, Settings, Workbench};
+use crate::{Destination, Peers, Problem, RenderPool, Settings};
 
 /// Objects that one source works on at once.
 const AT_ONCE: usize = 16;
-/// Objects that all sources together apply, audit or prune at once. Corrections do not count, and so never queue.
-const BULK_AT_ONCE: usize = 64;
 
 /// For how long an answer to "is that GitSource still there?" is believed.
 const LIVENESS: Duration = Duration::from_secs(1);
@@ -38,7 +34,7 @@ type Releases = Option<Arc<[ObjectId]>>;
 
 /// What the sources of one process share.
 pub struct Shared {
-    /// The cluster, under the process's own identity.
+    /// The cluster that has the GitSources, under the process's own identity.
     pub cluster: Cluster,
     /// Its kinds.
     pub discovery: Discovery,
@@ -48,33 +44,35 @@ pub struct Shared {
     pub namespace: String,
     /// Which field managers are people.
     pub people: People,
-    /// What each source declares.
+    /// What each source declares in that cluster.
     pub peers: Peers,
     /// The GitSource kind.
     pub git_sources: Arc<Resource>,
     /// What commits are fetched and rendered with.
-    pub workbench: Workbench,
-    pub(crate) scans: Scans,
-    bulk: Semaphore,
-    bulk_shares: Shares,
+    pub workbench: RenderPool,
+    local: Arc<Destination>,
 }
 
 impl Shared {
     /// Brings the parts together.
-    pub fn new(cluster: Cluster, key: Key, namespace: String, people: People, workbench: Workbench) -> Self {
+    pub fn new(cluster: Cluster, key: Key, namespace: String, people: People, workbench: RenderPool) -> Self {
+        let local = Arc::new(Destination::new(cluster.clone()));
         Self {
-            discovery: Discovery::new(cluster.clone()),
+            discovery: local.discovery.clone(),
             cluster,
             key,
             namespace,
             people,
-            peers: Peers::default(),
+            peers: local.peers.clone(),
             git_sources: Resource::well_known("mooring.dev/v1alpha1", "GitSource", "gitsources"),
-            scans: Scans::default(),
-            bulk: Semaphore::new(BULK_AT_ONCE),
-            bulk_shares: Shares::new(AT_ONCE),
+            local,
             workbench,
         }
+    }
+
+    /// The cluster that has the GitSources, as a destination for their objects.
+    pub fn local(&self) -> &Arc<Destination> {
+        &self.local
     }
 
     /// A GitSource as an object.
@@ -96,6 +94,8 @@ impl Shared {
 pub struct Agent {
     pub(crate) shared: Arc<Shared>,
     pub(crate) source: SourceId,
+    pub(crate) destination: Arc<Destination>,
+    /// The destination, under the source's identity.
     pub(crate) cluster: Cluster,
     /// What the source is to do.
     pub settings: Settings,
@@ -105,11 +105,12 @@ pub struct Agent {
 impl Agent {
     /// The agent of `source`.
     pub fn new(shared: Arc<Shared>, source: SourceId, settings: Settings) -> Self {
+        let destination = shared.local.clone();
         let cluster = match &settings.account {
-            Some(account) => shared.cluster.acting_as(&source.namespace, account),
-            None => shared.cluster.clone(),
+            Some(account) => destination.cluster.acting_as(&source.namespace, account),
+            None => destination.cluster.clone(),
         };
-        Self { shared, source, cluster, settings, living: Default::default() }
+        Self { shared, source, destination, cluster, settings, living: Default::default() }
     }
 
     pub(crate) fn is_tenant(&self) -> bool {
@@ -120,9 +121,9 @@ impl Agent {
         if self.is_tenant() { Place::take(&shares.of(&self.source.namespace)).await } else { Place::default() }
     }
 
-    /// Waits for a place among the requests of [`Self::in_bulk`], which is taken until the result is dropped.
+    /// Takes one of the permits that limit concurrent API requests, until the result is dropped.
     pub async fn place_in_bulk(&self) -> impl Send + '_ {
-        (self.take_share(&self.shared.bulk_shares).await, self.shared.bulk.acquire().await)
+        (self.take_share(&self.destination.tenant_permits).await, self.destination.bulk_permits.acquire().await)
     }
 
     /// Like [`Shared::at_once`], for work that has to share the API server with that of all other sources.
@@ -139,8 +140,8 @@ impl Agent {
     }
 
     /// What a watch would show of an object, with the source's own health checks.
-    pub(crate) fn sight(&self, resource: &Resource, object: &Value) -> Sighting {
-        let mut sighting = Sighting::of(&resource.kind, object, resource.detail);
+    pub(crate) fn observe(&self, resource: &Resource, object: &Value) -> ObservedObject {
+        let mut sighting = ObservedObject::of(&resource.kind, object, resource.detail);
         if let Some(health) = self.settings.health_checks.assess(&resource.kind, object) {
             sighting.ailment = health.err().map(Box::new);
         }
@@ -156,7 +157,7 @@ impl Agent {
 
     /// Where the manifest's object is served, by the catalog as last read.
     pub(crate) fn resource(&self, manifest: &Manifest) -> Result<Arc<Resource>, Problem> {
-        let catalog = self.shared.discovery.catalog();
+        let catalog = self.destination.discovery.catalog();
         let (kind, version) = (&manifest.id.kind, &*manifest.api_version);
         let served: Vec<_> = catalog.versions(kind).iter().map(|resource| resource.api_version.as_str()).collect();
         let (reason, obstacle, cause) = match catalog.lookup(kind, Some(version)) {
@@ -196,9 +197,9 @@ impl Agent {
 
     /// Reads discovery again if it lacks the kind of one of these. If that fails, each says so for itself.
     pub async fn discover(&self, manifests: Vec<&Manifest>) {
-        let catalog = self.shared.discovery.catalog();
+        let catalog = self.destination.discovery.catalog();
         if manifests.iter().any(|manifest| catalog.resource(&manifest.id.kind, Some(&manifest.api_version)).is_none())
-            && let Err(error) = self.shared.discovery.refresh().await
+            && let Err(error) = self.destination.discovery.refresh().await
         {
             tracing::warn!(cause = error.show(&Mask::default()), "discovery failed");
         }
@@ -210,7 +211,7 @@ impl Agent {
         if owner == self.source {
             return Ok(Holder::Me);
         }
-        let holds = match self.shared.peers.claims(&owner, id) {
+        let holds = match self.destination.peers.claims(&owner, id) {
             Some(declares) => declares,
             None => self.releases(&owner).await?.is_some_and(|released| !released.contains(id)),
         };

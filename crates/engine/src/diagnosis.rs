@@ -5,7 +5,7 @@ use mooring_core::health::{pod_selector, pod_trouble};
 use mooring_core::id::ObjectId;
 use mooring_core::manifest::Manifest;
 use mooring_core::object::Object;
-use mooring_core::sighting::Detail;
+use mooring_core::observed::Detail;
 use serde_json::Value;
 
 use crate::Agent;

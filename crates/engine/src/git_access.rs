@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mooring_api::{GitSourceSpec, LocalRef, Reason};
+use mooring_api::{GitRef, GitSourceSpec, LocalRef, Reason};
 use mooring_core::conditions::Finding;
 use mooring_core::mask::decode_base64;
 use mooring_git::{Credentials, Remote, RepositoryId, Signers};
@@ -64,6 +64,39 @@ pub fn is_same_repository(one: &str, other: &str) -> bool {
 
 /// Whether two sources follow the same ref of the same repository, by whichever URL.
 pub fn follow_the_same(one: &GitSourceSpec, other: &GitSourceSpec) -> bool {
-    one.git_ref.clone().unwrap_or_default() == other.git_ref.clone().unwrap_or_default()
-        && is_same_repository(&one.url, &other.url)
+    follows(one, other, |_| false)
+}
+
+/// The same, where a source with no ref follows the branch that `is_default` accepts.
+pub(crate) fn follows(one: &GitSourceSpec, other: &GitSourceSpec, is_default: impl FnOnce(&str) -> bool) -> bool {
+    fn branch(git_ref: &GitRef) -> Option<&str> {
+        git_ref.branch.as_deref().map(|name| name.strip_prefix("refs/heads/").unwrap_or(name))
+    }
+    if !is_same_repository(&one.url, &other.url) {
+        return false;
+    }
+    let [one, other] = [one, other].map(|spec| spec.git_ref.clone().unwrap_or_default());
+    match (branch(&one), branch(&other)) {
+        (Some(one), Some(other)) => one == other,
+        (Some(name), None) | (None, Some(name)) => [&one, &other].contains(&&GitRef::default()) && is_default(name),
+        (None, None) => one == other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn no_ref_is_the_same_as_the_default_branch_by_name() {
+        let spec =
+            |git_ref: Value| serde_json::from_value(json!({"url": "https://git.example/a", "ref": git_ref})).unwrap();
+        let same = |one, other| follows(&spec(one), &spec(other), |branch| branch == "main");
+        assert!(same(Value::Null, json!({"branch": "refs/heads/main"})));
+        assert!(same(json!({"branch": "dev"}), json!({"branch": "refs/heads/dev"})));
+        assert!(!same(json!({"branch": "dev"}), Value::Null));
+        assert!(!same(json!({"branch": "main"}), json!({"tag": "main"})));
+    }
 }

@@ -17,7 +17,7 @@ use mooring_core::ownership::{Claim, claim};
 use mooring_core::prune::retention;
 use serde_json::{Value, json};
 
-use crate::verdict::ATTEMPTS;
+use crate::diff::ATTEMPTS;
 use crate::{Action, Agent, Change, Problem};
 
 /// How a hook stands. The words are masked.
@@ -36,13 +36,13 @@ pub enum HookState {
 impl Agent {
     /// Takes a hook's object as far as it can go now. `started` says that it is on record as created.
     pub async fn run_hook(&self, change: &Change, started: bool, mask: &Mask) -> Result<HookState, Problem> {
-        let (question, manifest) = (change.question(mask), &*change.manifest);
+        let (request, manifest) = (change.request(mask), &*change.manifest);
         let (resource, id) = (self.resource(manifest)?, &manifest.id);
         for _ in 0..ATTEMPTS {
-            let live = match self.cluster.get(&resource, id).await.map_err(|error| question.problem(&error))? {
+            let live = match self.cluster.get(&resource, id).await.map_err(|error| request.problem(&error))? {
                 None if started => return Ok(HookState::Failed("was deleted before it had ended".to_owned())),
                 None => {
-                    self.create(question).await?;
+                    self.create(request).await?;
                     continue;
                 }
                 Some(live) => live,
@@ -54,19 +54,19 @@ impl Agent {
             if live.is_terminating() {
                 return Ok(HookState::Obstructed);
             }
-            let holder = self.holder(id, &live).await.map_err(|error| question.problem(&error))?;
+            let holder = self.holder(id, &live).await.map_err(|error| request.problem(&error))?;
             let claim = claim(holder, &live, &manifest.value(), self.settings.adopt);
             Problem::of_claim(manifest, &claim).map_or(Ok(()), Err)?;
             if self.outlasts_runs(manifest, id, &live) {
                 self.carry_out(change, Action::Update(None), mask).await?;
             } else if claim == Claim::Mine || is_hook(&live) || self.settings.adopt {
-                self.remove(question, &resource, &live).await?;
+                self.remove(request, &resource, &live).await?;
             } else {
                 let cause = "is a hook, and would delete another object of this name; rename one, or set spec.adopt";
                 return Err(Problem::new(manifest, Reason::Rejected, Obstacle::Other, cause));
             }
         }
-        Err(question.problem(&ApiError::contended()))
+        Err(request.problem(&ApiError::contended()))
     }
 
     /// What holds data or generated values, or is marked to keep, is updated in place.
@@ -77,7 +77,7 @@ impl Agent {
     }
 
     async fn hook_state(&self, hook: &Manifest, resource: &Resource, live: &Value, mask: &Mask) -> HookState {
-        let (sighting, kind) = (self.sight(resource, live), &hook.id.kind);
+        let (sighting, kind) = (self.observe(resource, live), &hook.id.kind);
         // A claim is not bound before a later hook mounts it, so only what has an end to reach is waited for.
         let is_awaited = is_meant_to_end(kind, live) || kind.is_crd() || self.settings.health_checks.covers(kind);
         let mut ailments = [sighting.unfinished, sighting.ailment].into_iter().flatten().filter(|_| is_awaited);
@@ -96,9 +96,9 @@ impl Agent {
         ttl: Option<i64>,
         mask: &Mask,
     ) -> Result<(), Problem> {
-        let (question, resource) = (change.question(mask), self.resource(&change.manifest)?);
+        let (request, resource) = (change.request(mask), self.resource(&change.manifest)?);
         for _ in 0..ATTEMPTS {
-            let live = self.cluster.get(&resource, id).await.map_err(|error| question.problem(&error))?;
+            let live = self.cluster.get(&resource, id).await.map_err(|error| request.problem(&error))?;
             let is_mine =
                 |live: &Value| is_hook(live) && self.shared.key.owner(id, live).as_ref() == Some(&self.source);
             let Some(live) = live.filter(|live| is_mine(live) && !live.is_terminating()) else { return Ok(()) };
@@ -112,9 +112,9 @@ impl Agent {
             };
             match result {
                 Err(error) if error.is_conflict() || error.is_not_found() => {}
-                result => return result.map_err(|error| question.problem(&error)),
+                result => return result.map_err(|error| request.problem(&error)),
             }
         }
-        Err(question.problem(&ApiError::contended()))
+        Err(request.problem(&ApiError::contended()))
     }
 }

@@ -1,13 +1,17 @@
-//! Fetching, rendering and planning for one source. It holds no state between calls, and writes no status.
+//! Fetching, rendering and planning for one source. It keeps only caches and what sources declare, and writes no status.
 
 mod agent;
 mod commit_tree;
+mod defaults;
+mod deprecated;
+mod destination;
 mod diagnosis;
+mod diff;
 mod git_access;
 mod hook;
-mod lean;
 mod lookup;
 mod occupancy;
+mod origin;
 mod peers;
 mod place;
 mod plan;
@@ -15,31 +19,34 @@ mod problem;
 mod prune;
 mod recall;
 mod references;
+mod render_env;
+mod render_pool;
 mod repair;
 mod replace;
 mod scan;
 mod settings;
 mod shares;
-mod surroundings;
 mod survey;
 mod target;
-mod verdict;
-mod workbench;
 
 pub use agent::{Agent, Shared};
+pub use defaults::strip_defaults;
+#[allow(deprecated)]
+pub use deprecated::{Fate, Leftover, Question, Workbench, lean};
+pub use destination::Destination;
+pub use diff::{Assessment, DiffRequest, Verdict};
 pub use git_access::{follow_the_same, is_same_repository, remote, signers};
 pub use hook::HookState;
-pub use lean::lean;
-pub use peers::{Declaration, Peers, Reading};
-
+pub use mooring_core::moves::Reading;
+pub use origin::{Fetched, Origin, Retry};
+pub use peers::{Declaration, Peers};
 pub use plan::{Action, Change};
 pub use problem::Problem;
-pub use prune::{Fate, Leftover};
+pub use prune::{Inspection, Precondition, PruneCandidate, PruneScope};
 pub use references::{Reference, Referenced, supplies};
+pub use render_env::Facts;
+pub use render_pool::{Allowances, Files, FilesError, RenderPool};
 pub use repair::Written;
 pub use settings::{Inputs, Settings};
-pub use surroundings::Facts;
 pub use survey::{Survey, survey};
 pub use target::{Target, TargetError, git_finding};
-pub use verdict::{Assessment, Question, Verdict};
-pub use workbench::{Allowances, Files, Workbench};

@@ -10,15 +10,14 @@ use mooring_api::Reason;
 use mooring_cluster::{ApiError, Query, Resource};
 use mooring_core::id::{GroupKind, ObjectId};
 use mooring_core::object::Object;
+use mooring_core::observed::Detail;
 use mooring_core::order::{Obstacle, defined_kind};
 use mooring_core::prune::{Retention, retention};
-use mooring_core::sighting::Detail;
 use serde_json::Value;
 
-use crate::agent::Shared;
-use crate::{Agent, Leftover, Target};
+use crate::{Agent, PruneCandidate, Target};
 
-impl Shared {
+impl Agent {
     /// Lists the metadata of several kinds, and returns what `pick` makes of each object. A kind that the operator
     /// may not list, or that has just gone, counts as empty.
     pub(crate) async fn search<T>(
@@ -32,7 +31,7 @@ impl Shared {
             let each = |object: Value| {
                 found.extend(pick(ObjectId::new(resource.kind.clone(), object.namespace(), object.name()), &object))
             };
-            match self.cluster.list(&resource, query, Detail::Metadata, each).await {
+            match self.destination.cluster.list(&resource, query, Detail::Metadata, each).await {
                 Err(error) if error.reason() != Reason::Forbidden && error.obstacle() != Obstacle::NoKind => Err(error),
                 _ => Ok(found),
             }
@@ -41,12 +40,10 @@ impl Shared {
         for resource in resources {
             lists.push(list(resource));
         }
-        let found: Result<Vec<_>, _> = self.at_once(lists).await.into_iter().collect();
+        let found: Result<Vec<_>, _> = self.shared.at_once(lists).await.into_iter().collect();
         Ok(found?.into_iter().flatten().collect())
     }
-}
 
-impl Agent {
     /// For a Namespace or CRD, something in it that must not go with it, in words.
     pub(crate) async fn occupant(
         &self,
@@ -65,10 +62,10 @@ impl Agent {
         if let Some(declared) = target.manifests.keys().find(|other| inside(other)) {
             return Ok(Some(declared.to_string()));
         }
-        if self.shared.peers.find(&self.source, inside).is_some() {
+        if self.destination.peers.find(&self.source, inside).is_some() {
             return Ok(Some("objects of another GitSource".to_owned()));
         }
-        let catalog = self.shared.discovery.refresh().await?;
+        let catalog = self.destination.discovery.refresh().await?;
         let holds =
             |resource: &&Arc<Resource>| defined.as_ref().map_or(resource.namespaced, |kind| resource.kind == *kind);
         let query = Query {
@@ -86,7 +83,6 @@ impl Agent {
                 (None, None) => None,
             };
         Ok(self
-            .shared
             .search(catalog.watchable().filter(holds).cloned().collect(), &query, protected)
             .await?
             .into_iter()
@@ -94,8 +90,8 @@ impl Agent {
     }
 
     /// The UIDs of all that owns a claim near these objects, directly or through others.
-    pub async fn claim_owners(&self, leftovers: &[Leftover]) -> Result<HashSet<String>, ApiError> {
-        let namespaces: BTreeSet<_> = leftovers.iter().map(|leftover| &*leftover.id.namespace).collect();
+    pub async fn claim_owners(&self, candidates: &[PruneCandidate]) -> Result<HashSet<String>, ApiError> {
+        let namespaces: BTreeSet<_> = candidates.iter().map(|candidate| &*candidate.id.namespace).collect();
         let namespace = match Vec::from_iter(namespaces)[..] {
             [] => return Ok(HashSet::new()),
             [only] => only.to_owned(),
@@ -111,20 +107,19 @@ impl Agent {
             )
         };
         let claims = Resource::well_known("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
-        let mut todo =
-            self.shared.search(vec![claims], &Query { namespace, ..Query::default() }, owners).await?.concat();
-        let (mut uids, mut catalog) = (HashSet::new(), self.shared.discovery.catalog());
+        let mut todo = self.search(vec![claims], &Query { namespace, ..Query::default() }, owners).await?.concat();
+        let (mut uids, mut catalog) = (HashSet::new(), self.destination.discovery.catalog());
         while let Some((namespace, owner)) = todo.pop() {
             if !uids.insert(owner.text("/uid").to_owned()) {
                 continue;
             }
             let kind = GroupKind::of(owner.text("/apiVersion"), owner.text("/kind"));
             if catalog.versions(&kind).is_empty() {
-                catalog = self.shared.discovery.refresh().await?;
+                catalog = self.destination.discovery.refresh().await?;
             }
             let Some(resource) = catalog.resource(&kind, None) else { continue };
             let id = ObjectId::new(kind, if resource.namespaced { &namespace } else { "" }, owner.text("/name"));
-            if let Some(object) = self.shared.cluster.get(&resource, &id).await? {
+            if let Some(object) = self.destination.cluster.get(&resource, &id).await? {
                 todo.extend(owners(id, &object).into_iter().flatten());
             }
         }

@@ -3,22 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use mooring_core::id::{ObjectId, Revision, SourceId};
+use mooring_core::id::{ObjectId, SourceId};
+use mooring_core::moves::Reading;
 use tokio::sync::watch;
 
 use crate::Target;
-
-/// How far a source has come with its ref.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Reading {
-    /// It is on its way to a render.
-    #[default]
-    Pending,
-    /// It has rendered this commit.
-    Rendered(Revision),
-    /// It cannot render this commit or, with `None`, any.
-    Unable(Option<Revision>),
-}
 
 /// What one source tells the others.
 #[derive(Clone, Default)]
@@ -50,10 +39,10 @@ impl PartialEq for Declaration {
     }
 }
 
-/// The declarations of the running sources.
-#[derive(Default)]
+/// The declarations of the running sources. Clones share them.
+#[derive(Clone, Default)]
 pub struct Peers {
-    sources: parking_lot::RwLock<HashMap<SourceId, Declaration>>,
+    sources: Arc<parking_lot::RwLock<HashMap<SourceId, Declaration>>>,
     changes: watch::Sender<()>,
 }
 
@@ -95,13 +84,13 @@ impl Peers {
     }
 
     /// A source in the namespace of `owner` that would take `id` from it.
-    pub(crate) fn heir(&self, owner: &SourceId, id: &ObjectId) -> Option<SourceId> {
+    pub fn wanted_by(&self, owner: &SourceId, id: &ObjectId) -> Option<SourceId> {
         let sources = self.sources.read();
         let mut neighbours =
             sources.iter().filter(|(source, _)| source.namespace == owner.namespace && *source != owner);
-        let heir =
+        let found =
             neighbours.find(|(_, declared)| declared.wants.iter().any(|target| target.manifests.contains_key(id)));
-        heir.map(|(source, _)| source.clone())
+        found.map(|(source, _)| source.clone())
     }
 
     /// Some object that a source other than `except` declares, and that `wanted` accepts.

@@ -11,11 +11,11 @@ use mooring_core::manifest::Manifest;
 use mooring_core::marks::Digest;
 use mooring_core::mask::Mask;
 use mooring_core::object::Object;
-use mooring_core::sighting::Sighting;
+use mooring_core::observed::ObservedObject;
 use serde_json::Value;
 
-use crate::verdict::ATTEMPTS;
-use crate::{Agent, Assessment, Problem, Question, Verdict, Written};
+use crate::diff::ATTEMPTS;
+use crate::{Agent, Assessment, DiffRequest, Problem, Verdict, Written};
 
 /// An object whose manifest is not known to have been applied.
 #[derive(Clone)]
@@ -31,9 +31,9 @@ pub struct Change {
 }
 
 impl Change {
-    pub(crate) fn question<'a>(&'a self, mask: &'a Mask) -> Question<'a> {
+    pub(crate) fn request<'a>(&'a self, mask: &'a Mask) -> DiffRequest<'a> {
         let previous = self.previous.as_deref();
-        Question { manifest: &self.manifest, purpose: Purpose::Commit, previous, autoscaled: self.autoscaled, mask }
+        DiffRequest { manifest: &self.manifest, purpose: Purpose::Commit, previous, autoscaled: self.autoscaled, mask }
     }
 }
 
@@ -67,23 +67,23 @@ impl Agent {
 
     /// Dry-runs a change.
     pub async fn check(&self, change: &Change, mask: &Mask) -> Result<Action, Problem> {
-        let (question, manifest) = (change.question(mask), &*change.manifest);
+        let (request, manifest) = (change.request(mask), &*change.manifest);
         let resource = self.resource(manifest)?;
         let dry_run = async || self.dry_run(&resource, manifest).await;
         // For a new object one request is enough: the answer has no resource version.
         if !change.exists && manifest.unsendable().is_none() {
             match dry_run().await {
                 Ok(merged) if merged.resource_version().is_empty() => return Ok(Action::Create),
-                Err(error) if !error.is_invalid() => return Err(question.problem(&error)),
+                Err(error) if !error.is_invalid() => return Err(request.problem(&error)),
                 _ => {}
             }
         }
-        let verdict = match Box::pin(self.judge(question)).await {
-            Err(refusal) => return Box::pin(self.consider_replacing(question, refusal)).await.map(Action::Replace),
+        let verdict = match Box::pin(self.diff(request)).await {
+            Err(refusal) => return Box::pin(self.consider_replacing(request, refusal)).await.map(Action::Replace),
             Ok(verdict) => verdict,
         };
         match verdict {
-            Verdict::Missing => dry_run().await.map(|_| Action::Create).map_err(|error| question.problem(&error)),
+            Verdict::Missing => dry_run().await.map(|_| Action::Create).map_err(|error| request.problem(&error)),
             Verdict::Found(found) => {
                 let applied = found.live.annotation(names::DIGEST).and_then(Digest::parse) == Some(manifest.digest);
                 Ok(if applied && !found.adopting { Action::Keep } else { Action::Update(Some(found)) })
@@ -103,26 +103,24 @@ impl Agent {
         change: &Change,
         mut action: Action,
         mask: &Mask,
-    ) -> Result<Option<Sighting>, Problem> {
-        let question = change.question(mask);
+    ) -> Result<Option<ObservedObject>, Problem> {
+        let request = change.request(mask);
         for _ in 0..ATTEMPTS {
             let (written, clean) = match action {
                 Action::Keep => return Ok(None),
-                Action::Create => (self.create(question).await?, true),
-                Action::Update(Some(found)) => {
-                    (Box::pin(self.repair(question, &found)).await?, found.refusal.is_none())
-                }
+                Action::Create => (self.create(request).await?, true),
+                Action::Update(Some(found)) => (Box::pin(self.repair(request, &found)).await?, found.refusal.is_none()),
                 Action::Update(None) => (Written::Outdated, false),
-                Action::Replace(_) => (Box::pin(self.replace(question)).await?, true),
+                Action::Replace(_) => (Box::pin(self.replace(request)).await?, true),
             };
             if let Written::Done(sighting) = written {
                 return Ok(clean.then_some(sighting));
             }
-            action = match Box::pin(self.judge(question)).await? {
+            action = match Box::pin(self.diff(request)).await? {
                 Verdict::Missing => Action::Create,
                 Verdict::Found(found) => Action::Update(Some(found)),
             };
         }
-        Err(question.problem(&ApiError::contended()))
+        Err(request.problem(&ApiError::contended()))
     }
 }

@@ -29,9 +29,8 @@ impl Problem {
     pub(crate) fn api(manifest: &Manifest, error: &ApiError, mask: &Mask) -> Self {
         let cause = error.show(mask);
         let advice = match error.obstacle() {
-            Obstacle::Denied => "; grant this to the source's ServiceAccount",
             Obstacle::NoNamespace => "; add the Namespace to Git, or see spec.createNamespace",
-            Obstacle::Invalid if cause.contains("immutable") => "; only a new object can have another value",
+            Obstacle::Invalid if error.is_about_immutable_field() => "; only a new object can have another value",
             _ => "",
         };
         Self::new(manifest, error.reason(), error.obstacle(), &format!("{cause}{advice}"))
@@ -56,6 +55,14 @@ impl Problem {
 
     pub(crate) fn advise(self, advice: &str) -> Self {
         Self { finding: Finding::new(self.finding.reason, format!("{}; {advice}", self.finding.message)), ..self }
+    }
+
+    /// The finding for a source's status. Who lacks a permission depends on who asks, so that advice is added here.
+    pub fn for_status(&self) -> Finding {
+        match self.obstacle {
+            Obstacle::Denied => self.clone().advise("grant this to the source's ServiceAccount").finding,
+            _ => self.finding.clone(),
+        }
     }
 
     /// Whether the object is somebody else's.

@@ -1,117 +1,114 @@
-//! Deciding about an object that a source may own and no longer declares, and deleting it.
+//! Reading the objects that a source may own and no longer declares, and deleting them. What happens to each is
+//! decided in between, by [`mooring_core::prune::decide`].
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use mooring_api::DeletionGuard;
 use mooring_cluster::{ApiError, Resource};
 use mooring_core::directives::Directives;
 use mooring_core::id::ObjectId;
 use mooring_core::object::Object;
-use mooring_core::prune::{Retention, outlives_source, retention};
+use mooring_core::prune::{Candidate, Trigger};
 
-use crate::verdict::ATTEMPTS;
+use crate::diff::ATTEMPTS;
 use crate::{Agent, Target};
 
-/// An object that is no longer declared.
+/// An object that is no longer declared, and has not been read yet.
 #[derive(Clone)]
-pub struct Leftover {
-    /// Which.
+pub struct PruneCandidate {
+    /// The object.
     pub id: ObjectId,
     /// Where it is served.
     pub resource: Arc<Resource>,
 }
 
-/// What is to become of a leftover.
+/// The version of an object that was read. A deletion is made only if it is still the stored one.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Fate {
-    /// It is gone, or not the source's.
-    Settled,
-    /// It is being deleted. Has what its annotations say about order.
-    Going(Directives),
-    /// It stays, for this reason.
-    Kept(String),
-    /// It may be deleted.
-    Doomed {
-        /// Why that needs approval.
-        guard: Option<DeletionGuard>,
-        /// The UID that was checked.
-        uid: String,
-        /// The resource version that was checked.
-        version: String,
-        /// What its annotations say about order.
-        directives: Directives,
-    },
+#[non_exhaustive]
+pub struct Precondition {
+    /// The object's UID.
+    pub uid: String,
+    pub(crate) version: String,
 }
 
-impl Fate {
-    /// What the object's annotations say about order.
-    pub fn directives(&self) -> &Directives {
-        match self {
-            Self::Going(directives) | Self::Doomed { directives, .. } => directives,
-            Self::Settled | Self::Kept(_) => Directives::none(),
-        }
-    }
+/// What a read of a [`PruneCandidate`] has shown.
+pub enum Inspection {
+    /// It is gone, or is not the source's.
+    NotOwned,
+    /// It is being deleted already. Has what its annotations say about order.
+    Terminating(Directives),
+    /// It is there, and is the source's.
+    Owned(Box<Candidate>, Precondition),
+}
+
+/// What the objects of one pass are read against.
+#[derive(Clone, Copy)]
+pub struct PruneScope<'a> {
+    /// Why they are pruned.
+    pub trigger: Trigger,
+    /// What the source declares now; `None` if it is being deleted.
+    pub target: Option<&'a Target>,
+    /// The result of [`Agent::claim_owners`].
+    pub claim_owners: &'a HashSet<String>,
 }
 
 impl Agent {
-    /// Reads a leftover under the source's identity, and decides. `target` is what the source declares now, or
-    /// `None` if the source itself is being deleted.
-    pub async fn fate(
-        &self,
-        leftover: &Leftover,
-        target: Option<&Target>,
-        claim_owners: &HashSet<String>,
-    ) -> Result<Fate, ApiError> {
-        let Leftover { id, resource } = leftover;
-        let Some(live) = self.cluster.get(resource, id).await? else { return Ok(Fate::Settled) };
-        if self.shared.key.owner(id, &live).as_ref() != Some(&self.source) {
-            return Ok(Fate::Settled);
-        }
-        let directives = Directives::of(&live).unwrap_or_default();
-        if live.is_terminating() {
-            return Ok(Fate::Going(directives));
-        }
-        let guard = self.guard(id, &live, claim_owners);
-        let reason_to_keep = match target {
-            _ if retention(&live) == Some(Retention::Keep) => Some("it is marked to keep".to_owned()),
-            _ if let Some(heir) = self.shared.peers.heir(&self.source, id) => {
-                Some(format!("it moves to the GitSource {heir}"))
-            }
-            None => (guard.is_some() || outlives_source(&live)).then(|| "it outlives its source".to_owned()),
-            Some(target) => self.occupant(id, &live, target).await?.map(|occupant| format!("it holds {occupant}")),
+    /// Reads an object under the source's identity, and finds out what depends on it.
+    pub async fn inspect(&self, object: &PruneCandidate, scope: PruneScope<'_>) -> Result<Inspection, ApiError> {
+        let PruneCandidate { id, resource } = object;
+        let live = self.cluster.get(resource, id).await?;
+        let Some(live) = live.filter(|live| self.shared.key.owner(id, live).as_ref() == Some(&self.source)) else {
+            return Ok(Inspection::NotOwned);
         };
-        Ok(reason_to_keep.map_or_else(
-            || Fate::Doomed {
-                guard,
-                uid: live.uid().to_owned(),
-                version: live.resource_version().to_owned(),
-                directives,
-            },
-            Fate::Kept,
-        ))
+        let mut candidate = Candidate::of(id.clone(), &live, self.guard(id, &live, scope.claim_owners));
+        if live.is_terminating() {
+            return Ok(Inspection::Terminating(candidate.directives));
+        }
+        candidate.wanted_by = self.destination.peers.wanted_by(&self.source, id);
+        // The search takes many requests, so it is left out for an object that stays anyway.
+        if let (Some(target), None) = (scope.target, candidate.reason_to_keep(scope.trigger)) {
+            candidate.dependent = self.occupant(id, &live, target).await?;
+        }
+        let precondition = Precondition { uid: live.uid().to_owned(), version: live.resource_version().to_owned() };
+        Ok(Inspection::Owned(Box::new(candidate), precondition))
     }
 
-    /// Deletes a doomed leftover. If it has changed since, it is checked again, and goes only if its fate is the
-    /// same. Returns whether it was deleted.
-    pub async fn delete(
+    /// The candidates that a commit with the render `target` would have among `objects`. Nothing is written.
+    pub async fn inspect_all(&self, objects: &[PruneCandidate], target: &Target) -> Result<Vec<Candidate>, ApiError> {
+        let claim_owners = &self.claim_owners(objects).await?;
+        let scope = PruneScope { trigger: Trigger::Commit, target: Some(target), claim_owners };
+        let mut candidates = Vec::new();
+        for inspection in self.in_bulk(objects.iter().map(|object| self.inspect(object, scope)).collect()).await {
+            if let Inspection::Owned(candidate, _) = inspection? {
+                candidates.push(*candidate);
+            }
+        }
+        Ok(candidates)
+    }
+
+    /// Deletes an object that was read as `checked`. If it has changed since, it is read again, and goes only if it is
+    /// the same object under the same guard. Returns true if it was deleted.
+    pub async fn prune(
         &self,
-        leftover: &Leftover,
-        mut fate: Fate,
-        target: Option<&Target>,
-        claim_owners: &HashSet<String>,
+        object: &PruneCandidate,
+        (checked, precondition): (&Candidate, &Precondition),
+        scope: PruneScope<'_>,
     ) -> Result<bool, ApiError> {
+        let mut version = precondition.version.clone();
         for _ in 0..ATTEMPTS {
-            let Fate::Doomed { guard, uid, version, .. } = &fate else { return Ok(false) };
-            match self.cluster.delete(&leftover.resource, &leftover.id, uid, version).await {
+            match self.cluster.delete(&object.resource, &object.id, &precondition.uid, &version).await {
                 Err(error) if error.is_conflict() || error.is_not_found() => {}
                 result => return result.map(|()| true),
             }
-            let now = self.fate(leftover, target, claim_owners).await?;
-            if matches!(&now, Fate::Doomed { guard: other, uid: another, .. } if other != guard || another != uid) {
+            let Inspection::Owned(mut now, read) = self.inspect(object, scope).await? else { return Ok(false) };
+            now.is_replaced = checked.is_replaced;
+            if now.reason_to_keep(scope.trigger).is_some() {
+                return Ok(false);
+            }
+            if now.guard != checked.guard || read.uid != precondition.uid {
                 break;
             }
-            fate = now;
+            version = read.version;
         }
         Err(ApiError::contended())
     }

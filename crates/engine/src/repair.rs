@@ -5,10 +5,10 @@ use mooring_core::conditions::Finding;
 use mooring_core::id::{GroupKind, ObjectId};
 use mooring_core::mask::Mask;
 use mooring_core::object::Object;
-use mooring_core::sighting::Sighting;
+use mooring_core::observed::ObservedObject;
 use serde_json::{Value, json};
 
-use crate::{Agent, Assessment, Problem, Question};
+use crate::{Agent, Assessment, DiffRequest, Problem};
 
 /// No object has this version, so an apply that names it can create one but never change one.
 const ONLY_CREATE: &str = "1";
@@ -16,7 +16,7 @@ const ONLY_CREATE: &str = "1";
 /// What came of a write.
 pub enum Written {
     /// The object conforms, and this is how a watch will show it.
-    Done(Sighting),
+    Done(ObservedObject),
     /// The object changed after it was judged. It has to be judged again.
     Outdated,
 }
@@ -26,19 +26,19 @@ impl Agent {
         &self,
         result: Result<Value, ApiError>,
         resource: &Resource,
-        question: Question,
+        request: DiffRequest,
     ) -> Result<Written, Problem> {
         match result {
-            Ok(stored) => Ok(Written::Done(self.sight(resource, &stored))),
+            Ok(stored) => Ok(Written::Done(self.observe(resource, &stored))),
             Err(error) if error.is_conflict() => Ok(Written::Outdated),
-            Err(error) => Err(question.problem(&error)),
+            Err(error) => Err(request.problem(&error)),
         }
     }
 
     /// Creates the default namespace, if the spec asks for that and it does not exist. It gets no marks.
     pub async fn provide_namespace(&self) -> Result<(), Finding> {
         let (kind, name) = (GroupKind::new("", "Namespace"), &self.settings.inputs.render.namespace);
-        let resource = self.shared.discovery.catalog().resource(&kind, None);
+        let resource = self.destination.discovery.catalog().resource(&kind, None);
         let Some(resource) = resource.filter(|_| self.settings.create_namespace) else { return Ok(()) };
         // An account may be allowed to work in a namespace that it cannot read.
         if !matches!(self.cluster.get(&resource, &ObjectId::new(kind, "", name)).await, Ok(None)) {
@@ -58,16 +58,16 @@ impl Agent {
     }
 
     /// Creates an object that was found missing.
-    pub async fn create(&self, question: Question<'_>) -> Result<Written, Problem> {
-        let resource = self.resource(question.manifest)?;
-        let mut body = self.marked(question.manifest);
+    pub async fn create(&self, request: DiffRequest<'_>) -> Result<Written, Problem> {
+        let resource = self.resource(request.manifest)?;
+        let mut body = self.marked(request.manifest);
         body["metadata"]["resourceVersion"] = ONLY_CREATE.into();
-        self.outcome(self.cluster.apply(&resource, &question.manifest.id, &body, Run::Real).await, &resource, question)
+        self.outcome(self.cluster.apply(&resource, &request.manifest.id, &body, Run::Real).await, &resource, request)
     }
 
     /// Removes the differences that can be removed. Every write names the version that it was worked out for.
-    pub async fn repair(&self, question: Question<'_>, assessment: &Assessment) -> Result<Written, Problem> {
-        self.outcome(self.write(&question.manifest.id, assessment).await, &assessment.resource, question)
+    pub async fn repair(&self, request: DiffRequest<'_>, assessment: &Assessment) -> Result<Written, Problem> {
+        self.outcome(self.write(&request.manifest.id, assessment).await, &assessment.resource, request)
     }
 
     async fn write(

@@ -8,51 +8,50 @@ use mooring_core::order::Obstacle;
 use mooring_core::prune::{Retention, retention};
 use serde_json::Value;
 
-use crate::verdict::ATTEMPTS;
-use crate::{Agent, Change, Leftover, Problem, Question, Written};
+use crate::diff::ATTEMPTS;
+use crate::{Agent, Change, DiffRequest, Problem, PruneCandidate, Written};
 
 impl Agent {
     /// Asks whether the object could be created, if it did not exist.
     pub async fn check_creation(&self, change: &Change, mask: &Mask) -> Result<(), Problem> {
-        self.try_create(change.question(mask)).await
+        self.try_create(change.request(mask)).await
     }
 
-    async fn try_create(&self, question: Question<'_>) -> Result<(), Problem> {
-        let manifest = question.manifest;
+    async fn try_create(&self, request: DiffRequest<'_>) -> Result<(), Problem> {
+        let manifest = request.manifest;
         if let Some(cause) = manifest.unsendable() {
             return Err(Problem::new(manifest, Reason::Rejected, Obstacle::Other, &cause));
         }
         self.cluster
             .try_create(&*self.resource(manifest)?, &self.marked(manifest))
             .await
-            .map_err(|error| question.problem(&error))
+            .map_err(|error| request.problem(&error))
     }
 
     /// Whether an update that met `refusal` can be a replacement, and why that would need approval.
     pub(crate) async fn consider_replacing(
         &self,
-        question: Question<'_>,
+        request: DiffRequest<'_>,
         refusal: Problem,
     ) -> Result<Option<DeletionGuard>, Problem> {
         // A manifest that is good for a new object can be at odds only with the old one.
-        let at_odds = refusal.obstacle == Obstacle::Invalid || refusal.finding.message.contains("immutable");
-        if !at_odds || self.try_create(question).await.is_err() {
+        if refusal.obstacle != Obstacle::Invalid || self.try_create(request).await.is_err() {
             return Err(refusal);
         }
-        if !question.manifest.directives().replace {
+        if !request.manifest.directives().replace {
             return Err(refusal.advise(&format!(
                 "with the annotation {}: enabled, Mooring deletes and creates the object",
                 names::REPLACE
             )));
         }
-        Ok(self.replaceable(question).await?.and_then(|(_, guard)| guard))
+        Ok(self.replaceable(request).await?.and_then(|(_, guard)| guard))
     }
 
     /// The live object and its guard, unless it is gone.
-    async fn replaceable(&self, question: Question<'_>) -> Result<Option<(Value, Option<DeletionGuard>)>, Problem> {
-        let (manifest, id) = (question.manifest, &question.manifest.id);
-        let leftover = Leftover { id: id.clone(), resource: self.resource(manifest)? };
-        let Some(live) = self.cluster.get(&leftover.resource, id).await.map_err(|error| question.problem(&error))?
+    async fn replaceable(&self, request: DiffRequest<'_>) -> Result<Option<(Value, Option<DeletionGuard>)>, Problem> {
+        let (manifest, id) = (request.manifest, &request.manifest.id);
+        let candidate = PruneCandidate { id: id.clone(), resource: self.resource(manifest)? };
+        let Some(live) = self.cluster.get(&candidate.resource, id).await.map_err(|error| request.problem(&error))?
         else {
             return Ok(None);
         };
@@ -63,7 +62,7 @@ impl Agent {
         } else if retention(&live) == Some(Retention::Keep) {
             (Reason::Rejected, "has to be replaced, but is marked to keep; remove that mark first")
         } else {
-            let claim_owners = self.claim_owners(&[leftover]).await.map_err(|error| question.problem(&error))?;
+            let claim_owners = self.claim_owners(&[candidate]).await.map_err(|error| request.problem(&error))?;
             let guard = self.guard(id, &live, &claim_owners);
             return Ok(Some((live, guard)));
         };
@@ -71,27 +70,27 @@ impl Agent {
     }
 
     /// Replaces an object that needs no approval for that.
-    pub(crate) async fn replace(&self, question: Question<'_>) -> Result<Written, Problem> {
-        let resource = self.resource(question.manifest)?;
+    pub(crate) async fn replace(&self, request: DiffRequest<'_>) -> Result<Written, Problem> {
+        let resource = self.resource(request.manifest)?;
         for _ in 0..ATTEMPTS {
-            match self.replaceable(question).await? {
-                None => return self.create(question).await,
+            match self.replaceable(request).await? {
+                None => return self.create(request).await,
                 Some((_, Some(_))) => break,
-                Some((live, None)) => self.remove(question, &resource, &live).await?,
+                Some((live, None)) => self.remove(request, &resource, &live).await?,
             }
         }
-        Err(question.problem(&ApiError::contended()))
+        Err(request.problem(&ApiError::contended()))
     }
 
     /// Deletes this version of an object, if it is still the stored one.
     pub(crate) async fn remove(
         &self,
-        question: Question<'_>,
+        request: DiffRequest<'_>,
         resource: &Resource,
         live: &Value,
     ) -> Result<(), Problem> {
-        match self.cluster.delete(resource, &question.manifest.id, live.uid(), live.resource_version()).await {
-            Err(error) if !error.is_conflict() && !error.is_not_found() => Err(question.problem(&error)),
+        match self.cluster.delete(resource, &request.manifest.id, live.uid(), live.resource_version()).await {
+            Err(error) if !error.is_conflict() && !error.is_not_found() => Err(request.problem(&error)),
             _ => Ok(()),
         }
     }

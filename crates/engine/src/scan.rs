@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-use crate::agent::{Agent, Shared};
+use crate::Agent;
 
 /// For more sources than this, all marked objects are listed, since proxies limit the length of a URL.
 const NAMED: usize = 40;
@@ -45,19 +45,20 @@ impl Scans {
         scan.clone()
     }
 
-    async fn carry_out(&self, scan: &Arc<Scan>, shared: &Shared) -> Result<Kinds, ApiError> {
+    async fn carry_out(&self, scan: &Arc<Scan>, agent: &Agent) -> Result<Kinds, ApiError> {
         let mut turn = self.turn.lock().await;
         tokio::time::sleep_until(turn.unwrap_or_else(Instant::now)).await;
         self.next.lock().take_if(|next| Arc::ptr_eq(next, scan));
         let (sources, begun) = (scan.sources.lock().clone(), Instant::now());
-        let kinds = kinds_of(&sources, shared).await;
+        let kinds = kinds_of(&sources, agent).await;
         *turn = Some(Instant::now() + begun.elapsed().min(LONGEST_REST));
         kinds
     }
 }
 
-async fn kinds_of(sources: &HashSet<SourceId>, shared: &Shared) -> Result<Kinds, ApiError> {
-    let catalog = shared.discovery.refresh().await?;
+async fn kinds_of(sources: &HashSet<SourceId>, agent: &Agent) -> Result<Kinds, ApiError> {
+    let Agent { shared, destination, .. } = agent;
+    let catalog = destination.discovery.refresh().await?;
     let mut labels = names::SOURCE_LABEL.to_owned();
     if sources.len() <= NAMED {
         labels += &format!(" in ({})", Vec::from_iter(sources.iter().map(source_label)).join(","));
@@ -67,8 +68,8 @@ async fn kinds_of(sources: &HashSet<SourceId>, shared: &Shared) -> Result<Kinds,
         Some((shared.key.owner(&id, object).filter(|owner| sources.contains(owner))?, id.kind))
     };
     let mut searches = Vec::new();
-    for resource in catalog.watchable().filter(|resource| resource.namespaced || shared.cluster.reaches("")) {
-        searches.push(shared.search(vec![resource.clone()], &query, &owned));
+    for resource in catalog.watchable().filter(|resource| resource.namespaced || destination.cluster.reaches("")) {
+        searches.push(agent.search(vec![resource.clone()], &query, &owned));
     }
     let mut kinds = Kinds::new();
     for result in shared.at_once(searches).await {
@@ -84,8 +85,9 @@ async fn kinds_of(sources: &HashSet<SourceId>, shared: &Shared) -> Result<Kinds,
 impl Agent {
     /// The kinds in which the source owns objects, by lists that begin after this call.
     pub async fn scan(&self) -> Result<BTreeSet<GroupKind>, ApiError> {
-        let (scans, scan) = (&self.shared.scans, self.shared.scans.join(&self.source));
-        let kinds = scan.result.get_or_init(|| Box::pin(scans.carry_out(&scan, &self.shared))).await;
+        let scans = &self.destination.scans;
+        let scan = scans.join(&self.source);
+        let kinds = scan.result.get_or_init(|| Box::pin(scans.carry_out(&scan, self))).await;
         Ok(kinds.as_ref().map_err(Clone::clone)?.get(&self.source).cloned().unwrap_or_default())
     }
 }

@@ -8,12 +8,12 @@ use mooring_api::{ObjectRef, Reason};
 use mooring_cluster::{ApiError, Cluster, Query, Resource};
 use mooring_core::id::{GroupKind, ObjectId};
 use mooring_core::object::Object;
+use mooring_core::observed::Detail;
 use mooring_core::order::Obstacle;
-use mooring_core::sighting::Detail;
 use mooring_core::{text, unmanaged};
 use serde_json::Value;
 
-use crate::{Agent, Shared};
+use crate::{Agent, Destination, Shared};
 
 const AT_ONCE: usize = 8;
 
@@ -68,7 +68,7 @@ pub async fn survey<T>(
 impl Agent {
     /// The objects in these namespaces that nothing looks after, as far as the source may list them.
     pub async fn unmanaged(&self, namespaces: &BTreeSet<String>) -> Result<Survey<ObjectRef>, ApiError> {
-        self.shared.unmanaged(&self.cluster, namespaces).await
+        self.shared.unmanaged_in(&self.destination, &self.cluster, namespaces).await
     }
 }
 
@@ -79,7 +79,17 @@ impl Shared {
         reader: &Cluster,
         namespaces: &BTreeSet<String>,
     ) -> Result<Survey<ObjectRef>, ApiError> {
-        let (catalog, mut lists) = (self.discovery.refresh().await?, Vec::new());
+        self.unmanaged_in(self.local(), reader, namespaces).await
+    }
+
+    async fn unmanaged_in(
+        &self,
+        destination: &Destination,
+        reader: &Cluster,
+        namespaces: &BTreeSet<String>,
+    ) -> Result<Survey<ObjectRef>, ApiError> {
+        let catalog = destination.discovery.refresh().await?;
+        let mut lists = Vec::new();
         for resource in
             catalog.watchable().filter(|resource| resource.namespaced && unmanaged::is_reported(&resource.kind))
         {
@@ -87,7 +97,8 @@ impl Shared {
             lists.extend(namespaces.iter().map(|namespace| (resource.clone(), query(namespace), Detail::Metadata)));
         }
         let pick = |resource: &Resource, id: &ObjectId, object: Value| {
-            let is_managed = self.key.owner(id, &object).is_some() || self.peers.is_declared(id, &self.namespace);
+            let is_managed =
+                self.key.owner(id, &object).is_some() || destination.peers.is_declared(id, &self.namespace);
             (!is_managed && unmanaged::is_unmanaged(id, &object)).then(|| id.to_ref(&resource.api_version))
         };
         survey(reader, lists, pick).await

@@ -13,14 +13,14 @@ use mooring_core::marks::Key;
 use mooring_core::mask::Mask;
 use mooring_core::order::defined_kind;
 use mooring_core::sequence::Sequence;
-use mooring_core::text;
+use mooring_core::{select, text};
 use mooring_git::{Commit, GitError, Remote};
 use mooring_render::{Diagnostic, Fault, RenderError, Rendered};
 use parking_lot::Mutex;
 
 use crate::commit_tree::Footprint;
 use crate::recall::ByFile;
-use crate::workbench::Render;
+use crate::render_pool::Render;
 use crate::{Agent, Inputs};
 
 /// The APIs that a chart was told of, if there was a chart.
@@ -69,7 +69,7 @@ pub struct Target {
 pub enum TargetError {
     /// The commit is at fault, and will be until it or the inputs change.
     Broken(Finding),
-    /// Trying again may help.
+    /// The failure is transient, or lies with the server; see [`Self::retry`].
     Passing(Finding),
 }
 
@@ -108,14 +108,14 @@ impl Target {
             return Ok(same.clone());
         }
         let files = candidates.last().map(|latest| latest.files.clone()).unwrap_or_default();
-        let (bench, own, signers) = (&agent.shared.workbench, commit.clone(), inputs.signers.clone());
+        let (pool, own, signers) = (&agent.shared.workbench, commit.clone(), inputs.signers.clone());
         let examine = move || {
             let snapshot = own.open()?;
             signers.map(|signers| snapshot.verify(&signers)).transpose()?;
             Ok(candidates.into_iter().find(|target| target.footprint.matches(&snapshot)))
         };
-        match bench.compute(examine).await? {
-            Err(error) => Err(bench.failed(remote, &error).await),
+        match pool.compute(examine).await? {
+            Err(error) => Err(pool.failed(remote, &error).await),
             Ok(Some(same)) => Ok(Arc::new(Self {
                 revision: Revision::new(commit.id()),
                 origin: Some((remote.clone(), commit)),
@@ -142,7 +142,7 @@ impl Target {
             );
             return Err(TargetError::Broken(Finding::new(Reason::EmptyRender, message)));
         }
-        let mut catalog = shared.discovery.catalog();
+        let mut catalog = agent.destination.discovery.catalog();
         if catalog.is_empty()
             || rendered.documents.iter().any(|document| catalog.versions(&document.id.kind).is_empty())
         {
@@ -152,7 +152,7 @@ impl Target {
                     format!("discovery failed: {}", error.show(&rendered.mask)),
                 ))
             };
-            catalog = shared.discovery.refresh().await.map_err(unavailable)?;
+            catalog = agent.destination.discovery.refresh().await.map_err(unavailable)?;
         }
         let (key, origin) = (shared.key.clone(), (remote.clone(), commit));
         let place = move || Self::place(inputs, rendered, &key, |kind| catalog.is_namespaced(kind));
@@ -270,19 +270,14 @@ impl Target {
         !self.guessed.is_empty() || self.awaiting().next().is_some()
     }
 
-    /// Whether one of `paths` differs from what it was at the commit `since`, or may.
-    pub async fn touches(&self, agent: &Agent, since: &str, paths: Vec<String>) -> bool {
-        let (bench, Some((remote, commit))) = (&agent.shared.workbench, self.origin.clone()) else { return true };
-        let Some(earlier) = bench.git.find(&remote, since).await else { return true };
-        let compare = move || {
-            let (before, after) = (earlier.open().ok()?, commit.open().ok()?);
-            let is_same = |path: &String| {
-                let path = Vec::from_iter(path.split('/').filter(|name| !matches!(*name, "" | "."))).join("/");
-                before.look(&path).is_ok_and(|before| after.look(&path).is_ok_and(|after| before == after))
-            };
-            paths.iter().all(is_same).then_some(())
-        };
-        !matches!(bench.compute(compare).await, Ok(Some(())))
+    /// Its revision and digest.
+    pub fn rendered(&self) -> select::Rendered<'_> {
+        select::Rendered { revision: &self.revision, digest: &self.digest }
+    }
+
+    /// The author and the subject of its commit, without the values in `mask`.
+    pub fn credit(&self, mask: &Mask) -> (String, String) {
+        self.commit().map(|commit| (mask.hide(&commit.author), mask.hide(&commit.subject))).unwrap_or_default()
     }
 
     /// Its objects and hooks that wait for a variable.
@@ -314,13 +309,16 @@ impl Target {
     }
 }
 
+pub(crate) fn render_reason(error: &RenderError) -> Reason {
+    if error.fault() == Fault::Program { Reason::ProgramMissing } else { Reason::RenderFailed }
+}
+
 impl From<RenderError> for TargetError {
     fn from(error: RenderError) -> Self {
-        let finding = |reason| Finding::new(reason, text::list(error.0.iter(), "; ", MESSAGE_BYTES - 512));
+        let finding = Finding::new(render_reason(&error), text::list(error.0.iter(), "; ", MESSAGE_BYTES - 512));
         match error.fault() {
-            Fault::Input => Self::Broken(finding(Reason::RenderFailed)),
-            Fault::Passing => Self::Passing(finding(Reason::RenderFailed)),
-            Fault::Program => Self::Passing(finding(Reason::ProgramMissing)),
+            Fault::Input => Self::Broken(finding),
+            Fault::Passing | Fault::Program => Self::Passing(finding),
         }
     }
 }

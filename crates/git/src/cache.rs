@@ -42,6 +42,8 @@ pub(crate) struct Local {
     /// The commits that somebody holds.
     pub(crate) held: parking_lot::Mutex<Vec<Weak<str>>>,
     pub(crate) used: parking_lot::Mutex<Instant>,
+    /// The branch that HEAD pointed to at the last listing. It can be read while a transfer is under way.
+    default_branch: parking_lot::Mutex<Option<String>>,
 }
 
 /// What the last transfers showed.
@@ -59,6 +61,11 @@ pub(crate) struct Memory {
 }
 
 impl Local {
+    pub(crate) fn at(path: PathBuf) -> Arc<Self> {
+        let used = Instant::now().into();
+        Arc::new(Self { path, turn: Default::default(), held: Default::default(), used, default_branch: None.into() })
+    }
+
     async fn find(self: &Arc<Self>, id: &str) -> Option<Commit> {
         let _place = READERS.acquire().await;
         let (local, id) = (self.clone(), id.to_owned());
@@ -80,10 +87,7 @@ impl Cache {
 
     pub(crate) fn local(&self, key: String) -> Arc<Local> {
         let path = self.folder.join(&key);
-        let new = || {
-            Arc::new(Local { path, turn: Default::default(), held: Default::default(), used: Instant::now().into() })
-        };
-        self.clones.lock().entry(key).or_insert_with(new).clone()
+        self.clones.lock().entry(key).or_insert_with(|| Local::at(path)).clone()
     }
 
     fn use_clone(&self, remote: &Remote) -> Arc<Local> {
@@ -109,6 +113,9 @@ impl Cache {
                 (Instant::now(), self.transfer(remote, &local, memory, Task::List).await)
             }
         };
+        if let Ok(refs) = &refs {
+            *local.default_branch.lock() = refs.default_branch().map(str::to_owned);
+        }
         let resolved =
             memory.listing.insert((begun, refs)).1.as_ref().map_err(Clone::clone).and_then(|refs| refs.resolve(wanted));
         let commit = match resolved {
@@ -117,6 +124,11 @@ impl Cache {
             Err(error) => Err(error),
         };
         (commit, begun)
+    }
+
+    /// The repository's default branch, if a listing has shown it.
+    pub fn default_branch(&self, remote: &Remote) -> Option<String> {
+        self.local(remote.key()).default_branch.lock().clone()
     }
 
     /// The commit with this id, or this start of an id. The server is asked only if it is not in the cache.

@@ -61,6 +61,10 @@ impl Refs {
         }
     }
 
+    pub(crate) fn default_branch(&self) -> Option<&str> {
+        self.head.as_deref()?.strip_prefix(BRANCHES)
+    }
+
     fn names(&self, folder: &'static str) -> impl Iterator<Item = &str> {
         self.commits.keys().filter_map(move |name| name.strip_prefix(folder))
     }

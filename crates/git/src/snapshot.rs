@@ -66,8 +66,7 @@ impl Commit {
     pub fn beside(folder: &Path, revision: &str) -> Option<Self> {
         let repository = Repository::discover(folder).ok()?;
         let id = repository.revparse_single(revision).ok()?.peel_to_commit().ok()?.id().to_string();
-        let (path, used) = (repository.commondir().to_owned(), std::time::Instant::now().into());
-        Self::find(Arc::new(Local { path, turn: Default::default(), held: Default::default(), used }), &id)
+        Self::find(Local::at(repository.commondir().to_owned()), &id)
     }
 
     /// The full id.

@@ -3,39 +3,39 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mooring_cluster::{Cluster, Resource, Scope, Subscription, WatchKey, Watches};
+use mooring_cluster::{Cluster, Resource, Scope, Subscription, WatchKey};
 use mooring_core::id::ObjectId;
 use mooring_engine::Shared;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
-use crate::bells::Bells;
-use crate::directory::Directory;
 use crate::events::Events;
 use crate::metrics::Metrics;
 use crate::shard::Shard;
+use crate::store::SourceStore;
+use crate::triggers::RepoTriggers;
 
 pub(crate) struct Context {
     pub(crate) shared: Arc<Shared>,
-    pub(crate) watches: Arc<Watches>,
-
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) events: Events,
-    pub(crate) bells: Bells,
-    pub(crate) directory: Directory,
+    pub(crate) triggers: RepoTriggers,
+    pub(crate) sources: SourceStore,
 
     pub(crate) audit_interval: Duration,
     pub(crate) shard: Shard,
     /// Places for writing status. A commit changes that of every source on its repository.
-    pub(crate) reports: Semaphore,
+    pub(crate) status_writes: Semaphore,
     /// The cluster for what any operator may write, whether it leads or not.
     pub(crate) unfenced: Cluster,
 }
 
 impl Context {
     pub(crate) fn follow(&self, resource: Arc<Resource>, id: ObjectId) -> Follower {
-        let (mut subscription, key) =
-            (Subscription::new(self.watches.clone(), ""), WatchKey { resource, scope: Scope::Named(id.clone()) });
+        let (mut subscription, key) = (
+            Subscription::new(self.shared.local().watches().clone(), ""),
+            WatchKey { resource, scope: Scope::Named(id.clone()) },
+        );
         subscription.set([(key.clone(), Default::default())].into());
         Follower { cluster: self.unfenced.clone(), subscription, key, id }
     }

@@ -61,7 +61,7 @@ pub(crate) async fn follow(context: Arc<Context>, ready: &AtomicBool, stopping: 
                 let listed = listings.remove(&namespace).unwrap_or_default();
                 let is_gone =
                     |id: &SourceId| (namespace.is_empty() || *id.namespace == namespace) && !listed.contains_key(id);
-                tasks.context.directory.matching(|id, _| is_gone(id)).iter().for_each(|(id, _)| tasks.forget(id));
+                tasks.context.sources.matching(|id, _| is_gone(id)).iter().for_each(|(id, _)| tasks.forget(id));
                 listed.into_iter().for_each(|(id, object)| tasks.apply(id, object));
                 ready.store(true, Ordering::Relaxed);
             }
@@ -104,12 +104,12 @@ impl Tasks {
         };
         object.metadata.managed_fields = None;
         let object = Arc::new(object);
-        self.context.directory.put(&id, Some(object.clone()));
+        self.context.sources.put(&id, Some(object.clone()));
         Some((id, object))
     }
 
     fn forget(&mut self, id: &SourceId) {
-        self.context.directory.put(id, None);
+        self.context.sources.put(id, None);
         self.end(id);
     }
 

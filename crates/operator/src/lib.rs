@@ -1,10 +1,8 @@
 //! The operator: a task for each GitSource, their status, Events and metrics, and the HTTP endpoints.
 
 mod backoff;
-mod bells;
 mod context;
 mod controller;
-mod directory;
 mod endpoints;
 mod events;
 mod key;
@@ -14,6 +12,8 @@ mod relay;
 mod selector;
 mod shard;
 mod source;
+mod store;
+mod triggers;
 mod webhook;
 
 use std::net::SocketAddr;
@@ -23,9 +23,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::future::OptionFuture;
-use mooring_cluster::{Cluster, Watches};
+use mooring_cluster::Cluster;
 use mooring_core::fields::People;
-use mooring_engine::{Allowances, Shared, Workbench};
+use mooring_engine::{Allowances, RenderPool, Shared};
 use mooring_git::{Cache, Helper};
 use mooring_render::Workshop;
 use tokio_util::sync::CancellationToken;
@@ -40,7 +40,7 @@ pub use crate::selector::Selector;
 const STOP_GRACE: Duration = Duration::from_secs(10);
 /// How long the last Events may then keep a standby waiting.
 const EVENTS_GRACE: Duration = Duration::from_millis(500);
-const REPORTS_AT_ONCE: usize = 8;
+const STATUS_WRITES_AT_ONCE: usize = 8;
 
 /// How the operator is run.
 #[derive(Debug)]
@@ -142,18 +142,17 @@ pub async fn run(config: Config, stop: impl Future<Output = ()> + Send + 'static
     };
     // A kill leaves the files of renders behind, decrypted ones among them.
     workshop.clear_stages();
-    let workbench = Workbench::new(Cache::new(cache_dir.join("git"), config.helper), workshop, config.allowances);
+    let workbench = RenderPool::new(Cache::new(cache_dir.join("git"), config.helper), workshop, config.allowances);
     let context = Context {
-        watches: Watches::new(cluster.clone()),
         shared: Arc::new(Shared::new(cluster, material.key(), config.namespace, config.people, workbench)),
         audit_interval: config.audit_interval,
         metrics,
         events,
         shard,
         unfenced,
-        reports: tokio::sync::Semaphore::new(REPORTS_AT_ONCE),
-        bells: Default::default(),
-        directory: Default::default(),
+        status_writes: tokio::sync::Semaphore::new(STATUS_WRITES_AT_ONCE),
+        triggers: Default::default(),
+        sources: Default::default(),
     };
     let (context, mut background) = (Arc::new(context), tokio::task::JoinSet::new());
     let shared = context.shared.clone();

@@ -1,7 +1,7 @@
 //! Telling the other operators of a push. A webhook reaches one Pod, which may be a standby or of another shard.
 //!
 //! The word goes through the annotations of one Lease. There is one for each of 256 groups of repositories, so the
-//! object stays small, and a bell that rings for the wrong repository costs one listing.
+//! object stays small, and a trigger that fires for the wrong repository costs one listing.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
@@ -15,7 +15,7 @@ use crate::context::Context;
 use crate::lease;
 
 const NAME: &str = "mooring-pushes";
-/// Ends the notes of this process, which has rung its own bells already.
+/// Ends the notes of this process, which has fired its own triggers already.
 static SIGNATURE: LazyLock<String> = LazyLock::new(|| format!("{:016x}", fastrand::u64(..)));
 
 fn group(path: &str) -> String {
@@ -43,12 +43,12 @@ pub(crate) async fn listen(context: Arc<Context>) {
     loop {
         let note = follower.next().await.unwrap_or_default();
         let entries = note["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
-        let paths = context.bells.paths();
+        let paths = context.triggers.paths();
         let is_own = |note: &Value| note.as_str().is_some_and(|note| note.ends_with(&*SIGNATURE));
         let is_news =
             |group: String| entries.get(&group) != heard.get(&group) && !entries.get(&group).is_some_and(is_own);
         let news = paths.iter().filter(|path| is_news(group(path)));
-        context.bells.ring(news.map(String::as_str), Instant::now());
+        context.triggers.fire(news.map(String::as_str), Instant::now());
         heard = entries.into_iter().collect();
     }
 }

@@ -70,7 +70,7 @@ pub(crate) async fn await_turn(
             return true;
         }
         let step = async {
-            let _place = context.reports.acquire().await;
+            let _place = context.status_writes.acquire().await;
             let change = match holder(&source) {
                 _ if shard.has(&source) => json!({"op": "remove", "path": "/status/shard"}),
                 Some(other)

@@ -11,12 +11,12 @@ use mooring_core::id::ObjectId;
 use mooring_core::manifest::{Document, Manifest};
 use mooring_core::mask::Mask;
 use mooring_core::text;
-use mooring_engine::{Agent, Assessment, Question, lean};
+use mooring_engine::{Agent, Assessment, DiffRequest, strip_defaults};
 use serde::Serialize;
 use serde_json::Value;
 
 use self::desk::Desk;
-use crate::drift::{judge, mask_of, purpose};
+use crate::drift::{diff, mask_of, purpose};
 use crate::error::{Error, Result};
 use crate::fields::{fields, masked};
 use crate::{Session, WorkingTree};
@@ -140,14 +140,14 @@ impl Session {
                     continue;
                 }
             };
-            let question = Question {
+            let question = DiffRequest {
                 manifest: &manifest,
                 purpose: purpose(source),
                 previous: None,
                 autoscaled: false,
                 mask: &mask,
             };
-            let drift = if wish.ignored { judge(&agent, question).await?.map(|found| found.differences) } else { None };
+            let drift = if wish.ignored { diff(&agent, question).await?.map(|found| found.differences) } else { None };
             let is_meant =
                 |it: &Difference| !it.is_mark() && !drift.iter().flatten().any(|other| other.path == it.path);
             found.differences.retain(is_meant);
@@ -164,14 +164,15 @@ impl Session {
     async fn lean(&self, id: &ObjectId, live: &Value) -> Result<Value> {
         self.tell(format!("Telling defaults from choices in {id}"));
         let resource = self.shared.discovery.catalog().resource(&id.kind, live["apiVersion"].as_str());
-        Ok(lean(&self.shared.cluster, &*resource.ok_or_else(|| format!("{id} is not served"))?, id, live).await?)
+        Ok(strip_defaults(&self.shared.cluster, &*resource.ok_or_else(|| format!("{id} is not served"))?, id, live)
+            .await?)
     }
 
     /// The manifest under which the server finds nothing that `is_meant` to differ.
     async fn agreeing(
         &self,
         agent: &Agent,
-        question: Question<'_>,
+        question: DiffRequest<'_>,
         found: &Assessment,
         is_meant: impl Fn(&Difference) -> bool,
     ) -> Result<Value> {
@@ -199,7 +200,7 @@ impl Session {
             let mut next = Manifest::new(document, &manifest.id.namespace, &self.shared.key);
             next.generated.clone_from(&manifest.generated);
             let verdict =
-                judge(agent, Question { manifest: &next, purpose, previous: Some(manifest), ..question }).await?;
+                diff(agent, DiffRequest { manifest: &next, purpose, previous: Some(manifest), ..question }).await?;
             rest = verdict
                 .into_iter()
                 .flat_map(|found| found.differences)

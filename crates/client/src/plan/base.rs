@@ -8,7 +8,7 @@ use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
 use mooring_core::prune::{Published, Retention, guard, retention};
 use mooring_core::{hooks, text};
-use mooring_engine::{Facts, Files, Target, Workbench, is_same_repository};
+use mooring_engine::{Facts, Files, RenderPool, Target, is_same_repository};
 
 use super::{Action, Plan, Step, hooks_of, refuse_empty};
 use crate::error::{Error, Result};
@@ -29,12 +29,12 @@ struct Side {
 
 struct Walk<'a> {
     subject: &'a Subject,
-    bench: &'a Workbench,
+    bench: &'a RenderPool,
     extras: &'a Extras,
 }
 
 /// How the subject's working tree differs from its commit `base`. It blocks.
-pub fn against_base(subject: &Subject, base: &str, bench: &Workbench, extras: &Extras) -> Result<Plan> {
+pub fn against_base(subject: &Subject, base: &str, bench: &RenderPool, extras: &Extras) -> Result<Plan> {
     let unknown = || format!("this clone has no commit {base}; fetch it first, as with `git fetch origin BRANCH`");
     let (commit, walk) = (subject.tree.commit(base).ok_or_else(unknown)?, Walk { subject, bench, extras });
     let (files, root) = (Files::Commit(&commit), id_of(&subject.source));

@@ -10,9 +10,9 @@ use mooring_core::id::ObjectId;
 use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
 use mooring_core::object::Object;
+use mooring_core::observed::Detail;
 use mooring_core::order::{Obstacle, Remedies};
 use mooring_core::prune::Published;
-use mooring_core::sighting::Detail;
 use mooring_core::text;
 use mooring_engine::{self as engine, Agent, Change, Files, Problem, Target};
 use serde_json::Value;
@@ -318,7 +318,8 @@ fn stored(id: &ObjectId, mut object: Value, mask: &Mask) -> Value {
     }
     if let Some(annotations) = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
         annotations.retain(|name, _| {
-            ![names::OWNER, names::DIGEST, "kubectl.kubernetes.io/last-applied-configuration"].contains(&name.as_str())
+            ![names::OWNER, names::DIGEST, names::MOVED_FROM, "kubectl.kubernetes.io/last-applied-configuration"]
+                .contains(&name.as_str())
         });
     }
     masked(id, object, mask)

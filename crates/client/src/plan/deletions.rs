@@ -6,7 +6,7 @@ use std::sync::Arc;
 use mooring_api::{DeletionGuard, GitSource, Mode};
 use mooring_core::id::ObjectId;
 use mooring_core::prune::Published;
-use mooring_engine::{Declaration, Fate, Files, Leftover, Target, follow_the_same};
+use mooring_engine::{Declaration, Fate, Files, PruneCandidate, Target, follow_the_same};
 
 use super::cluster::Planner;
 use super::{Action, Step};
@@ -57,9 +57,10 @@ impl Planner<'_> {
     /// `replacements` wait for approval, and count among the deletions.
     pub(super) async fn deletions(&mut self, replacements: usize) -> Result<()> {
         let (shared, catalog) = (&self.session.shared, self.session.shared.discovery.catalog());
-        let leftover = |id: &ObjectId| Some(Leftover { id: id.clone(), resource: catalog.resource(&id.kind, None)? });
+        let leftover =
+            |id: &ObjectId| Some(PruneCandidate { id: id.clone(), resource: catalog.resource(&id.kind, None)? });
         let leftovers: Vec<_> = self.owned.iter().filter(|id| !self.target.declares(id)).filter_map(leftover).collect();
-        let name = |leftover: &Leftover| leftover.id.to_ref(&leftover.resource.api_version);
+        let name = |leftover: &PruneCandidate| leftover.id.to_ref(&leftover.resource.api_version);
         if leftovers.is_empty() || !self.source.spec.prune {
             self.plan
                 .changes
@@ -77,7 +78,7 @@ impl Planner<'_> {
         let (status, mut steps, mut needed) = (self.source.status.clone().unwrap_or_default(), Vec::new(), Vec::new());
         let (published, creates) =
             (Published::new(&status), self.plan.changes.iter().any(|step| step.action == Action::Create));
-        for (leftover @ Leftover { id, .. }, fate) in leftovers.iter().zip(&fates) {
+        for (leftover @ PruneCandidate { id, .. }, fate) in leftovers.iter().zip(&fates) {
             let step = match fate {
                 Fate::Settled | Fate::Going(_) => continue,
                 Fate::Kept(why) => Step::new(Action::Keep, name(leftover)).noting(why),

@@ -11,7 +11,7 @@ use futures::{AsyncBufReadExt, StreamExt};
 use mooring_api::names;
 use mooring_core::mask::Mask;
 use mooring_core::object::Object;
-use mooring_core::sighting::Detail;
+use mooring_core::observed::Detail;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;

@@ -1,6 +1,6 @@
 //! Watches that all sources share, each alive while some source wants it.
 //!
-//! A watch keeps a [`Sighting`] of each object, never the object, and tells only those subscribers whom a change
+//! A watch keeps a [`ObservedObject`] of each object, never the object, and tells only those subscribers whom a change
 //! concerns. Their notices collapse into sets, so a busy subscriber costs no memory beyond its objects.
 
 mod follow;
@@ -12,7 +12,7 @@ use std::sync::{Arc, Weak};
 
 use mooring_core::id::ObjectId;
 #[cfg(doc)]
-use mooring_core::sighting::Sighting;
+use mooring_core::observed::ObservedObject;
 use parking_lot::Mutex;
 pub use subscription::{Notices, Subscription};
 use tokio::task::AbortHandle;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use mooring_core::id::ObjectId;
 use mooring_core::object::Object;
-use mooring_core::sighting::Sighting;
+use mooring_core::observed::ObservedObject;
 use serde_json::Value;
 
 use super::subscription::Inbox;
@@ -22,7 +22,7 @@ pub(super) struct Store {
     /// The worst of `parts`, which has the state in each namespace that is watched apart.
     pub(super) state: WatchState,
     parts: Vec<WatchState>,
-    seen: HashMap<ObjectId, Arc<Sighting>>,
+    seen: HashMap<ObjectId, Arc<ObservedObject>>,
     /// The ids in `seen` by their label, so that no source looks through the objects of the others.
     by_label: HashMap<Box<str>, HashSet<ObjectId>>,
     /// By their source's label. A source that is made again may briefly be there twice.
@@ -56,16 +56,16 @@ impl Store {
         self.key.scope != Scope::All || self.everyone().any(|subscriber| subscriber.names.contains(id))
     }
 
-    pub(super) fn get(&self, id: &ObjectId) -> Option<Arc<Sighting>> {
+    pub(super) fn get(&self, id: &ObjectId) -> Option<Arc<ObservedObject>> {
         self.seen.get(id).cloned()
     }
 
-    pub(super) fn labelled(&self, label: &str) -> Vec<(ObjectId, Arc<Sighting>)> {
+    pub(super) fn labelled(&self, label: &str) -> Vec<(ObjectId, Arc<ObservedObject>)> {
         let ids = self.by_label.get(label).into_iter().flatten();
         ids.filter_map(|id| Some((id.clone(), self.get(id)?))).collect()
     }
 
-    pub(super) fn forget(&mut self, id: &ObjectId) -> Option<Arc<Sighting>> {
+    pub(super) fn forget(&mut self, id: &ObjectId) -> Option<Arc<ObservedObject>> {
         let before = self.seen.remove(id)?;
         if let Some(label) = &before.label
             && self.by_label.get_mut(label).is_some_and(|ids| ids.remove(id) && ids.is_empty())
@@ -78,7 +78,7 @@ impl Store {
     /// Records a version of an object, and returns its id if it is kept.
     pub(super) fn put(&mut self, object: &Value) -> Option<ObjectId> {
         let id = Some(self.id(object)).filter(|id| self.is_wanted(id))?;
-        let sighting = Arc::new(Sighting::of(&id.kind, object, self.key.resource.detail));
+        let sighting = Arc::new(ObservedObject::of(&id.kind, object, self.key.resource.detail));
         if self.seen.get(&id).is_none_or(|before| before.label != sighting.label) {
             if let Some(before) = self.forget(&id) {
                 self.tell(&id, before.label.as_deref(), sighting.version);

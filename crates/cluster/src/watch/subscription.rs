@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use mooring_core::id::ObjectId;
-use mooring_core::sighting::Sighting;
+use mooring_core::observed::ObservedObject;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -104,13 +104,13 @@ impl Subscription {
     }
 
     /// The latest sighting of an object. A watch of marked objects shows only those with this source's label.
-    pub fn get(&self, key: &WatchKey, id: &ObjectId) -> Option<Arc<Sighting>> {
+    pub fn get(&self, key: &WatchKey, id: &ObjectId) -> Option<Arc<ObservedObject>> {
         let sighting = self.joined.get(key)?.store.lock().get(id);
         sighting.filter(|sighting| key.scope != Scope::Marked || sighting.label.as_deref() == Some(&self.label))
     }
 
     /// All that a watch has seen with this source's label.
-    pub fn labelled(&self, key: &WatchKey) -> Vec<(ObjectId, Arc<Sighting>)> {
+    pub fn labelled(&self, key: &WatchKey) -> Vec<(ObjectId, Arc<ObservedObject>)> {
         self.joined.get(key).map(|watch| watch.store.lock().labelled(&self.label)).unwrap_or_default()
     }
 }

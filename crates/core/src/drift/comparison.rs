@@ -3,7 +3,7 @@
 use mooring_api::names;
 use serde_json::Value;
 
-use super::tailor::{Tailored, replicas, tailor};
+use super::apply_body::{ApplyBody, apply_body, replicas};
 use super::{Autoscaler, IgnoreRules, exempt};
 use crate::fields::{Difference, Entry, FieldPath, FieldSet, ManagedFields, Pattern, People, Role, diff};
 use crate::id::ObjectId;
@@ -71,25 +71,25 @@ pub struct Comparison<'a> {
     pub(super) live: &'a Value,
     pub(super) terms: Terms<'a>,
     pub(super) managed: ManagedFields,
-    pub(super) tailored: Tailored,
+    pub(super) apply: ApplyBody,
 }
 
 impl<'a> Comparison<'a> {
     /// Prepares to compare `manifest`, which carries its marks, with `live`.
     pub fn new(manifest: Value, live: &'a Value, terms: Terms<'a>) -> Self {
         let managed = ManagedFields::of(live, terms.people);
-        let tailored = tailor(manifest, live, &managed, &terms);
-        Self { live, terms, managed, tailored }
+        let apply = apply_body(manifest, live, &managed, &terms);
+        Self { live, terms, managed, apply }
     }
 
     /// What to apply.
     pub fn body(&self) -> &Value {
-        &self.tailored.body
+        &self.apply.body
     }
 
     /// Whether an autoscaler holds the replica count.
     pub fn is_autoscaled(&self) -> bool {
-        self.tailored.autoscaled
+        self.apply.autoscaled
     }
 
     /// Whether `differences` would undo a replica count that someone else set.
@@ -111,7 +111,7 @@ impl<'a> Comparison<'a> {
 
     /// The same, with `dropped` going too.
     pub(super) fn surplus_under(&self, managed: &ManagedFields, object: &Value, dropped: FieldSet) -> Surplus {
-        let (shared, moorings_before) = (&self.tailored.shared, self.managed.moorings());
+        let (shared, moorings_before) = (&self.apply.shared, self.managed.moorings());
         let was_declared = |path: &FieldPath| {
             moorings_before.contains(path) || self.terms.previous.is_some_and(|previous| path.get(previous).is_some())
         };
@@ -205,7 +205,7 @@ impl<'a> Comparison<'a> {
         known.extend(more_keys.iter().cloned());
         let record = FieldPath::of(&["metadata", "annotations", names::CEDED]);
         let mut found = diff(outcome, live, &known);
-        found.retain(|difference| !self.tailored.shared.encloses(&difference.path) && difference.path != record);
+        found.retain(|difference| !self.apply.shared.encloses(&difference.path) && difference.path != record);
         for difference in found.iter_mut().filter(|difference| !difference.reordered) {
             let writers = self.managed.others(&difference.path).filter(|entry| entry.role != Role::Untracked);
             if let Some(entry) = writers.max_by_key(|entry| (entry.role == Role::Person, entry.time)) {

@@ -35,7 +35,7 @@ impl Comparison<'_> {
                 found.extend(self.obstructions_at(&node, field, reach, &known));
             }
         }
-        found.retain(|path| !self.tailored.shared.encloses(path) && !self.tailored.shared.has_within(path));
+        found.retain(|path| !self.apply.shared.encloses(path) && !self.apply.shared.has_within(path));
         Surplus(found)
     }
 

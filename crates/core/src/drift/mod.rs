@@ -2,6 +2,7 @@
 //!
 //! The API server does every merge. This module prepares the questions for it, and reads its answers.
 
+mod apply_body;
 mod comparison;
 mod exempt;
 mod fallback;
@@ -9,7 +10,6 @@ mod ignore;
 mod replicas;
 mod report;
 mod response;
-mod tailor;
 
 pub use comparison::{Comparison, Purpose, Surplus, Terms};
 pub use fallback::Reach;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use mooring_api::HealthCheck;
 use serde_json::Value;
 
-use super::{Ailment, State, explain, require};
+use super::{State, Unhealthy, explain, require};
 use crate::expression::Expression;
 use crate::id::GroupKind;
 use crate::object::Object;
@@ -36,18 +36,18 @@ impl HealthChecks {
     }
 
     /// The object's health, if there is a check for its kind.
-    pub fn assess(&self, kind: &GroupKind, object: &Value) -> Option<Result<(), Ailment>> {
+    pub fn assess(&self, kind: &GroupKind, object: &Value) -> Option<Result<(), Unhealthy>> {
         let (healthy, failed) = self.0.get(kind)?;
         let unmet = object.list("/status/conditions").iter().find(|condition| condition["status"] == "False");
         let tell =
             |head: &str| unmet.map_or(head.to_owned(), |condition| format!("{head}, and {}", explain(condition)));
         Some(State(object).is_up_to_date().and_then(|()| match healthy.holds(object) {
             _ if failed.as_ref().is_some_and(|failed| failed.holds(object) == Ok(true)) => {
-                Err(Ailment::failed(tell("has failed by its health check")))
+                Err(Unhealthy::failed(tell("has failed by its health check")))
             }
             Ok(met) => require(met, &tell("does not pass its health check")),
             // A new object has no status yet.
-            Err(cause) => Err(Ailment::progressing(format!("does not pass its health check: {cause}"))),
+            Err(cause) => Err(Unhealthy::progressing(format!("does not pass its health check: {cause}"))),
         }))
     }
 }

@@ -4,12 +4,14 @@ mod checks;
 mod pods;
 
 use jiff::{SignedDuration, Timestamp};
+use mooring_api::{Reason, ReasonClass};
 use serde_json::Value;
 
-use crate::dependency::is_applied_despite;
 use crate::id::GroupKind;
 use crate::object::Object;
 
+#[allow(deprecated)]
+pub use crate::deprecated::Ailment;
 pub use checks::HealthChecks;
 pub use pods::{pod_selector, pod_trouble};
 
@@ -18,14 +20,14 @@ const SCHEDULING_GRACE: SignedDuration = SignedDuration::from_secs(15);
 
 /// Why an object is not current.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Ailment {
+pub struct Unhealthy {
     /// The cause. It may quote the object, so it has to be masked.
     pub message: String,
     /// From when on the object counts as failed and not as progressing.
     pub fails_at: Option<Timestamp>,
 }
 
-impl Ailment {
+impl Unhealthy {
     /// An object that may yet become current.
     pub fn progressing(message: impl Into<String>) -> Self {
         Self { message: message.into(), fails_at: None }
@@ -47,14 +49,14 @@ impl Ailment {
 }
 
 /// `Ok` if the object is current.
-pub fn assess(kind: &GroupKind, object: &Value) -> Result<(), Ailment> {
+pub fn assess(kind: &GroupKind, object: &Value) -> Result<(), Unhealthy> {
     let state = State(object);
     state.is_up_to_date()?;
     if kind.is_git_source() {
         return git_source(&state);
     }
     if let Some(condition) = state.condition("Reconciling", "True") {
-        return Err(Ailment::progressing(explain(condition)));
+        return Err(Unhealthy::progressing(explain(condition)));
     }
     state.fail_on("Stalled", "True")?;
     match kind.parts() {
@@ -71,14 +73,14 @@ pub fn assess(kind: &GroupKind, object: &Value) -> Result<(), Ailment> {
         ),
         _ if kind.is_crd() => definition(&state),
         _ => match state.condition("Ready", "False").or_else(|| state.condition("Ready", "Unknown")) {
-            Some(condition) => Err(Ailment::progressing(explain(condition))),
+            Some(condition) => Err(Unhealthy::progressing(explain(condition))),
             None => Ok(()),
         },
     }
 }
 
 /// `Ok` unless the object is meant to end, and has not ended well. What comes after it waits for that too.
-pub fn completion(kind: &GroupKind, object: &Value) -> Result<(), Ailment> {
+pub fn completion(kind: &GroupKind, object: &Value) -> Result<(), Unhealthy> {
     let state = State(object);
     match (kind.parts(), object.text("/status/phase")) {
         (("batch", "Job"), _) => {
@@ -90,10 +92,10 @@ pub fn completion(kind: &GroupKind, object: &Value) -> Result<(), Ailment> {
         }
         (_, "Succeeded") => Ok(()),
         _ if !is_meant_to_end(kind, object) => Ok(()),
-        (_, "Failed" | "Error") => Err(Ailment::failed(
+        (_, "Failed" | "Error") => Err(Unhealthy::failed(
             pod_trouble(object).map_or("has failed".into(), |cause| format!("has failed: {cause}")),
         )),
-        _ => Err(Ailment::progressing("has not finished")),
+        _ => Err(Unhealthy::progressing("has not finished")),
     }
 }
 
@@ -114,7 +116,7 @@ impl State<'_> {
         self.0["status"][field].as_i64()
     }
 
-    fn is_up_to_date(&self) -> Result<(), Ailment> {
+    fn is_up_to_date(&self) -> Result<(), Unhealthy> {
         require(!self.0.is_terminating(), "is being deleted")?;
         let generations = self.0["metadata"]["generation"].as_i64().zip(self.status("observedGeneration"));
         require(generations.is_none_or(|(generation, observed)| generation == observed), UNSEEN)
@@ -128,25 +130,25 @@ impl State<'_> {
         self.0.list("/status/conditions").iter().find(|c| c["type"] == type_ && c["status"] == status)
     }
 
-    fn fail_on(&self, type_: &str, status: &str) -> Result<(), Ailment> {
-        self.condition(type_, status).map_or(Ok(()), |condition| Err(Ailment::failed(explain(condition))))
+    fn fail_on(&self, type_: &str, status: &str) -> Result<(), Unhealthy> {
+        self.condition(type_, status).map_or(Ok(()), |condition| Err(Unhealthy::failed(explain(condition))))
     }
 
     /// Requires each of these status counters to have reached `wanted`.
-    fn reached(&self, wanted: i64, counters: &[(&str, &str)]) -> Result<(), Ailment> {
+    fn reached(&self, wanted: i64, counters: &[(&str, &str)]) -> Result<(), Unhealthy> {
         counters.iter().try_for_each(|(field, word)| {
             let have = self.status(field).unwrap_or(0);
             require(have >= wanted, &format!("has {have} of {wanted} Pods {word}"))
         })
     }
 
-    fn no_surplus(&self) -> Result<(), Ailment> {
+    fn no_surplus(&self) -> Result<(), Unhealthy> {
         require(self.status("replicas").unwrap_or(0) <= self.replicas(), "waits for old Pods to end")
     }
 }
 
-fn require(met: bool, otherwise: &str) -> Result<(), Ailment> {
-    if met { Ok(()) } else { Err(Ailment::progressing(otherwise)) }
+fn require(met: bool, otherwise: &str) -> Result<(), Unhealthy> {
+    if met { Ok(()) } else { Err(Unhealthy::progressing(otherwise)) }
 }
 
 fn explain(condition: &Value) -> String {
@@ -155,14 +157,14 @@ fn explain(condition: &Value) -> String {
     cause.map_or(head.clone(), |cause| format!("{head}: {cause}"))
 }
 
-fn deployment(state: &State) -> Result<(), Ailment> {
+fn deployment(state: &State) -> Result<(), Unhealthy> {
     require(state.0["status"].as_object().is_some_and(|status| !status.is_empty()), UNSEEN)?;
     let progress = state.0.list("/status/conditions").iter().find(|c| c["type"] == "Progressing");
     if let Some(condition) = progress.filter(|c| c["reason"] == "ProgressDeadlineExceeded") {
-        return Err(Ailment::failed(explain(condition)));
+        return Err(Unhealthy::failed(explain(condition)));
     }
     if let Some(condition) = state.condition("ReplicaFailure", "True") {
-        return Err(Ailment::progressing(explain(condition)));
+        return Err(Unhealthy::progressing(explain(condition)));
     }
     state.reached(state.replicas(), &[("replicas", "created"), ("updatedReplicas", "updated")])?;
     state.no_surplus()?;
@@ -174,7 +176,7 @@ fn deployment(state: &State) -> Result<(), Ailment> {
     require(state.condition("Available", "True").is_some(), "is not available")
 }
 
-fn stateful_set(state: &State) -> Result<(), Ailment> {
+fn stateful_set(state: &State) -> Result<(), Unhealthy> {
     if state.0.text("/spec/updateStrategy/type") == "OnDelete" {
         return Ok(());
     }
@@ -187,9 +189,9 @@ fn stateful_set(state: &State) -> Result<(), Ailment> {
     require(state.0["status"]["currentRevision"] == state.0["status"]["updateRevision"], "is rolling out")
 }
 
-fn daemon_set(state: &State) -> Result<(), Ailment> {
+fn daemon_set(state: &State) -> Result<(), Unhealthy> {
     let (Some(_), Some(wanted)) = (state.status("observedGeneration"), state.status("desiredNumberScheduled")) else {
-        return Err(Ailment::progressing(UNSEEN));
+        return Err(Unhealthy::progressing(UNSEEN));
     };
     let counters = [
         ("currentNumberScheduled", "scheduled"),
@@ -200,9 +202,9 @@ fn daemon_set(state: &State) -> Result<(), Ailment> {
     state.reached(wanted, &counters)
 }
 
-fn replica_set(state: &State) -> Result<(), Ailment> {
+fn replica_set(state: &State) -> Result<(), Unhealthy> {
     if let Some(condition) = state.condition("ReplicaFailure", "True") {
-        return Err(Ailment::progressing(explain(condition)));
+        return Err(Unhealthy::progressing(explain(condition)));
     }
     let counters =
         [("fullyLabeledReplicas", "labelled"), ("availableReplicas", "available"), ("readyReplicas", "ready")];
@@ -210,37 +212,39 @@ fn replica_set(state: &State) -> Result<(), Ailment> {
     state.no_surplus()
 }
 
-fn job(state: &State) -> Result<(), Ailment> {
+fn job(state: &State) -> Result<(), Unhealthy> {
     state.fail_on("Failed", "True")?;
     let settled = ["Complete", "Suspended"].iter().any(|type_| state.condition(type_, "True").is_some());
     require(settled || !state.0.text("/status/startTime").is_empty(), "has not started")
 }
 
-fn pod(state: &State) -> Result<(), Ailment> {
+fn pod(state: &State) -> Result<(), Unhealthy> {
     match state.0.text("/status/phase") {
         "Succeeded" | "Failed" => Ok(()),
         "Running" if state.condition("Ready", "True").is_some() => Ok(()),
         "Running" => {
             let statuses = state.0.list("/status/containerStatuses");
             Err(match statuses.iter().find(|c| c.text("/state/waiting/reason") == "CrashLoopBackOff") {
-                Some(container) => Ailment::failed(format!("keeps crashing in container {}", container.text("/name"))),
-                None => Ailment::progressing("is running but not ready"),
+                Some(container) => {
+                    Unhealthy::failed(format!("keeps crashing in container {}", container.text("/name")))
+                }
+                None => Unhealthy::progressing("is running but not ready"),
             })
         }
         _ => Err(match state.condition("PodScheduled", "False").filter(|c| c["reason"] == "Unschedulable") {
             Some(condition) => {
                 let created = state.0.text("/metadata/creationTimestamp").parse::<Timestamp>().ok();
                 let fails_at = created.and_then(|time| time.checked_add(SCHEDULING_GRACE).ok());
-                Ailment { message: explain(condition), fails_at }
+                Unhealthy { message: explain(condition), fails_at }
             }
-            None => Ailment::progressing(
+            None => Unhealthy::progressing(
                 pod_trouble(state.0).map_or("is pending".into(), |cause| format!("is pending: {cause}")),
             ),
         }),
     }
 }
 
-fn definition(state: &State) -> Result<(), Ailment> {
+fn definition(state: &State) -> Result<(), Unhealthy> {
     state.fail_on("NamesAccepted", "False")?;
     if state.condition("Established", "False").is_some_and(|c| c["reason"] != "Installing") {
         state.fail_on("Established", "False")?;
@@ -249,7 +253,7 @@ fn definition(state: &State) -> Result<(), Ailment> {
 }
 
 /// What a child source waits for may yet come from its parent, and what a person holds up is no fault of the parent's.
-fn git_source(state: &State) -> Result<(), Ailment> {
+fn git_source(state: &State) -> Result<(), Unhealthy> {
     let unmet = |type_| {
         state
             .0
@@ -258,12 +262,19 @@ fn git_source(state: &State) -> Result<(), Ailment> {
             .find(|c| c["type"] == type_ && c["status"] != "True")
             .map(|c| c.text("/reason"))
     };
-    let synced = unmet("Synced").filter(|reason| !is_applied_despite(reason) && *reason != "AwaitingApproval");
-    let reasons = [synced, unmet("Healthy").filter(|reason| *reason != "NoRevision" || synced.is_some())];
+    let synced = unmet("Synced")
+        .filter(|reason| !matches!(ReasonClass::of(reason), ReasonClass::Paused | ReasonClass::AppliedAndPaused));
+    let reasons = [
+        synced,
+        unmet("Healthy").filter(|reason| Reason::parse(reason) != Some(Reason::NoRevision) || synced.is_some()),
+    ];
     let mut reasons = reasons.into_iter().flatten().filter(|_| state.0["spec"]["suspend"] != true);
-    match reasons.clone().find(|reason| matches!(*reason, "Failed" | "HookFailed" | "RolledBack")) {
-        Some(reason) => Err(Ailment::failed(format!("is not ready ({reason})"))),
-        None => reasons.next().map_or(Ok(()), |reason| Err(Ailment::progressing(format!("is not ready ({reason})")))),
+    // Any other failure of the child may be mended by what its parent has yet to apply.
+    let is_final =
+        |reason: &&str| matches!(Reason::parse(reason), Some(Reason::Failed | Reason::HookFailed | Reason::RolledBack));
+    match reasons.clone().find(is_final) {
+        Some(reason) => Err(Unhealthy::failed(format!("is not ready ({reason})"))),
+        None => reasons.next().map_or(Ok(()), |reason| Err(Unhealthy::progressing(format!("is not ready ({reason})")))),
     }
 }
 

@@ -189,7 +189,7 @@ impl Source {
 
     fn fail_on(&mut self, mut failed: Vec<(Change, Problem)>) -> Phase {
         failed.sort_by(|(a, _), (b, _)| a.manifest.origin.cmp(&b.manifest.origin));
-        let finding = Finding::combine(failed.iter().map(|(_, problem)| &problem.finding));
+        let finding = Finding::combine(Vec::from_iter(failed.iter().map(|(_, problem)| problem.for_status())).iter());
         let mut finding = finding.unwrap_or_else(|| Finding::new(Reason::Rejected, ""));
         let applying = self.status.applying_revision.as_deref();
         let is_moving = |problem: &Problem| problem.rival.as_ref().is_some_and(|rival| self.may_let_go(rival));

@@ -10,7 +10,7 @@ use mooring_core::manifest::Manifest;
 use mooring_core::object::Object;
 use mooring_core::order::Stage;
 use mooring_core::text;
-use mooring_engine::{Agent, Assessment, Problem, Question, Verdict, Written};
+use mooring_engine::{Agent, Assessment, DiffRequest, Problem, Verdict, Written};
 use serde_json::json;
 
 use super::ledger::Standing;
@@ -45,8 +45,8 @@ impl Source {
         let purpose = if self.observes() { Purpose::Observe } else { Purpose::Hold };
         let held: Vec<_> =
             due.iter().filter_map(|id| self.ledger.get(id)).map(|h| (h.manifest.clone(), h.autoscaled)).collect();
-        let ask = |manifest, autoscaled| Question { manifest, purpose, previous: None, autoscaled, mask: &mask };
-        let questions = held.iter().map(|(manifest, autoscaled)| agent.judge(ask(manifest, *autoscaled))).collect();
+        let ask = |manifest, autoscaled| DiffRequest { manifest, purpose, previous: None, autoscaled, mask: &mask };
+        let questions = held.iter().map(|(manifest, autoscaled)| agent.diff(ask(manifest, *autoscaled))).collect();
         let verdicts = if urgent { shared.at_once(questions).await } else { agent.in_bulk(questions).await };
 
         let mut corrections = Vec::new();

@@ -5,7 +5,7 @@ use mooring_api::Reason;
 use mooring_core::conditions::Finding;
 use mooring_core::sequence::deletable;
 use mooring_core::text;
-use mooring_engine::{Agent, Leftover, Target};
+use mooring_engine::{Agent, PruneCandidate, Target};
 
 use super::Source;
 use super::prune::{BATCH, Pruning, Step};
@@ -27,7 +27,7 @@ impl Source {
         let deletions =
             batch.iter().map(|(one, fate)| agent.delete(one, fate.clone(), target, &pruning.claim_owners)).collect();
         let results = agent.in_bulk(deletions).await;
-        for ((Leftover { id, .. }, fate), result) in batch.into_iter().zip(results) {
+        for ((PruneCandidate { id, .. }, fate), result) in batch.into_iter().zip(results) {
             pruning.going.extend((result != Ok(false)).then(|| (id.clone(), fate.directives().clone())));
             match result {
                 Ok(deleted) => {

@@ -18,7 +18,7 @@ const TOGETHER: Duration = Duration::from_secs(2);
 impl Source {
     fn dependency_cycle(&self) -> Option<Vec<SourceId>> {
         cycle_of(&self.id, |id| {
-            self.context.directory.follow(id, &self.nudge).map(|source| dependencies(&source)).unwrap_or_default()
+            self.context.sources.follow(id, &self.nudge).map(|source| dependencies(&source)).unwrap_or_default()
         })
     }
 
@@ -26,7 +26,7 @@ impl Source {
     pub(super) fn unmet_dependency(&self, newest: &Target) -> Option<Finding> {
         let parent = self.context.shared.key.verify(&self.object_id(), self.annotation(names::OWNER));
         let unmet = |id: SourceId| {
-            let other = self.context.directory.follow(&id, &self.nudge);
+            let other = self.context.sources.follow(&id, &self.nudge);
             let commit = other
                 .as_ref()
                 .filter(|other| follow_the_same(&other.spec, &self.object.spec))
@@ -55,7 +55,7 @@ impl Source {
 
     /// Whether the teardown that began at `begun` has to wait for that of a source that depends on this one.
     pub(super) fn waits_for_dependents(&mut self, begun: Timestamp, timeout: Duration) -> bool {
-        let directory = &self.context.clone().directory;
+        let directory = &self.context.clone().sources;
         let dependents = directory.matching(|id, other| {
             let may_depend = id.namespace == self.id.namespace || *self.id.namespace == self.context.shared.namespace;
             may_depend && other.spec.deletion_policy == DeletionPolicy::Delete && dependencies(other).contains(&self.id)

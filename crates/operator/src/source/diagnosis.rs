@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mooring_core::health::Ailment;
+use mooring_core::health::Unhealthy;
 use mooring_core::id::ObjectId;
 use mooring_core::marks::Digest;
 use mooring_core::text;
@@ -68,13 +68,13 @@ impl Source {
     }
 
     /// How an object ails and why, masked.
-    pub(super) fn tell_ailment(&self, id: &ObjectId, ailment: &Ailment) -> String {
+    pub(super) fn tell_ailment(&self, id: &ObjectId, ailment: &Unhealthy) -> String {
         let cause = self.diagnosis.0.get(id).and_then(|patient| patient.cause.as_ref());
         let cause = cause.map(|cause| format!(" ({})", self.mask.show(cause, 300))).unwrap_or_default();
         format!("{}{cause}", self.mask.show(&ailment.message, 300))
     }
 
-    pub(super) fn tell_ailments(&self, ailing: &[(&ObjectId, &Ailment)], limit: usize) -> String {
+    pub(super) fn tell_ailments(&self, ailing: &[(&ObjectId, &Unhealthy)], limit: usize) -> String {
         text::list(ailing.iter().map(|(id, ailment)| format!("{id} {}", self.tell_ailment(id, ailment))), "; ", limit)
     }
 

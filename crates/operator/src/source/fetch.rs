@@ -241,7 +241,7 @@ impl Source {
                 .replace(revision.to_string())
                 .is_some_and(|before| before != revision.as_str())
             {
-                self.context.bells.ring(RepositoryId::of(&url).as_ref().map(|id| id.path.as_str()), listed);
+                self.context.triggers.fire(RepositoryId::of(&url).as_ref().map(|id| id.path.as_str()), listed);
             }
             let description = format!("Fetched {} from {url}", revision.short());
             if let Some(render) = render {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use mooring_api::{HookRun, Occasion, Reason, RevisionResult, names};
 use mooring_core::conditions::Finding;
-use mooring_core::hooks::{Step, Task, aftermath, is_instance, steps};
+use mooring_core::hooks::{Step, Task, failure_steps, is_instance, steps};
 use mooring_core::id::ObjectId;
 use mooring_core::marks::Digest;
 use mooring_core::order::Stage;
@@ -39,7 +39,7 @@ pub(super) fn remaining(target: &Target, run: &HookRun) -> Vec<Step> {
     let mut steps = steps(&target.hooks, run.occasion).into_iter().skip(run.done as usize);
     match run.failure {
         None => steps.collect(),
-        Some(_) => aftermath(&target.hooks, run.occasion, steps.next().as_ref())
+        Some(_) => failure_steps(&target.hooks, run.occasion, steps.next().as_ref())
             .into_iter()
             .skip(run.aftermath as usize)
             .collect(),

@@ -12,11 +12,11 @@ use jiff::Timestamp;
 use mooring_api::{DriftedObject, GitSourceStatus, Reason};
 use mooring_core::conditions::Finding;
 use mooring_core::drift::{Drift, Streak};
-use mooring_core::health::Ailment;
+use mooring_core::health::Unhealthy;
 use mooring_core::id::ObjectId;
 use mooring_core::manifest::Manifest;
+use mooring_core::observed::{Fingerprint, ObservedObject};
 use mooring_core::order::Stage;
-use mooring_core::sighting::{Fingerprint, Sighting};
 
 use crate::backoff;
 
@@ -52,9 +52,9 @@ pub(super) struct Standing {
 pub(super) struct Ledger {
     held: BTreeMap<ObjectId, Held>,
     pub(super) drifted: BTreeMap<ObjectId, Standing>,
-    pub(super) ailing: BTreeMap<ObjectId, Ailment>,
+    pub(super) ailing: BTreeMap<ObjectId, Unhealthy>,
     /// Jobs and the like that have not ended well.
-    pub(super) unfinished: BTreeMap<ObjectId, Ailment>,
+    pub(super) unfinished: BTreeMap<ObjectId, Unhealthy>,
     /// The GitSource itself, whose health cannot be part of its own.
     itself: Option<ObjectId>,
     /// Objects whose last comparison failed.
@@ -104,7 +104,7 @@ impl Ledger {
     }
 
     /// Holds an object to `manifest`. Unless it has just been `written`, a new manifest is compared.
-    pub(super) fn hold(&mut self, manifest: Arc<Manifest>, written: Option<&Sighting>) {
+    pub(super) fn hold(&mut self, manifest: Arc<Manifest>, written: Option<&ObservedObject>) {
         let id = manifest.id.clone();
         let before = self.held.get_mut(&id).map(|held| std::mem::replace(&mut held.manifest, manifest.clone()).digest);
         if before.is_none() {
@@ -150,14 +150,16 @@ impl Ledger {
     }
 
     /// Records the version that a comparison or a write was about, and whether it has the source's label.
-    pub(super) fn compared(&mut self, id: &ObjectId, sighting: Option<&Sighting>, marked: bool) {
+    pub(super) fn compared(&mut self, id: &ObjectId, sighting: Option<&ObservedObject>, marked: bool) {
         let Some(held) = self.held.get_mut(id) else { return };
         held.known = sighting
             .map_or(Known::Missing, |seen| Known::Present { compared: seen.fingerprint, version: seen.version });
         // A Job that has run may be gone for good.
         let at_rest = sighting.is_none() && id.kind.is_job();
-        let ailment = sighting
-            .map_or_else(|| (!at_rest).then(|| Ailment::progressing("is missing")), |s| s.ailment.as_deref().cloned());
+        let ailment = sighting.map_or_else(
+            || (!at_rest).then(|| Unhealthy::progressing("is missing")),
+            |s| s.ailment.as_deref().cloned(),
+        );
         self.set_health(id, ailment, sighting.and_then(|seen| seen.unfinished.as_deref().cloned()));
         self.unseen.remove(id);
         self.unaudited.remove(id);
@@ -169,7 +171,7 @@ impl Ledger {
         }
     }
 
-    fn set_health(&mut self, id: &ObjectId, ailment: Option<Ailment>, unfinished: Option<Ailment>) {
+    fn set_health(&mut self, id: &ObjectId, ailment: Option<Unhealthy>, unfinished: Option<Unhealthy>) {
         for (objects, ailment) in [(&mut self.ailing, ailment), (&mut self.unfinished, unfinished)] {
             match ailment.filter(|_| self.itself.as_ref() != Some(id)) {
                 Some(ailment) => objects.insert(id.clone(), ailment),
@@ -235,7 +237,13 @@ impl Ledger {
 
     /// Takes in what a watch shows. `version` is when that was so, unless versions before it cannot be trusted.
     /// With a health check of its own, the source has to read each version itself.
-    pub(super) fn sight(&mut self, id: &ObjectId, sighting: Option<&Sighting>, version: Option<u64>, has_check: bool) {
+    pub(super) fn sight(
+        &mut self,
+        id: &ObjectId,
+        sighting: Option<&ObservedObject>,
+        version: Option<u64>,
+        has_check: bool,
+    ) {
         let Some(held) = self.held.get_mut(id) else { return };
         let changed = match (held.known, sighting) {
             (Known::Nothing, _) | (Known::Missing, None) => false,
@@ -380,7 +388,7 @@ mod tests {
                 serde_json::json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": index.to_string()}});
             let manifest =
                 Manifest::new(Document::new(&object, Origin { file: "a".into(), line: 1 }), "n", &Key::absent());
-            let sighting = Sighting::of(&manifest.id.kind, &object, mooring_core::sighting::Detail::Metadata);
+            let sighting = ObservedObject::of(&manifest.id.kind, &object, mooring_core::observed::Detail::Metadata);
             ledger.hold(manifest.into(), Some(&sighting));
         }
         ledger

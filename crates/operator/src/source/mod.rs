@@ -132,11 +132,11 @@ pub(crate) async fn run(context: Arc<Context>, id: SourceId, mut updates: watch:
             tokio::select! {
                 _ = updates.changed() => {}
                 () = source.wait() => {}
-                _place = context.reports.acquire(), if queued => { Box::pin(source.publish()).await; }
+                _place = context.status_writes.acquire(), if queued => { Box::pin(source.publish()).await; }
             }
         }
         let context = source.context.clone();
-        let _place = context.reports.acquire().await;
+        let _place = context.status_writes.acquire().await;
         Box::pin(source.publish()).await;
     };
     turns.instrument(span).await;

@@ -30,7 +30,7 @@ impl Source {
     pub(super) fn unknown_siblings(&self) -> Vec<Sibling> {
         let Some(commit) = self.status.fetched_revision.as_deref() else { return Vec::new() };
         let (mut unknown, mut renders) = (Vec::new(), Vec::from_iter(self.syncer.newest.clone()));
-        let living = self.context.directory.matching(|id, other| {
+        let living = self.context.sources.matching(|id, other| {
             *id != self.id && other.metadata.deletion_timestamp.is_none() && self.is_sibling(id, &other.spec)
         });
         for (id, other) in living.iter().cloned() {
@@ -65,7 +65,7 @@ impl Source {
 
     /// Of a sibling in another shard there is only its status. If its dry runs have passed, it wants nothing from here.
     fn is_pending_elsewhere(&self, id: &SourceId, other: &GitSource, commit: &str) -> Option<bool> {
-        self.context.directory.follow(id, &self.nudge);
+        self.context.sources.follow(id, &self.nudge);
         let Some(status) =
             other.status.as_ref().filter(|status| Some(status.observed_generation) == other.metadata.generation)
         else {
@@ -87,7 +87,7 @@ impl Source {
     /// siblings as the rest: one that turned up between two looks would be missed by both.
     fn sibling_to_be(&self, manifest: &Manifest, living: &[(SourceId, Arc<GitSource>)]) -> Option<Sibling> {
         let id = manifest.id.kind.is_git_source().then(|| SourceId::new(&manifest.id.namespace, &manifest.id.name))?;
-        self.context.directory.follow(&id, &self.nudge);
+        self.context.sources.follow(&id, &self.nudge);
         let live = living.binary_search_by(|(other, _)| other.cmp(&id)).ok().map(|at| &living[at].1);
         if live.and_then(|live| live.metadata.annotations.as_ref()?.get(names::DIGEST).cloned())
             == Some(manifest.digest.to_string())
@@ -106,7 +106,7 @@ impl Source {
     /// Has every source on the repository ask for its ref now.
     pub(super) fn ring_siblings(&self) {
         let (context, path) = (self.context.clone(), RepositoryId::of(&self.object.spec.url).map(|id| id.path));
-        context.bells.ring(path.as_deref(), Instant::now());
+        context.triggers.fire(path.as_deref(), Instant::now());
         if context.shard.is_one_of_several() {
             tokio::spawn(async move { crate::relay::pass_on(&context, path.as_deref()).await });
         }

@@ -11,11 +11,11 @@ use mooring_core::conditions::Finding;
 use mooring_core::directives::Directives;
 use mooring_core::id::{GroupKind, ObjectId};
 use mooring_core::mask::Mask;
+use mooring_core::observed::ObservedObject;
 use mooring_core::order::Stage;
 use mooring_core::prune::Published;
-use mooring_core::sighting::Sighting;
 use mooring_core::text;
-use mooring_engine::{Agent, Fate, Leftover, Target};
+use mooring_engine::{Agent, Fate, PruneCandidate, Target};
 
 use super::course::Way;
 use super::sync::Phase;
@@ -79,11 +79,11 @@ pub(super) struct Pruning {
     /// Whether deletions do not wait for each other to take effect.
     pub(super) hasty: bool,
     rung: bool,
-    todo: Vec<Leftover>,
+    todo: Vec<PruneCandidate>,
     pub(super) claim_owners: HashSet<String>,
     /// If a sibling could not render the commit: whether the commit touched its path.
     unseen_move: Option<bool>,
-    pub(super) doomed: Vec<(Leftover, Fate)>,
+    pub(super) doomed: Vec<(PruneCandidate, Fate)>,
     /// What has been deleted, or has failed to be, and may still be there.
     pub(super) going: Vec<(ObjectId, Directives)>,
     waiting: Vec<PendingDeletion>,
@@ -201,9 +201,9 @@ impl Source {
             if target.is_some() && !self.object.spec.prune && !self.syncer.replacing.contains(id) {
                 *remains = Remains::Kept("spec.prune is false".to_owned());
             } else {
-                pruning
-                    .todo
-                    .extend(catalog.resource(&id.kind, None).map(|resource| Leftover { id: id.clone(), resource }));
+                pruning.todo.extend(
+                    catalog.resource(&id.kind, None).map(|resource| PruneCandidate { id: id.clone(), resource }),
+                );
             }
         }
         (self.syncer.leftovers.known, pruning.step) = (known, Step::Wait);
@@ -321,7 +321,7 @@ impl Source {
         let Leftovers { known, cleared, .. } = &mut self.syncer.leftovers;
         // What could not be read counts too, or a passing fault would let a mass deletion through in parts.
         let deletions = pruning.doomed.len() + pruning.failures.len();
-        let reason = |(leftover, fate): &(Leftover, Fate)| match fate {
+        let reason = |(leftover, fate): &(PruneCandidate, Fate)| match fate {
             Fate::Doomed { guard, uid, .. } if cleared.get(&leftover.id) != Some(&(uid.clone(), *guard)) => {
                 let may_move = pruning.unseen_move.is_some_and(|touched| touched || own.is_moving(&leftover.id));
                 guard
@@ -412,7 +412,7 @@ impl Source {
     }
 
     /// Takes in a change to a marked object that is not held.
-    pub(super) fn notice_undeclared(&mut self, id: &ObjectId, sighting: Option<&Sighting>) {
+    pub(super) fn notice_undeclared(&mut self, id: &ObjectId, sighting: Option<&ObservedObject>) {
         let Some(target) = self.syncer.target().filter(|target| !self.keeps(target, id)).cloned() else {
             return;
         };

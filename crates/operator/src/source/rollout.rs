@@ -9,8 +9,8 @@ use mooring_api::{DeletionGuard, Reason};
 use mooring_core::id::ObjectId;
 use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
+use mooring_core::observed::ObservedObject;
 use mooring_core::order::{Obstacle, Remedies, Stage};
-use mooring_core::sighting::Sighting;
 use mooring_engine::{Action, Agent, Change, Problem};
 
 use crate::backoff;
@@ -71,7 +71,7 @@ pub(super) enum Next {
 pub(super) struct Outcome {
     pub(super) change: Change,
     pub(super) created: bool,
-    pub(super) result: Result<Option<Sighting>, Problem>,
+    pub(super) result: Result<Option<ObservedObject>, Problem>,
 }
 
 /// For how long after a write the API server may still not know of it.

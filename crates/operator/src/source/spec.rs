@@ -63,7 +63,7 @@ impl Source {
         self.status.observed_generation = generation;
         self.watching.invalidate();
         self.fetcher.restart();
-        self.fetcher.listen(RepositoryId::of(&spec.url).map(|id| self.context.bells.listen(id.path)));
+        self.fetcher.listen(RepositoryId::of(&spec.url).map(|id| self.context.triggers.listen(id.path)));
         self.access.forget();
         self.course.detour = None;
         let Some(before) = before.map(|before| &before.spec) else { return };

@@ -27,7 +27,7 @@ pub(super) struct Publisher {
     changed_at: Option<Timestamp>,
     not_before: Timestamp,
     failures: u32,
-    /// Whether there is a change that waits only for a place among the operator's reports.
+    /// Whether there is a change that waits only for a place among the operator's status_writes.
     pub(super) queued: bool,
     /// Until when the conditions from before the start are believed; `None` once the spec has changed.
     trusted_until: Option<Timestamp>,
@@ -116,7 +116,7 @@ impl Source {
             return;
         }
         // The task does not wait in line here, where drift would wait with it.
-        match self.context.clone().reports.try_acquire() {
+        match self.context.clone().status_writes.try_acquire() {
             Ok(_place) => _ = self.publish().await,
             Err(_) if self.report() == self.publisher.stored => {
                 (self.publisher.changed_at, self.publisher.queued) = (None, false)

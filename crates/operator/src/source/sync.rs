@@ -10,7 +10,7 @@ use mooring_cluster::Catalog;
 use mooring_core::conditions::Finding;
 use mooring_core::id::{GroupKind, ObjectId, Revision};
 use mooring_core::manifest::Manifest;
-use mooring_core::sighting::Sighting;
+use mooring_core::observed::ObservedObject;
 use mooring_engine::{Agent, Change, Inputs, Problem, Target, TargetError};
 
 use super::Source;
@@ -214,7 +214,7 @@ impl Source {
         held.map_or_else(|| has_run() || self.shows_digest_of(manifest), |held| held.manifest.digest == manifest.digest)
     }
 
-    pub(super) fn hold(&mut self, manifest: Arc<Manifest>, written: Option<&Sighting>) {
+    pub(super) fn hold(&mut self, manifest: Arc<Manifest>, written: Option<&ObservedObject>) {
         if manifest.id.kind.is_job() && !self.observes() {
             insert_sorted(&mut self.status.jobs, manifest.digest.short());
         }

@@ -9,8 +9,8 @@ use mooring_core::conditions::Finding;
 use mooring_core::id::{GroupKind, ObjectId, SourceId};
 use mooring_core::manifest::Manifest;
 use mooring_core::marks::source_label;
+use mooring_core::observed::ObservedObject;
 use mooring_core::order::Obstacle;
-use mooring_core::sighting::Sighting;
 
 use super::Source;
 use crate::context::Context;
@@ -34,7 +34,7 @@ pub(super) struct Watching {
 impl Watching {
     pub(super) fn new(context: &Context, source: &SourceId) -> Self {
         let label = source_label(source);
-        let subscription = Subscription::new(context.watches.clone(), &label);
+        let subscription = Subscription::new(context.shared.local().watches().clone(), &label);
         Self {
             subscription,
             label,
@@ -194,12 +194,12 @@ impl Source {
         }
     }
 
-    pub(super) fn owns(&self, id: &ObjectId, sighting: &Sighting) -> bool {
+    pub(super) fn owns(&self, id: &ObjectId, sighting: &ObservedObject) -> bool {
         self.context.shared.key.verify(id, sighting.owner.as_deref()).as_ref() == Some(&self.id)
     }
 
     /// What the watch of marked objects shows of an object, if that is the source's.
-    pub(super) fn owned_sighting(&self, id: &ObjectId) -> Option<Arc<Sighting>> {
+    pub(super) fn owned_sighting(&self, id: &ObjectId) -> Option<Arc<ObservedObject>> {
         self.watching.subscription.get(&self.watching.marked(&id.kind)?, id).filter(|sighting| self.owns(id, sighting))
     }
 
@@ -209,7 +209,7 @@ impl Source {
     }
 
     /// The source's objects of a kind, as far as its watch has seen.
-    pub(super) fn owned(&self, kind: &GroupKind) -> impl Iterator<Item = (ObjectId, Arc<Sighting>)> {
+    pub(super) fn owned(&self, kind: &GroupKind) -> impl Iterator<Item = (ObjectId, Arc<ObservedObject>)> {
         let labelled = self.watching.marked(kind).map(|key| self.watching.subscription.labelled(&key));
         labelled.into_iter().flatten().filter(|(id, sighting)| self.owns(id, sighting))
     }

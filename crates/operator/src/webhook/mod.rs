@@ -112,7 +112,7 @@ impl Receiver {
         if is_relayed {
             crate::relay::pass_on(&self.context, paths.iter().map(String::as_str)).await;
         }
-        let sources = self.context.bells.ring(paths.iter().map(String::as_str), Instant::now());
+        let sources = self.context.triggers.fire(paths.iter().map(String::as_str), Instant::now());
         tracing::info!(repository = text::list(paths.iter(), ", ", 200), sources, "webhook received");
         Ok(format!(
             "fetching for {}{}",

@@ -10,13 +10,13 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 
 #[derive(Default)]
-pub(crate) struct Directory {
+pub(crate) struct SourceStore {
     sources: RwLock<BTreeMap<SourceId, Arc<GitSource>>>,
     /// Each is told of the next change only.
     followers: Mutex<HashMap<SourceId, Vec<Weak<Notify>>>>,
 }
 
-impl Directory {
+impl SourceStore {
     pub(crate) fn put(&self, id: &SourceId, object: Option<Arc<GitSource>>) {
         match object {
             Some(object) => self.sources.write().insert(id.clone(), object),

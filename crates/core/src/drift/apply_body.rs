@@ -11,7 +11,7 @@ use crate::fields::{FieldPath, FieldSet, ManagedFields, Role, Step};
 use crate::marks::OWN_MARKS;
 use crate::object::{Object, set_metadata_entry};
 
-pub(super) struct Tailored {
+pub(super) struct ApplyBody {
     /// What to apply.
     pub(super) body: Value,
     /// What must be neither removed nor reported.
@@ -24,14 +24,14 @@ pub(super) fn replicas() -> FieldPath {
     FieldPath::of(&["spec", "replicas"])
 }
 
-pub(super) fn tailor(mut manifest: Value, live: &Value, managed: &ManagedFields, terms: &Terms) -> Tailored {
+pub(super) fn apply_body(mut manifest: Value, live: &Value, managed: &ManagedFields, terms: &Terms) -> ApplyBody {
     for path in terms.generated {
         if let Some(value) = path.get(live) {
             path.set(&mut manifest, value.clone());
         }
     }
     let recorded = live.annotation(names::CEDED).and_then(|json| serde_json::from_str(json).ok());
-    let mut tailor = Tailor {
+    let mut builder = Builder {
         body: manifest,
         live,
         managed,
@@ -41,21 +41,21 @@ pub(super) fn tailor(mut manifest: Value, live: &Value, managed: &ManagedFields,
         recorded: recorded.unwrap_or_default(),
         ceded: BTreeSet::new(),
     };
-    let mut shared = tailor.shared_paths();
+    let mut shared = builder.shared_paths();
     // From the back, so that removing a list entry moves none that is still to come.
     for path in shared.iter().collect::<Vec<_>>().into_iter().rev() {
-        tailor.cede(path);
+        builder.cede(path);
     }
-    tailor.leave_filled_blanks();
-    let autoscaled = terms.scalable && tailor.keep_scale(&mut shared);
-    if !tailor.ceded.is_empty() {
-        let ceded = Value::from_iter(tailor.ceded).to_string();
-        set_metadata_entry(&mut tailor.body, "annotations", names::CEDED, ceded);
+    builder.leave_filled_blanks();
+    let autoscaled = terms.scalable && builder.keep_scale(&mut shared);
+    if !builder.ceded.is_empty() {
+        let ceded = Value::from_iter(builder.ceded).to_string();
+        set_metadata_entry(&mut builder.body, "annotations", names::CEDED, ceded);
     }
-    Tailored { body: tailor.body, shared, autoscaled }
+    ApplyBody { body: builder.body, shared, autoscaled }
 }
 
-struct Tailor<'a> {
+struct Builder<'a> {
     body: Value,
     live: &'a Value,
     managed: &'a ManagedFields,
@@ -67,7 +67,7 @@ struct Tailor<'a> {
     ceded: BTreeSet<String>,
 }
 
-impl Tailor<'_> {
+impl Builder<'_> {
     fn shared_paths(&self) -> FieldSet {
         let mut shared = FieldSet::default();
         let mut add = |pattern: &crate::fields::Pattern| {

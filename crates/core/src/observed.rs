@@ -3,7 +3,7 @@
 use mooring_api::names;
 use serde_json::Value;
 
-use crate::health::{self, Ailment};
+use crate::health::{self, Unhealthy};
 use crate::id::GroupKind;
 use crate::marks::Digest;
 use crate::object::Object;
@@ -23,7 +23,7 @@ pub struct Fingerprint([u8; 16]);
 
 /// One version of a live object.
 #[derive(Clone, Debug)]
-pub struct Sighting {
+pub struct ObservedObject {
     /// The resource version, if it is a number and so can be ordered.
     pub version: Option<u64>,
     /// Changes with anything but status.
@@ -37,12 +37,12 @@ pub struct Sighting {
     /// Whether it is being deleted.
     pub terminating: bool,
     /// Why it is not current.
-    pub ailment: Option<Box<Ailment>>,
+    pub ailment: Option<Box<Unhealthy>>,
     /// Why it has not ended well, if it is meant to end.
-    pub unfinished: Option<Box<Ailment>>,
+    pub unfinished: Option<Box<Unhealthy>>,
 }
 
-impl Sighting {
+impl ObservedObject {
     /// Sums up `object`. A response to a request and a watch event for the same version give the same result.
     pub fn of(kind: &GroupKind, object: &Value, detail: Detail) -> Self {
         Self {

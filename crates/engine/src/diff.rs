@@ -10,9 +10,9 @@ use mooring_core::id::ObjectId;
 use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
 use mooring_core::object::Object;
+use mooring_core::observed::{Detail, ObservedObject};
 use mooring_core::order::Obstacle;
 use mooring_core::ownership::{Claim, claim};
-use mooring_core::sighting::{Detail, Sighting};
 use serde_json::{Value, json};
 
 use crate::{Agent, Problem};
@@ -22,7 +22,7 @@ pub(crate) const ATTEMPTS: usize = 8;
 
 /// One object to compare.
 #[derive(Clone, Copy)]
-pub struct Question<'a> {
+pub struct DiffRequest<'a> {
     /// What Git says.
     pub manifest: &'a Manifest,
     /// Why it is compared. A commit becomes an adoption where the object is not the source's yet.
@@ -35,7 +35,7 @@ pub struct Question<'a> {
     pub mask: &'a Mask,
 }
 
-impl Question<'_> {
+impl DiffRequest<'_> {
     pub(crate) fn problem(&self, error: &ApiError) -> Problem {
         Problem::api(self.manifest, error, self.mask)
     }
@@ -54,7 +54,7 @@ pub struct Assessment {
     /// That version.
     pub live: Value,
     /// What a watch would show of it.
-    pub sighting: Sighting,
+    pub sighting: ObservedObject,
     /// How it differs; empty if it does not.
     pub differences: Vec<Difference>,
     /// Whether an autoscaler holds its replica count.
@@ -107,54 +107,53 @@ fn patch_to(live: &Value, outcome: &Value) -> Value {
 
 impl Agent {
     /// Compares an object with its manifest. Nothing is written.
-    pub async fn judge(&self, question: Question<'_>) -> Result<Verdict, Problem> {
-        let manifest = question.manifest;
+    pub async fn diff(&self, request: DiffRequest<'_>) -> Result<Verdict, Problem> {
+        let manifest = request.manifest;
         if let Some(cause) = manifest.unsendable() {
             return Err(Problem::new(manifest, Reason::Rejected, Obstacle::Other, &cause));
         }
-        match self.judge_served(question).await {
+        match self.diff_served(request).await {
             // With its CRD gone, so is the object.
-            Err(problem) if problem.obstacle == Obstacle::NoKind => match self.shared.discovery.refresh().await {
+            Err(problem) if problem.obstacle == Obstacle::NoKind => match self.destination.discovery.refresh().await {
                 Ok(catalog) if matches!(catalog.lookup(&manifest.id.kind, None), Lookup::Absent) => {
                     Ok(Verdict::Missing)
                 }
-                _ => self.judge_served(question).await,
+                _ => self.diff_served(request).await,
             },
             // No watch tells when an APIService answers again.
             Err(problem) if problem.obstacle == Obstacle::BackendDown && self.resource(manifest).is_err() => {
                 self.discover(vec![manifest]).await;
-                self.judge_served(question).await
+                self.diff_served(request).await
             }
             verdict => verdict,
         }
     }
 
-    async fn judge_served(&self, question: Question<'_>) -> Result<Verdict, Problem> {
-        let (manifest, resource) = (question.manifest, self.resource(question.manifest)?);
+    async fn diff_served(&self, request: DiffRequest<'_>) -> Result<Verdict, Problem> {
+        let (manifest, resource) = (request.manifest, self.resource(request.manifest)?);
         for _ in 0..ATTEMPTS {
-            let Some(live) = self.cluster.get(&resource, &manifest.id).await.map_err(|e| question.problem(&e))? else {
+            let Some(live) = self.cluster.get(&resource, &manifest.id).await.map_err(|e| request.problem(&e))? else {
                 return Ok(Verdict::Missing);
             };
-            let mut mask = question.mask.clone();
+            let mut mask = request.mask.clone();
             if manifest.id.kind.is_secret() {
                 mask = Mask::of_secret(&live).with(&mask);
             }
-            let mut question = Question { mask: &mask, ..question };
-            if question.purpose != Purpose::Observe {
-                let holder = self.holder(&manifest.id, &live).await.map_err(|error| question.problem(&error))?;
+            let mut request = DiffRequest { mask: &mask, ..request };
+            if request.purpose != Purpose::Observe {
+                let holder = self.holder(&manifest.id, &live).await.map_err(|error| request.problem(&error))?;
                 let claim = claim(holder, &live, &manifest.value(), self.settings.adopt);
                 Problem::of_claim(manifest, &claim).map_or(Ok(()), Err)?;
-                if (question.purpose, claim) == (Purpose::Commit, Claim::Adopt) {
-                    question.purpose = Purpose::Adopt;
+                if (request.purpose, claim) == (Purpose::Commit, Claim::Adopt) {
+                    request.purpose = Purpose::Adopt;
                 }
             }
-            match Box::pin(Inquiry { agent: self, question, resource: &resource, live: &live }.assess()).await {
+            match Box::pin(DryRuns { agent: self, request, resource: &resource, live: &live }.assess()).await {
                 Err(error) if error.is_conflict() => {}
-                Err(error) => return Err(question.problem(&error)),
+                Err(error) => return Err(request.problem(&error)),
                 Ok((Outcome { differences, refusal, repair, stored: outcome }, autoscaled)) => {
-                    let (refusal, adopting) =
-                        (refusal.map(|e| question.problem(&e)), question.purpose == Purpose::Adopt);
-                    let sighting = self.sight(&resource, &live);
+                    let (refusal, adopting) = (refusal.map(|e| request.problem(&e)), request.purpose == Purpose::Adopt);
+                    let sighting = self.observe(&resource, &live);
                     let assessment = Assessment {
                         live,
                         sighting,
@@ -170,7 +169,7 @@ impl Agent {
                 }
             }
         }
-        Err(question.problem(&ApiError::contended()))
+        Err(request.problem(&ApiError::contended()))
     }
 }
 
@@ -182,22 +181,28 @@ struct Outcome {
 }
 
 /// The dry runs about one version of an object. Each fails with 409 if that version is no longer the stored one.
-struct Inquiry<'a> {
+struct DryRuns<'a> {
     agent: &'a Agent,
-    question: Question<'a>,
+    request: DiffRequest<'a>,
     resource: &'a Resource,
     live: &'a Value,
 }
 
-impl Inquiry<'_> {
+impl DryRuns<'_> {
     fn id(&self) -> &ObjectId {
-        &self.question.manifest.id
+        &self.request.manifest.id
     }
 
     /// Also returns whether an autoscaler holds the replica count.
     async fn assess(&self) -> Result<(Outcome, bool), ApiError> {
-        let Question { manifest, purpose, previous, autoscaled, .. } = self.question;
-        let desired = if purpose == Purpose::Observe { manifest.value() } else { self.agent.marked(manifest) };
+        let DiffRequest { manifest, purpose, previous, autoscaled, .. } = self.request;
+        let desired = if purpose == Purpose::Observe {
+            manifest.value()
+        } else {
+            let mut marked = self.agent.marked(manifest);
+            self.agent.shared.key.mark_move(&mut marked, &self.agent.source, self.id(), self.live);
+            marked
+        };
         let previous = previous.map(Manifest::value);
         let mut terms = Terms {
             id: self.id(),
@@ -276,7 +281,7 @@ impl Inquiry<'_> {
         merged: &Value,
         differences: &mut Vec<Difference>,
     ) -> Result<Vec<(Arc<Resource>, Value)>, ApiError> {
-        let (cluster, catalog) = (&self.agent.cluster, self.agent.shared.discovery.catalog());
+        let (cluster, catalog) = (&self.agent.cluster, self.agent.destination.discovery.catalog());
         let mut patches = Vec::new();
         for (version, surplus) in comparison.surplus_in_other_versions(merged) {
             let Some(resource) = catalog.resource(&self.id().kind, Some(&version)) else { continue };
@@ -322,7 +327,7 @@ impl Inquiry<'_> {
         }
         // An object that was made again with another immutable value has drifted, though no write can mend it.
         let differences = comparison.refused_differences(refusal.causes());
-        if differences.is_empty() || matches!(self.question.purpose, Purpose::Commit | Purpose::Adopt) {
+        if differences.is_empty() || matches!(self.request.purpose, Purpose::Commit | Purpose::Adopt) {
             return Err(refusal);
         }
         Ok(Outcome { differences, refusal: Some(refusal), repair: None, stored: None })

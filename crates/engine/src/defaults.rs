@@ -10,8 +10,13 @@ use serde_json::{Value, json};
 const TRIES: usize = 1000;
 
 /// `live` without the fields that come back by themselves when they are removed.
-pub async fn lean(cluster: &Cluster, resource: &Resource, id: &ObjectId, live: &Value) -> Result<Value, ApiError> {
-    let (mut lean, mut removals, mut todo) = (live.clone(), Vec::new(), Vec::new());
+pub async fn strip_defaults(
+    cluster: &Cluster,
+    resource: &Resource,
+    id: &ObjectId,
+    live: &Value,
+) -> Result<Value, ApiError> {
+    let (mut stripped, mut removals, mut todo) = (live.clone(), Vec::new(), Vec::new());
     fields_beneath(live, "", &mut todo);
     for _ in 0..TRIES {
         let Some((parent, name, value)) = todo.pop() else { break };
@@ -23,13 +28,13 @@ pub async fn lean(cluster: &Cluster, resource: &Resource, id: &ObjectId, live: &
             Err(error) => return Err(error),
         };
         if is_default {
-            lean.pointer_mut(&parent).and_then(Value::as_object_mut).and_then(|fields| fields.remove(name));
+            stripped.pointer_mut(&parent).and_then(Value::as_object_mut).and_then(|fields| fields.remove(name));
         } else {
             removals.pop();
             fields_beneath(value, &pointer, &mut todo);
         }
     }
-    Ok(lean)
+    Ok(stripped)
 }
 
 fn content(object: &Value) -> impl Iterator<Item = (&String, &Value)> {

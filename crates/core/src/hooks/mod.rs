@@ -1,5 +1,7 @@
 //! The hooks of Helm and Argo CD: which run on which occasion, and in which order.
 
+mod run;
+
 use std::sync::Arc;
 
 use mooring_api::Occasion;
@@ -11,6 +13,10 @@ use crate::manifest::Manifest;
 use crate::object::Object;
 use crate::order::Stage;
 use crate::sequence::{Part, Position};
+
+#[allow(deprecated)]
+pub use crate::deprecated::aftermath;
+pub use run::{Effect, LastApplied, Revised, occasion, remaining, run_for, to_run};
 
 const ARGO: &str = "argocd.argoproj.io/hook";
 const ARGO_POLICY: &str = "argocd.argoproj.io/hook-delete-policy";
@@ -131,7 +137,7 @@ pub fn steps(hooks: &[Arc<Manifest>], occasion: Occasion) -> Vec<Step> {
 }
 
 /// The steps that follow the failure of `failed`.
-pub fn aftermath(hooks: &[Arc<Manifest>], occasion: Occasion, failed: Option<&Step>) -> Vec<Step> {
+pub fn failure_steps(hooks: &[Arc<Manifest>], occasion: Occasion, failed: Option<&Step>) -> Vec<Step> {
     let tidying = failed.and_then(|step| step.tidying(step.position, true));
     tidying.into_iter().chain(steps_of(hooks, occasion, Part::Failure)).collect()
 }
@@ -190,7 +196,7 @@ mod tests {
             hook("Job", "page", json!({ARGO: "SyncFail"})),
         ];
         let install = steps(&hooks, Occasion::Install);
-        assert_eq!(told(aftermath(&hooks, Occasion::Install, install.get(2))), ["Delete migrate", "Run page"]);
+        assert_eq!(told(failure_steps(&hooks, Occasion::Install, install.get(2))), ["Delete migrate", "Run page"]);
         assert_eq!(told(install), ["Run seed", "Run runner", "Run migrate", "Delete runner", "Run notify"]);
         assert_eq!(
             told(steps(&hooks, Occasion::Upgrade)),

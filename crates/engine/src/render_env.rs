@@ -54,7 +54,7 @@ pub(crate) struct Reach<'a> {
 }
 
 /// The [`Outside`] of one render. It blocks, on a thread that may.
-pub(crate) struct Surroundings<'a> {
+pub(crate) struct RenderEnv<'a> {
     reach: Reach<'a>,
     runtime: Handle,
     lookups: OnceCell<Lookups>,
@@ -62,8 +62,8 @@ pub(crate) struct Surroundings<'a> {
     opened: RefCell<Vec<Rc<CommitTree<'static>>>>,
 }
 
-impl<'a> Surroundings<'a> {
-    /// Surroundings whose requests run on `runtime`.
+impl<'a> RenderEnv<'a> {
+    /// RenderEnv whose requests run on `runtime`.
     pub fn new(reach: Reach<'a>, runtime: Handle) -> Self {
         Self { reach, runtime, lookups: OnceCell::new(), apis: OnceCell::new(), opened: RefCell::default() }
     }
@@ -108,7 +108,7 @@ impl<'a> Surroundings<'a> {
     }
 }
 
-impl Outside for Surroundings<'_> {
+impl Outside for RenderEnv<'_> {
     fn refusal(&self) -> Option<&str> {
         self.reach.refusal
     }

@@ -1,5 +1,6 @@
 //! Where commits are fetched and rendered: pools that no one source or namespace can fill.
 
+use std::fmt;
 use std::sync::Arc;
 
 use mooring_api::{Reason, Renderer};
@@ -12,9 +13,9 @@ use tokio_util::sync::CancellationToken;
 use crate::commit_tree::{CommitTree, Footprint};
 use crate::place::Place;
 use crate::recall::{ByFile, Recall};
+use crate::render_env::{Facts, Reach, RenderEnv};
 use crate::shares::Shares;
-use crate::surroundings::{Facts, Reach, Surroundings};
-use crate::target::Apis;
+use crate::target::{Apis, render_reason};
 use crate::{Agent, Inputs, TargetError, git_finding};
 
 /// For plain manifests, and as many again for programs, so that neither waits for the other.
@@ -35,7 +36,7 @@ pub struct Allowances {
 }
 
 /// What all sources fetch and render with.
-pub struct Workbench {
+pub struct RenderPool {
     /// The clones.
     pub git: Cache,
     /// What sources may name.
@@ -47,7 +48,7 @@ pub struct Workbench {
     fetches: Shares,
 }
 
-impl Workbench {
+impl RenderPool {
     /// Brings the parts together.
     pub fn new(git: Cache, workshop: Workshop, allowances: Allowances) -> Self {
         let [plain, programs] = [(); 2].map(|()| Arc::new(Semaphore::new(AT_ONCE)));
@@ -73,12 +74,10 @@ impl Workbench {
 
     /// What a failure to read a commit comes to. A damaged clone is thrown away, to be fetched again.
     pub(crate) async fn failed(&self, remote: &Remote, error: &GitError) -> TargetError {
-        match error {
-            GitError::Unverified(_) | GitError::InvalidUrl(_) => return TargetError::Broken(git_finding(error)),
-            GitError::Cache(_) => self.git.discard(remote).await,
-            _ => {}
+        if matches!(error, GitError::Cache(_)) {
+            self.git.discard(remote).await;
         }
-        TargetError::Passing(git_finding(error))
+        TargetError::of_git(error)
     }
 }
 
@@ -103,9 +102,9 @@ impl Agent {
         remote: &Remote,
         since: std::time::Instant,
     ) -> (Result<Commit, GitError>, std::time::Instant) {
-        let bench = &self.shared.workbench;
-        let _share = self.take_share(&bench.fetches).await;
-        bench.git.fetch(remote, &self.settings.wanted, since).await
+        let pool = &self.shared.workbench;
+        let _share = self.take_share(&pool.fetches).await;
+        pool.git.fetch(remote, &self.settings.wanted, since).await
     }
 
     /// Renders a commit of `remote`.
@@ -116,38 +115,39 @@ impl Agent {
         inputs: &Inputs,
         earlier: Arc<ByFile>,
     ) -> Result<Render, TargetError> {
-        let (bench, is_tenant) = (&self.shared.workbench, self.is_tenant());
-        let share = self.take_share(&bench.renders).await;
+        let (pool, is_tenant) = (&self.shared.workbench, self.is_tenant());
+        let share = self.take_share(&pool.renders).await;
         let (remote, commit, inputs) = (remote.clone(), commit.clone(), inputs.clone());
         // This only picks the pool. The render reports whatever is wrong.
         let (own, options) = ((remote.clone(), commit.clone()), inputs.render.clone());
-        let is_plain = bench.compute(move || {
+        let is_plain = pool.compute(move || {
             CommitTree::open(&own.0, &own.1, None)
                 .is_ok_and(|tree| mooring_render::choose(&tree, &options) == Ok(Renderer::Plain))
         });
-        let place = Place::take(if is_plain.await? { &bench.plain } else { &bench.programs }).await;
+        let place = Place::take(if is_plain.await? { &pool.plain } else { &pool.programs }).await;
         let abandoned = CancellationToken::new();
         let _interest = abandoned.clone().drop_guard();
         let (shared, reader, runtime) = (self.shared.clone(), self.cluster.clone(), tokio::runtime::Handle::current());
+        let discovery = self.destination.discovery.clone();
         let work = move || {
-            let (Workbench { git, allowances, workshop, .. }, _share) = (&shared.workbench, share);
+            let (RenderPool { git, allowances, workshop, .. }, _share) = (&shared.workbench, share);
 
             let reach = Reach {
                 git,
                 own: Some(&remote),
                 refusal: (is_tenant && !allowances.remote_inputs).then_some(NO_REMOTE_INPUTS),
                 allow_local: allowances.file_urls,
-                facts: Facts::Live { discovery: &shared.discovery, reader, lookup: inputs.render.helm.lookup },
+                facts: Facts::Live { discovery: &discovery, reader, lookup: inputs.render.helm.lookup },
                 abandoned,
                 place,
-                recall: Recall(earlier, shared.discovery.catalog()),
+                recall: Recall(earlier, discovery.catalog()),
             };
-            render_commit((&remote, &commit), &inputs, workshop, &Surroundings::new(reach, runtime))
+            render_commit((&remote, &commit), &inputs, workshop, &RenderEnv::new(reach, runtime))
         };
         tracing::debug!("rendering");
         match blocking(work).await? {
             Ok(result) => Ok(result?),
-            Err(trouble) => Err(bench.failed(&trouble.0, &trouble.1).await),
+            Err(trouble) => Err(pool.failed(&trouble.0, &trouble.1).await),
         }
     }
 }
@@ -157,7 +157,7 @@ fn render_commit(
     (remote, commit): (&Remote, &Commit),
     inputs: &Inputs,
     workshop: &Workshop,
-    outside: &Surroundings,
+    outside: &RenderEnv,
 ) -> Result<Result<Render, RenderError>, Box<(Remote, GitError)>> {
     let Inputs { render: options, supplies, submodules, .. } = inputs;
     let fetch = |from: &Remote, url: &str, id: &str| outside.fetch(Some(from), url, Some(id));
@@ -178,15 +178,44 @@ pub enum Files<'a> {
     Commit(&'a Commit),
 }
 
-impl Workbench {
+/// Why [`Files`] give no objects. Its text has one cause on each line.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum FilesError {
+    /// The commit cannot be read.
+    Unreadable(Finding),
+    /// The renderer has refused the files.
+    Render(RenderError),
+}
+
+impl FilesError {
+    /// The reason that status would give.
+    pub fn reason(&self) -> Reason {
+        match self {
+            Self::Unreadable(finding) => finding.reason,
+            Self::Render(error) => render_reason(error),
+        }
+    }
+}
+
+impl fmt::Display for FilesError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unreadable(finding) => f.write_str(&finding.message),
+            Self::Render(error) => error.fmt(f),
+        }
+    }
+}
+
+impl RenderPool {
     /// Renders for a person, outside the pools. It blocks, on a thread of a runtime that lets it.
-    pub fn render_here(
+    pub fn render_files(
         &self,
         files: Files,
         remote: &Remote,
         inputs: &Inputs,
         facts: Facts,
-    ) -> Result<Rendered, String> {
+    ) -> Result<Rendered, FilesError> {
         let (abandoned, place, recall) = Default::default();
         let reach = Reach {
             git: &self.git,
@@ -198,7 +227,7 @@ impl Workbench {
             place,
             recall,
         };
-        let (outside, workshop) = (&Surroundings::new(reach, tokio::runtime::Handle::current()), &self.workshop);
+        let (outside, workshop) = (&RenderEnv::new(reach, tokio::runtime::Handle::current()), &self.workshop);
         let rendered = match files {
             Files::Tree(tree) => mooring_render::render(Job {
                 tree,
@@ -208,9 +237,9 @@ impl Workbench {
                 outside,
             }),
             Files::Commit(commit) => render_commit((remote, commit), inputs, workshop, outside)
-                .map_err(|trouble| trouble.1.to_string())?
+                .map_err(|trouble| FilesError::Unreadable(git_finding(&trouble.1)))?
                 .map(|render| render.rendered),
         };
-        rendered.map_err(|error| error.to_string())
+        rendered.map_err(FilesError::Render)
     }
 }

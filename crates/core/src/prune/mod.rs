@@ -1,6 +1,9 @@
-//! The guards on deleting objects that a source owns and no longer declares.
+//! What happens to the objects that a source owns and no longer declares. This file reads marks and guards from one
+//! object; [`decide`] makes the decision for all of them.
 
-use std::collections::HashSet;
+mod decide;
+
+use std::collections::{HashMap, HashSet};
 
 use mooring_api::{DeletionGuard, GitSourceStatus, names};
 use serde_json::Value;
@@ -9,8 +12,11 @@ use crate::directives::has_sync_option;
 use crate::id::{ObjectId, Revision};
 use crate::object::Object;
 
-/// More deletions than this need approval, if they are also more than half of the source.
-const MASS: usize = 10;
+pub(crate) use decide::is_mass;
+pub use decide::{
+    Approval, Candidate, Decision, Keep, Moves, Rules, Trigger, baseline, decide, guard_replacements, is_final,
+    survivors,
+};
 
 /// What an object's labels and annotations ask for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,21 +93,15 @@ pub fn explain(guard: DeletionGuard) -> &'static str {
 
 /// The deletions that status shows to be waiting: all that a person can have meant by approving.
 pub struct Published<'a> {
-    status: &'a GitSourceStatus,
-    listed: HashSet<ObjectId>,
-    listed_as_mass: HashSet<ObjectId>,
+    pub(crate) status: &'a GitSourceStatus,
+    listed: HashMap<ObjectId, DeletionGuard>,
 }
 
 impl<'a> Published<'a> {
     /// Reads a status.
     pub fn new(status: &'a GitSourceStatus) -> Self {
-        let pending = status.pending_deletions.iter();
-        let mass = pending.clone().filter(|deletion| deletion.reason == DeletionGuard::MassDeletion);
-        Self {
-            status,
-            listed: pending.map(|deletion| (&deletion.object).into()).collect(),
-            listed_as_mass: mass.map(|deletion| (&deletion.object).into()).collect(),
-        }
+        let listed = status.pending_deletions.iter().map(|deletion| ((&deletion.object).into(), deletion.reason));
+        Self { status, listed: listed.collect() }
     }
 
     fn count(&self) -> usize {
@@ -112,24 +112,21 @@ impl<'a> Published<'a> {
         self.count() > self.listed.len()
     }
 
-    /// Whether `id`, one of `deletions`, waits as part of a mass deletion. Once it does, no later commit frees it.
-    pub fn is_mass(&self, id: &ObjectId, deletions: usize) -> bool {
-        let size = self.status.objects.unwrap_or(0) as usize;
-        (deletions > MASS && deletions * 2 > size) || self.listed_as_mass.contains(id) || self.is_capped()
+    /// True if `id` already waits as part of a mass deletion, or may. Once it does, no later commit frees it.
+    pub(crate) fn lists_as_mass(&self, id: &ObjectId) -> bool {
+        self.listed.get(id) == Some(&DeletionGuard::MassDeletion) || self.is_capped()
     }
 
     /// Whether `id` waits because it may have moved.
     pub fn is_moving(&self, id: &ObjectId) -> bool {
-        let mut pending = self.status.pending_deletions.iter();
-        self.listed.contains(id)
-            && pending.any(|deletion| deletion.reason == DeletionGuard::Move && ObjectId::from(&deletion.object) == *id)
+        self.listed.get(id) == Some(&DeletionGuard::Move)
     }
 
     /// Whether `approval` covers `id`, one of `waiting` deletions that the render with `digest` leads to.
     pub fn approves(&self, approval: &str, id: &ObjectId, waiting: usize, digest: &str) -> bool {
         let same_list = self.status.synced_digest.as_deref() == Some(digest) && waiting <= self.count();
         self.status.synced_revision.as_deref().is_some_and(|revision| Revision::new(revision).is_called(approval))
-            && (self.listed.contains(id) || self.is_capped() && same_list)
+            && (self.listed.contains_key(id) || self.is_capped() && same_list)
     }
 }
 
@@ -145,9 +142,8 @@ mod tests {
         ObjectId::new(GroupKind::parse(kind), "shop", name)
     }
 
-    fn status(size: u32, listed: &[&str], count: u32) -> GitSourceStatus {
+    fn status(listed: &[&str], count: u32) -> GitSourceStatus {
         let mut status = GitSourceStatus::default();
-        status.objects = Some(size);
         status.synced_revision = Some("abcdef012345".into());
         status.synced_digest = Some("d1".into());
         status.pending_deletion_count = Some(count);
@@ -199,23 +195,8 @@ mod tests {
     }
 
     #[test]
-    fn a_mass_deletion_is_more_than_ten_and_more_than_half() {
-        let is_mass = |size, deletions| Published::new(&status(size, &[], 0)).is_mass(&id("Secret", "a"), deletions);
-        assert!(is_mass(21, 11));
-        assert!(!is_mass(22, 11));
-        assert!(!is_mass(10, 10));
-    }
-
-    #[test]
-    fn a_waiting_deletion_keeps_waiting_when_the_source_grows() {
-        let status = status(1000, &["a"], 1);
-        assert!(Published::new(&status).is_mass(&id("Secret", "a"), 2));
-        assert!(!Published::new(&status).is_mass(&id("Secret", "b"), 2));
-    }
-
-    #[test]
     fn an_approval_covers_only_what_was_shown() {
-        let (whole, capped) = (status(0, &["a"], 1), status(0, &["a"], 500));
+        let (whole, capped) = (status(&["a"], 1), status(&["a"], 500));
         let (a, b) = (id("Secret", "a"), id("Secret", "b"));
         assert!(Published::new(&whole).approves("abcdef0", &a, 2, "d2"));
         assert!(!Published::new(&whole).approves("abcdef0", &b, 2, "d1"));

@@ -1,0 +1,295 @@
+//! The only writer of what a source remembers in its status. Conditions and present drift are derived, and added
+//! when the status is published.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use mooring_api::{
+    DriftedObject, GitSource, GitSourceStatus, HistoryEntry, HookRun, PendingDeletion, PlanSummary, Renderer,
+    RevisionResult, Rollback, Time, Unmanaged,
+};
+
+use crate::history::{self, Signs};
+use crate::id::{GroupKind, Revision, SourceId};
+use crate::marks::{Digest, Key};
+use crate::select::{self, Rendered, RevisionChoice};
+use crate::{prune, text};
+
+/// The most entries of each list in status.
+const CORRECTIONS: usize = 20;
+const CONFLICTS: usize = 20;
+const PENDING_DELETIONS: usize = 200;
+
+/// A source's status as it is to be stored.
+#[derive(Clone)]
+pub struct Record {
+    status: GitSourceStatus,
+}
+
+/// A revision whose first write is about to be made.
+pub struct Begin<'a> {
+    /// Its render.
+    pub render: Rendered<'a>,
+    /// Why it is applied.
+    pub choice: &'a RevisionChoice,
+    /// The author and the subject of its commit, masked.
+    pub credit: (String, String),
+    /// Its hooks' progress, if it runs any.
+    pub hooks: Option<HookRun>,
+    /// How many of the objects that the source owns it declares.
+    pub staying: usize,
+    /// How many it does not.
+    pub leaving: usize,
+}
+
+/// A revision that has been applied in full or, in Observe mode, compared with.
+pub struct Finish<'a> {
+    /// Its render.
+    pub render: Rendered<'a>,
+    /// What rendered it.
+    pub renderer: Renderer,
+    /// How many objects it has.
+    pub objects: usize,
+}
+
+/// What came of the hook step in hand.
+#[derive(Clone, Debug, PartialEq)]
+pub enum HookProgress {
+    /// Its object has not been created yet.
+    NotStarted,
+    /// Its object has been created, and has not ended.
+    Started,
+    /// The step is done.
+    Succeeded,
+    /// It has failed, for this reason.
+    Failed(String),
+}
+
+impl Record {
+    /// Goes on from a stored status, in the shard with this Lease.
+    pub fn new(mut status: GitSourceStatus, shard: Option<String>) -> Self {
+        status.shard = shard;
+        Self { status }
+    }
+
+    /// The status. Its conditions and present drift are those that it was loaded with.
+    pub fn status(&self) -> &GitSourceStatus {
+        &self.status
+    }
+
+    /// Notes the spec that the source now works by.
+    pub fn take_spec(&mut self, source: &GitSource) {
+        self.status.observed_generation = source.metadata.generation.unwrap_or_default();
+        if !source.spec.rollback_on_failure {
+            self.status.rollback = None;
+        }
+    }
+
+    /// Notes where the ref points. Returns true if it pointed elsewhere before.
+    pub fn fetched(&mut self, revision: &Revision) -> bool {
+        self.status.fetched_revision.replace(revision.to_string()).is_some_and(|before| before != revision.as_str())
+    }
+
+    /// The kinds in which the source may own objects.
+    pub fn kinds(&self) -> impl Iterator<Item = GroupKind> {
+        self.status.kinds.iter().map(|kind| GroupKind::parse(kind))
+    }
+
+    /// Notes kinds in which the source may own objects. That has to be stored before the first one is written.
+    pub fn add_kinds<'a>(&mut self, kinds: impl IntoIterator<Item = &'a GroupKind>) {
+        kinds.into_iter().for_each(|kind| insert_sorted(&mut self.status.kinds, kind.to_string()));
+    }
+
+    /// Forgets the kinds that `is_needed` refuses.
+    pub fn retain_kinds(&mut self, is_needed: impl Fn(&GroupKind) -> bool) {
+        self.status.kinds.retain(|kind| is_needed(&GroupKind::parse(kind)));
+    }
+
+    /// Notes that the Job with this digest has been created, so that it is not run again once it is gone.
+    pub fn job_created(&mut self, digest: &Digest) {
+        insert_sorted(&mut self.status.jobs, digest.short());
+    }
+
+    /// Notes whose objects the last dry runs found among those that this source declares.
+    pub fn set_conflicts<'a>(&mut self, owners: impl IntoIterator<Item = &'a SourceId>) {
+        let owners = BTreeSet::from_iter(owners);
+        self.status.conflicts = owners.into_iter().take(CONFLICTS).map(ToString::to_string).collect();
+    }
+
+    /// Notes all that a restarted operator needs to go on with a rollout. It has to be stored before the first write.
+    pub fn begin(&mut self, begin: Begin, now: Timestamp, key: &Key) {
+        let Begin { render, choice, credit: (author, subject), hooks, staying, leaving } = begin;
+        let status = &mut self.status;
+        status.prune_baseline = prune::baseline(status, staying, leaving);
+        let (revision, digest) = (render.revision.to_string(), render.digest.to_owned());
+        let entry =
+            HistoryEntry { revision, author, subject, time: Time(now), result: RevisionResult::Progressing, digest };
+        history::record(&mut status.history, entry, key);
+        status.applying_revision = Some(render.revision.to_string());
+        status.hooks = hooks;
+        if *choice == RevisionChoice::Latest {
+            status.rollback = None;
+        }
+    }
+
+    /// Notes what came of the hook step in hand. That has to be stored before the next step.
+    pub fn hook_step(&mut self, progress: HookProgress) {
+        let Some(run) = &mut self.status.hooks else { return };
+        run.started = progress == HookProgress::Started;
+        match progress {
+            HookProgress::NotStarted | HookProgress::Started => {}
+            // The steps after a failure are all taken, whatever comes of them.
+            _ if run.failure.is_some() => run.aftermath += 1,
+            HookProgress::Succeeded => run.done += 1,
+            HookProgress::Failed(cause) => run.failure = Some(text::line(&cause, 900)),
+        }
+    }
+
+    /// Lets a hook that has failed run again, under a new id. Returns false if none has failed.
+    pub fn retry_hook(&mut self, id: String) -> bool {
+        let Some(run) = self.status.hooks.as_mut().filter(|run| run.failure.is_some()) else { return false };
+        *run = HookRun { id, started: false, failure: None, aftermath: 0, ..run.clone() };
+        if let Some(entry) = self.status.history.first_mut().filter(|entry| entry.result == RevisionResult::Failed) {
+            entry.result = RevisionResult::Progressing;
+        }
+        true
+    }
+
+    /// Updates the result of the revision that was begun last. Returns true if it has failed, and still does.
+    pub fn assess(&mut self, signs: Signs) -> bool {
+        let Some(entry) = self.status.history.first_mut() else { return false };
+        if self.status.rollback.as_ref().is_some_and(|rollback| rollback.digest == entry.digest) {
+            return false;
+        }
+        entry.result = history::result(entry.result, signs);
+        entry.result == RevisionResult::Failed && (signs.failed || signs.overdue)
+    }
+
+    /// Goes back from the revision that was begun last, if `source` asks for that and history has a healthy one.
+    pub fn roll_back(&mut self, source: &GitSource, cause: &str) -> Option<&Rollback> {
+        if !source.spec.rollback_on_failure || select::pin(source).is_some() || self.status.rollback.is_some() {
+            return None;
+        }
+        let to = history::last_healthy(&self.status.history)?.revision.clone();
+        let failed = self.status.history.first_mut()?;
+        failed.result = RevisionResult::RolledBack;
+        let (revision, digest) = (failed.revision.clone(), failed.digest.clone());
+        Some(self.status.rollback.insert(Rollback { revision, digest, to, cause: text::line(cause, 700) }))
+    }
+
+    /// Notes the end of a pass over the deletions. `is_final` says that every decision was; see [`prune::is_final`].
+    pub fn pruned(&mut self, mut waiting: Vec<PendingDeletion>, is_final: bool) {
+        self.status.pending_deletion_count = (!waiting.is_empty()).then_some(waiting.len() as u32);
+        waiting.truncate(PENDING_DELETIONS);
+        self.status.pending_deletions = waiting;
+        if is_final {
+            self.status.prune_baseline = None;
+        }
+    }
+
+    /// Makes an applied revision the synced one. `jobs` are the digests of its Jobs.
+    pub fn finish<'a>(&mut self, finish: Finish, choice: &RevisionChoice, jobs: impl Iterator<Item = &'a Digest>) {
+        self.status.synced_digest = Some(finish.render.digest.to_owned());
+        self.status.hooks = None;
+        self.status.jobs = Vec::from_iter(jobs.map(Digest::short).collect::<BTreeSet<_>>());
+        if *choice == RevisionChoice::Latest {
+            self.status.rollback = None;
+        }
+        self.set_synced(finish);
+    }
+
+    /// Makes a revision the one that is compared with. Hook results, a rollback and the baseline for deletions stay,
+    /// since they count again when the source leaves Observe mode.
+    pub fn observed(&mut self, finish: Finish) {
+        self.status.synced_digest = None;
+        self.status.conflicts.clear();
+        self.pruned(Vec::new(), false);
+        self.set_synced(finish);
+    }
+
+    fn set_synced(&mut self, Finish { render, renderer, objects }: Finish) {
+        self.status.synced_revision = Some(render.revision.to_string());
+        self.status.short_revision = Some(render.revision.short().to_owned());
+        self.status.applying_revision = None;
+        self.status.renderer = Some(renderer);
+        self.status.objects = Some(objects as u32);
+    }
+
+    /// Sets what is worth knowing about the synced revision.
+    pub fn set_notes(&mut self, notes: Vec<String>) {
+        self.status.notes = notes;
+    }
+
+    /// Sets what the revision that waits for approval would do.
+    pub fn set_plan(&mut self, plan: Option<PlanSummary>) {
+        self.status.plan = plan;
+    }
+
+    /// Sets the objects that nothing manages.
+    pub fn set_unmanaged(&mut self, unmanaged: Option<Unmanaged>) {
+        self.status.unmanaged = unmanaged;
+    }
+
+    /// Notes a correction.
+    pub fn corrected(&mut self, object: DriftedObject) {
+        let corrected = &mut self.status.drift.get_or_insert_default().corrected;
+        corrected.insert(0, object);
+        corrected.truncate(CORRECTIONS);
+    }
+
+    /// Notes that the sync requested with this token is done.
+    pub fn sync_handled(&mut self, token: String) {
+        self.status.last_handled_sync = Some(token);
+    }
+
+    /// Notes that the rejection with this token is done.
+    pub fn rejection_handled(&mut self, token: String) {
+        self.status.last_handled_rejection = Some(token);
+    }
+}
+
+fn insert_sorted(list: &mut Vec<String>, item: String) {
+    if !list.contains(&item) {
+        list.insert(list.partition_point(|other| *other < item), item);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn with_hook() -> Record {
+        let run = json!({"id": "1", "revision": "aaaaaaa", "occasion": "Upgrade", "done": 0, "started": false, "aftermath": 0});
+        Record::new(serde_json::from_value(json!({"applyingRevision": "aaaaaaa", "hooks": run})).unwrap(), None)
+    }
+
+    fn counts(record: &Record) -> (u32, bool, Option<&str>, u32) {
+        let run = record.status().hooks.as_ref().unwrap();
+        (run.done, run.started, run.failure.as_deref(), run.aftermath)
+    }
+
+    #[test]
+    fn hook_steps_are_counted_apart_after_a_failure_and_a_retry_repeats_only_the_failed_one() {
+        let mut record = with_hook();
+        assert!(!record.retry_hook("2".into()));
+        record.hook_step(HookProgress::Succeeded);
+        record.hook_step(HookProgress::Started);
+        assert_eq!(counts(&record), (1, true, None, 0));
+        record.hook_step(HookProgress::Failed("first".into()));
+        record.hook_step(HookProgress::Failed("second".into()));
+        assert_eq!(counts(&record), (1, false, Some("first"), 1));
+        assert!(record.retry_hook("2".into()));
+        assert_eq!(counts(&record), (1, false, None, 0));
+    }
+
+    #[test]
+    fn observe_mode_keeps_the_result_of_a_hook() {
+        let mut record = with_hook();
+        record.hook_step(HookProgress::Failed("exit 1".into()));
+        let render = Rendered { revision: &Revision::new("aaaaaaa"), digest: "d" };
+        record.observed(Finish { render, renderer: Renderer::Plain, objects: 1 });
+        assert_eq!(counts(&record), (0, false, Some("exit 1"), 0));
+    }
+}

@@ -1,0 +1,363 @@
+//! Which revision a source applies: a pinned one, the one to roll back to, the latest, or the one that it applied last.
+
+use mooring_api::{Approval, GitSource, GitSourceStatus, Mode, names};
+
+use crate::conditions::Finding;
+use crate::id::Revision;
+use crate::marks::Key;
+
+/// A revision that has been rendered.
+#[derive(Clone, Copy, Debug)]
+pub struct Rendered<'a> {
+    /// The revision.
+    pub revision: &'a Revision,
+    /// The keyed hash of its objects and hooks.
+    pub digest: &'a str,
+}
+
+/// What is known of the revision that the ref points to.
+#[derive(Clone, Copy, Debug)]
+pub enum Latest<'a> {
+    /// It has not been fetched and rendered yet.
+    Unknown,
+    /// It cannot be rendered.
+    Broken,
+    /// It has been rendered.
+    Rendered(Rendered<'a>),
+}
+
+/// The revision to apply.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum RevisionChoice {
+    /// None. What has been applied is still enforced.
+    #[default]
+    None,
+    /// The one that the ref points to.
+    Latest,
+    /// The one in the annotation `mooring.dev/pinned`, as written there.
+    Pinned(String),
+    /// The last healthy one, because the latest has failed.
+    Rollback(String),
+    /// The one that was begun last, while the latest is broken or blocked.
+    LastApplied(String),
+}
+
+impl RevisionChoice {
+    /// The revision that has to be rendered besides the latest.
+    pub fn other_revision(&self) -> Option<&str> {
+        match self {
+            Self::None | Self::Latest => None,
+            Self::Pinned(revision) | Self::Rollback(revision) | Self::LastApplied(revision) => Some(revision),
+        }
+    }
+
+    /// True for a pin or a rollback.
+    pub fn goes_back(&self) -> bool {
+        matches!(self, Self::Pinned(_) | Self::Rollback(_))
+    }
+}
+
+/// Why the latest revision has to wait.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Blocked {
+    /// `approval: Manual`, and nobody has approved it.
+    Approval,
+    /// A source in `dependsOn` is not ready.
+    Dependency(Finding),
+}
+
+/// What [`Selector::select`] has decided.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Selection {
+    /// The revision to apply.
+    pub choice: RevisionChoice,
+    /// Why that is not the latest, if the latest is only waiting.
+    pub blocked: Option<Blocked>,
+}
+
+/// All that the choice depends on, besides other sources.
+#[derive(Clone, Copy)]
+pub struct Facts<'a> {
+    /// The spec and annotations. Its own status is not read.
+    pub source: &'a GitSource,
+    /// The status as the operator knows it.
+    pub status: &'a GitSourceStatus,
+    /// The latest revision.
+    pub latest: Latest<'a>,
+    /// A new render of the latest revision has arrived since the last choice.
+    pub has_new_render: bool,
+    /// The last attempt to apply the chosen revision has failed.
+    pub attempt_failed: bool,
+    /// The operator's key.
+    pub key: &'a Key,
+}
+
+/// Makes one source's choice, and remembers it.
+#[derive(Default)]
+pub struct Selector {
+    selection: Selection,
+    /// The commit after a failed one was rejected too, and must not stand in the way of the rollback.
+    rollback_first: bool,
+}
+
+impl Selector {
+    /// The last choice.
+    pub fn selection(&self) -> &Selection {
+        &self.selection
+    }
+
+    /// Chooses again, and returns true if the choice is another. `unmet_dependency` is called only if it matters.
+    pub fn select(&mut self, facts: Facts, unmet_dependency: impl FnOnce(&Revision) -> Option<Finding>) -> bool {
+        let status = facts.status;
+        let is_rolling_back = status.rollback.as_ref().is_some_and(|rollback| {
+            status.applying_revision.is_some() || status.synced_revision.as_ref() != Some(&rollback.to)
+        });
+        let was_rejected = self.selection.choice == RevisionChoice::Latest && facts.attempt_failed;
+        self.rollback_first = is_rolling_back && !facts.has_new_render && (self.rollback_first || was_rejected);
+        let next = choose(facts, self.rollback_first, unmet_dependency);
+        std::mem::replace(&mut self.selection, next).choice != self.selection.choice
+    }
+}
+
+fn choose(
+    facts: Facts,
+    rollback_first: bool,
+    unmet_dependency: impl FnOnce(&Revision) -> Option<Finding>,
+) -> Selection {
+    let Facts { source, status, latest, key, .. } = facts;
+    let unblocked = |choice| Selection { choice, blocked: None };
+    if let Some(revision) = pin(source) {
+        return unblocked(RevisionChoice::Pinned(revision.to_owned()));
+    }
+    if source.spec.mode == Mode::Observe {
+        return unblocked(if matches!(latest, Latest::Rendered(_)) {
+            RevisionChoice::Latest
+        } else {
+            RevisionChoice::None
+        });
+    }
+    let has_failed = |latest: Rendered| {
+        status.rollback.as_ref().is_some_and(|failed| {
+            failed.digest == latest.digest || failed.revision == latest.revision.as_str() && !key.made(&failed.digest)
+        })
+    };
+    let blocked = match latest {
+        Latest::Rendered(latest) if !rollback_first && !has_failed(latest) => {
+            match blocker(source, status, latest, unmet_dependency) {
+                None => return unblocked(RevisionChoice::Latest),
+                blocked => blocked,
+            }
+        }
+        _ => None,
+    };
+    let applying = status.applying_revision.as_deref();
+    let last_applied = match latest {
+        _ if blocked.is_some() => applying.or(applied_revision(status)),
+        // A rollout that was begun is finished, so that the cluster is not left between two revisions.
+        Latest::Broken => applying,
+        _ => None,
+    };
+    let choice = match (&status.rollback, last_applied) {
+        (Some(rollback), _) => RevisionChoice::Rollback(rollback.to.clone()),
+        (None, Some(revision)) => RevisionChoice::LastApplied(revision.to_owned()),
+        (None, None) => RevisionChoice::None,
+    };
+    Selection { choice, blocked }
+}
+
+fn blocker(
+    source: &GitSource,
+    status: &GitSourceStatus,
+    latest: Rendered,
+    unmet_dependency: impl FnOnce(&Revision) -> Option<Finding>,
+) -> Option<Blocked> {
+    if [status.applying_revision.as_deref(), applied_revision(status)].contains(&Some(latest.revision.as_str())) {
+        return None;
+    }
+    if is_manual(source) && !is_last_begun(status, latest.digest) && !approves(source, latest.revision) {
+        return Some(Blocked::Approval);
+    }
+    // A commit that changes nothing here waits for its dependencies too, or those after it would overtake them.
+    unmet_dependency(latest.revision).map(Blocked::Dependency)
+}
+
+fn annotation<'a>(source: &'a GitSource, name: &str) -> Option<&'a str> {
+    Some(source.metadata.annotations.as_ref()?.get(name)?.trim())
+}
+
+fn is_manual(source: &GitSource) -> bool {
+    source.spec.approval == Approval::Manual
+}
+
+fn approves(source: &GitSource, revision: &Revision) -> bool {
+    annotation(source, names::APPROVED).is_some_and(|text| revision.is_called(text))
+}
+
+/// The revision that the source is pinned to, as the person wrote it.
+pub fn pin(source: &GitSource) -> Option<&str> {
+    annotation(source, names::PINNED).filter(|revision| !revision.is_empty())
+}
+
+/// The approval for waiting deletions. Under `approval: Manual` it may be meant for a later commit instead.
+pub fn deletion_approval<'a>(source: &'a GitSource, status: &GitSourceStatus) -> Option<&'a str> {
+    let names_applied = applied_revision(status).is_some_and(|applied| approves(source, &Revision::new(applied)));
+    if is_manual(source) && !names_applied { None } else { annotation(source, names::APPROVED) }
+}
+
+/// True if the approval that let `revision` begin is still there. It is removed, so that it approves no deletion.
+pub fn has_used_approval(source: &GitSource, status: &GitSourceStatus, revision: &Revision) -> bool {
+    is_manual(source) && approves(source, revision) && applied_revision(status) != Some(revision.as_str())
+}
+
+/// `syncedRevision`, unless that was only compared with, in Observe mode.
+pub fn applied_revision(status: &GitSourceStatus) -> Option<&str> {
+    status.synced_digest.as_ref().and(status.synced_revision.as_deref())
+}
+
+/// True if the render with this digest is the one that was applied last, in full or in part.
+pub fn is_last_begun(status: &GitSourceStatus, digest: &str) -> bool {
+    (status.applying_revision.is_some() || status.synced_digest.is_some())
+        && status.history.first().is_some_and(|entry| entry.digest == digest)
+}
+
+#[cfg(test)]
+mod tests {
+    use mooring_api::Reason;
+    use serde_json::{Value, json};
+
+    use super::RevisionChoice::{LastApplied, Pinned, Rollback};
+    use super::*;
+
+    /// A source that has applied `aaaaaaa`, and has rendered `bbbbbbb` as the latest.
+    struct Case {
+        source: Value,
+        status: Value,
+        latest: Option<Latest<'static>>,
+        dependency: Option<Finding>,
+        attempt_failed: bool,
+    }
+
+    fn case(spec: Value, annotations: Value) -> Case {
+        let mut source = json!({"metadata": {"annotations": annotations}, "spec": spec});
+        source["spec"]["url"] = "u".into();
+        let entry = json!({"revision": "aaaaaaa", "author": "", "subject": "", "time": "2030-01-01T00:00:00Z", "result": "Healthy", "digest": "old"});
+        let status = json!({"syncedRevision": "aaaaaaa", "syncedDigest": "old", "history": [entry]});
+        Case { source, status, latest: None, dependency: None, attempt_failed: false }
+    }
+
+    fn plain() -> Case {
+        case(json!({}), json!({}))
+    }
+
+    fn failed(digest: &str) -> Value {
+        json!({"revision": "fffffff", "digest": digest, "to": "9999999", "cause": ""})
+    }
+
+    impl Case {
+        fn with(mut self, field: &str, value: impl Into<Value>) -> Self {
+            self.status[field] = value.into();
+            self
+        }
+
+        fn select_with(&self, selector: &mut Selector) -> (RevisionChoice, Option<Blocked>) {
+            let revision = Revision::new("bbbbbbb");
+            let facts = Facts {
+                source: &serde_json::from_value(self.source.clone()).unwrap(),
+                status: &serde_json::from_value(self.status.clone()).unwrap(),
+                latest: self.latest.unwrap_or(Latest::Rendered(Rendered { revision: &revision, digest: "new" })),
+                has_new_render: false,
+                attempt_failed: self.attempt_failed,
+                key: &Key::new(b"test"),
+            };
+            selector.select(facts, |_| self.dependency.clone());
+            (selector.selection().choice.clone(), selector.selection().blocked.clone())
+        }
+
+        fn select(&self) -> (RevisionChoice, Option<Blocked>) {
+            self.select_with(&mut Selector::default())
+        }
+    }
+
+    #[test]
+    fn the_latest_is_chosen_once_it_is_rendered() {
+        assert_eq!(plain().select(), (RevisionChoice::Latest, None));
+        assert_eq!(Case { latest: Some(Latest::Unknown), ..plain() }.select(), (RevisionChoice::None, None));
+    }
+
+    #[test]
+    fn a_pin_comes_before_approval_and_rollback() {
+        let pinned = case(json!({"approval": "Manual"}), json!({names::PINNED: " 1234567 "}));
+        assert_eq!(pinned.with("rollback", failed("new")).select(), (Pinned("1234567".into()), None));
+        assert_eq!(case(json!({}), json!({names::PINNED: ""})).select().0, RevisionChoice::Latest);
+    }
+
+    #[test]
+    fn the_last_applied_revision_is_chosen_while_the_latest_waits_for_approval() {
+        let manual = |approved| case(json!({"approval": "Manual"}), json!({names::APPROVED: approved}));
+        assert_eq!(manual("aaaaaaa").select(), (LastApplied("aaaaaaa".into()), Some(Blocked::Approval)));
+        assert_eq!(manual("").with("applyingRevision", "ccccccc").select().0, LastApplied("ccccccc".into()));
+        assert_eq!(
+            manual("").with("syncedDigest", Value::Null).select(),
+            (RevisionChoice::None, Some(Blocked::Approval))
+        );
+        assert_eq!(manual("bbbbbbb").select(), (RevisionChoice::Latest, None));
+    }
+
+    #[test]
+    fn a_commit_that_changes_nothing_or_has_begun_needs_no_approval() {
+        let manual = || case(json!({"approval": "Manual"}), json!({}));
+        let mut same_objects = manual();
+        same_objects.status["history"][0]["digest"] = "new".into();
+        assert_eq!(same_objects.select().0, RevisionChoice::Latest);
+        assert_eq!(manual().with("applyingRevision", "bbbbbbb").select().0, RevisionChoice::Latest);
+    }
+
+    #[test]
+    fn a_dependency_blocks_a_new_commit_and_not_one_that_has_begun() {
+        let finding = Finding::new(Reason::DependencyNotReady, "waits");
+        let waiting = || Case { dependency: Some(finding.clone()), ..plain() };
+        assert_eq!(waiting().select(), (LastApplied("aaaaaaa".into()), Some(Blocked::Dependency(finding.clone()))));
+        assert_eq!(waiting().with("applyingRevision", "bbbbbbb").select(), (RevisionChoice::Latest, None));
+    }
+
+    #[test]
+    fn under_a_broken_commit_only_a_rollout_that_was_begun_goes_on() {
+        let broken = || Case { latest: Some(Latest::Broken), ..plain() };
+        assert_eq!(broken().select().0, RevisionChoice::None);
+        assert_eq!(broken().with("applyingRevision", "ccccccc").select().0, LastApplied("ccccccc".into()));
+    }
+
+    #[test]
+    fn the_objects_that_failed_are_not_tried_again_and_others_are() {
+        assert_eq!(plain().with("rollback", failed("new")).select().0, Rollback("9999999".into()));
+        assert_eq!(plain().with("rollback", failed("other")).select().0, RevisionChoice::Latest);
+    }
+
+    #[test]
+    fn a_rejected_fix_lets_the_rollback_go_first_and_is_then_tried_again() {
+        let mut selector = Selector::default();
+        let fix = || plain().with("rollback", failed("other"));
+        assert_eq!(fix().select_with(&mut selector).0, RevisionChoice::Latest);
+        assert_eq!(Case { attempt_failed: true, ..fix() }.select_with(&mut selector).0, Rollback("9999999".into()));
+        assert_eq!(fix().select_with(&mut selector).0, Rollback("9999999".into()));
+        assert_eq!(fix().with("syncedRevision", "9999999").select_with(&mut selector).0, RevisionChoice::Latest);
+    }
+
+    #[test]
+    fn observe_mode_compares_with_the_latest_whatever_would_block_it() {
+        let observing = case(json!({"mode": "Observe", "approval": "Manual"}), json!({}));
+        assert_eq!(observing.with("rollback", failed("new")).select(), (RevisionChoice::Latest, None));
+    }
+
+    #[test]
+    fn the_approval_of_a_later_commit_approves_no_deletion() {
+        let approval = |mode, text| {
+            let Case { source, status, .. } = case(json!({"approval": mode}), json!({names::APPROVED: text}));
+            let (source, status) = (serde_json::from_value(source).unwrap(), serde_json::from_value(status).unwrap());
+            deletion_approval(&source, &status).map(str::to_owned)
+        };
+        assert_eq!(approval("Manual", "bbbbbbb"), None);
+        assert_eq!(approval("Manual", "aaaaaaa").unwrap(), "aaaaaaa");
+        assert_eq!(approval("Automatic", "bbbbbbb").unwrap(), "bbbbbbb");
+    }
+}
