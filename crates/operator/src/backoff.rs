@@ -17,9 +17,19 @@ pub(crate) fn spread(duration: Duration) -> Duration {
     duration.mul_f64(1.0 - fastrand::f64() / 5.0)
 }
 
-/// The time `pause` from now.
+/// The time `pause` after `time`.
+pub(crate) fn later(time: Timestamp, pause: Duration) -> Timestamp {
+    time.checked_add(pause).unwrap_or(Timestamp::MAX)
+}
+
+/// The time `pause` from now, for use after a request that may have taken long.
 pub(crate) fn after(pause: Duration) -> Timestamp {
-    Timestamp::now().checked_add(pause).unwrap_or(Timestamp::MAX)
+    later(Timestamp::now(), pause)
+}
+
+/// Now, to the second: status keeps no more, and has to read back equal.
+pub(crate) fn this_second() -> Timestamp {
+    Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mooring_api::{ConditionType, GitSourceSpec, GitSourceStatus};
+use mooring_api::{ConditionType, GitSourceSpec, GitSourceStatus, Mode};
 use mooring_core::drift::Drift;
 use mooring_core::id::SourceId;
 use parking_lot::Mutex;
@@ -191,7 +191,7 @@ impl SourceMetrics {
                 &line(name, names.iter().copied().zip(more.iter().copied()).chain(own).collect(), value);
         };
         set(Gauge::Info, &[&format!("{:?}", spec.mode), &spec.suspend.to_string(), &pinned.to_string()], 1);
-        set(Gauge::RolledBack, &[], status.rollback.is_some().into());
+        set(Gauge::RolledBack, &[], (status.rollback.is_some() && spec.mode != Mode::Observe).into());
         use ConditionType::*;
         for type_ in [Fetched, Synced, Healthy, Ready, Drifted, Reconciling, Stalled] {
             let actual = status.condition(type_).map_or("False", |condition| &condition.status);

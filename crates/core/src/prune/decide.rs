@@ -302,6 +302,11 @@ pub fn baseline(status: &GitSourceStatus, staying: usize, leaving: usize) -> Opt
     Some(baseline)
 }
 
+/// The last revision at which the objects that are now undeclared were still in Git, if that is known.
+pub fn baseline_revision(status: &GitSourceStatus) -> Option<&str> {
+    status.prune_baseline.as_ref().map_or(applied_revision(status), |baseline| baseline.revision.as_deref())
+}
+
 /// True if no later pass over this candidate needs the baseline.
 pub fn is_final(decision: &Decision) -> bool {
     match decision {

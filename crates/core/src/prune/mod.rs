@@ -14,8 +14,8 @@ use crate::object::Object;
 
 pub(crate) use decide::is_mass;
 pub use decide::{
-    Approval, Candidate, Decision, Keep, Moves, Rules, Trigger, baseline, decide, guard_replacements, is_final,
-    survivors,
+    Approval, Candidate, Decision, Keep, Moves, Rules, Trigger, baseline, baseline_revision, decide,
+    guard_replacements, is_final, survivors,
 };
 
 /// What an object's labels and annotations ask for.

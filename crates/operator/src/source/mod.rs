@@ -1,279 +1,519 @@
-//! The task of one GitSource. It alone writes that source's objects and status, so nothing races it.
+//! The reconciler of one GitSource. It alone writes that source's objects and status, so nothing races it.
 //!
-//! Each turn takes in what has happened, and does one batch of work. Whatever has to wait is a state with a time
+//! Each reconcile takes in what has happened, and does one batch of work. Whatever has to wait is a state with a time
 //! to wake, so a newer commit, a change of spec or fresh drift never stands behind it.
+//!
+//! The parts have private state, get what they need as arguments, and return values. Only this file connects them.
 
-mod access;
-mod apply;
-mod approval;
-mod correct;
-mod course;
-mod deletion;
 mod dependencies;
-mod detour;
-mod diagnosis;
-mod fetch;
-mod history;
-mod hooks;
-mod ledger;
-mod moves;
+mod drift;
+mod env;
+mod job;
+mod neighbours;
+mod object;
+mod preview;
 mod prune;
-mod renewal;
-mod report;
+mod publisher;
+mod references;
+mod renders;
 mod requests;
-mod restore;
+mod retry;
 mod rollout;
-mod spec;
 mod status;
-mod sync;
 mod teardown;
 mod unmanaged;
-mod watching;
+mod wait;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use mooring_api::{GitSource, GitSourceStatus, Mode};
+use mooring_api::{GitSource, GitSourceSpec, GitSourceStatus, Mode, Rollback, names};
 use mooring_core::conditions::Finding;
 use mooring_core::id::SourceId;
-use mooring_core::mask::Mask;
-use mooring_engine::Agent;
-use tokio::sync::{Notify, watch};
+use mooring_core::record::Record;
+use mooring_core::select::{self, Selector};
+use mooring_engine::{Agent, Origin};
+use tokio::sync::watch;
 use tracing::Instrument;
 
-use self::access::Access;
-use self::course::Course;
-use self::detour::Detour;
-use self::diagnosis::Diagnosis;
-use self::fetch::Fetcher;
-use self::history::Trial;
-use self::hooks::Vigil;
-use self::ledger::Ledger;
-use self::renewal::Renewal;
+use self::drift::{Corrected, LiveObjects};
+use self::env::Env;
+use self::neighbours::Neighbours;
+use self::object::Source;
+use self::preview::Preview;
+use self::publisher::Publisher;
+use self::references::References;
+use self::renders::Renders;
 use self::requests::Requests;
-use self::restore::Restore;
-use self::status::Publisher;
-use self::sync::{Phase, Syncer};
-use self::teardown::Teardown;
-use self::watching::Watching;
+use self::rollout::{Advance, Rollout, Work};
+use self::status::{Describer, Report};
+use self::teardown::{Teardown, TeardownStep};
+use self::unmanaged::UnmanagedScan;
+use crate::backoff;
 use crate::context::Context;
 use crate::events::Severity;
 use crate::metrics::SourceMetrics;
 
 /// Times are by the wall clock, which may jump. No sleep is longer than this.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
-
-const PEERS_GATHER: Duration = Duration::from_millis(20);
-/// While thousands of objects are on their way to health, each look takes long and each of their changes asks for one.
-/// So a turn that had nothing to do is followed by a rest this many times as long, in which changes gather.
+/// While thousands of objects are on their way to health, each reconcile takes long and each of their changes asks for
+/// one. So a reconcile that had nothing to do is followed by a rest this many times as long, in which changes gather.
 const REST: u32 = 10;
 const LONGEST_REST: Duration = Duration::from_millis(50);
 
-struct Source {
-    context: Arc<Context>,
-    id: SourceId,
-    /// The GitSource as last seen. Its status is stale; see `status`.
-    object: Arc<GitSource>,
-    /// Who acts for the source, or why its spec allows nobody to.
-    agent: Result<Arc<Agent>, Finding>,
-    /// The status to be. The conditions and the drift are filled in when it is published.
-    status: GitSourceStatus,
-    mask: Mask,
-    access: Access,
-    fetcher: Fetcher,
-    restore: Restore,
-    course: Course,
-    syncer: Syncer,
-    trial: Trial,
-    vigil: Option<Vigil>,
-    diagnosis: Diagnosis,
+struct Reconciler {
+    source: Source,
+    record: Record,
+    references: References,
+    renders: Renders,
+    selector: Selector,
+    neighbours: Neighbours,
+    live: LiveObjects,
+    rollout: Rollout,
+    preview: Preview,
     teardown: Teardown,
-    census: unmanaged::Census,
-    ledger: Ledger,
-    renewal: Renewal,
     requests: Requests,
-    watching: Watching,
+    unmanaged: UnmanagedScan,
     publisher: Publisher,
     metrics: SourceMetrics,
-    /// Rings when a GitSource that this one waits for has changed.
-    nudge: Arc<Notify>,
-    peers: watch::Receiver<()>,
-    /// When the last turn began. It has seen to all that was due by then.
-    looked_at: Timestamp,
+}
+
+/// Borrows the parts that are only read, and leaves the others free to be changed. A method would borrow them all.
+macro_rules! env_of {
+    ($self:ident, $agent:expr) => {
+        Env {
+            source: &$self.source,
+            agent: $agent,
+            origin: $self.references.origin(),
+            renders: &$self.renders,
+            selection: $self.selector.selection(),
+            neighbours: &$self.neighbours,
+            now: Timestamp::now(),
+        }
+    };
 }
 
 /// Runs until the sender of `updates` is dropped, or the source is another shard's.
 pub(crate) async fn run(context: Arc<Context>, id: SourceId, mut updates: watch::Receiver<Arc<GitSource>>) {
     let span = tracing::error_span!("source", source_namespace = &*id.namespace, source = &*id.name);
-    let mut source = Box::new(Source::new(context, id, updates.borrow_and_update().clone()));
-    let turns = async move {
-        source.take_spec(None);
+    let mut reconciler =
+        Box::new(Reconciler::new(Source::new(context.clone(), id, updates.borrow_and_update().clone())));
+    // The futures are boxed, so that a source at rest does not hold the memory of one at work.
+    let work = async move {
         while updates.has_changed().is_ok() {
-            let latest = updates.borrow_and_update().clone();
-            if !source.context.shard.may_work_on(&latest) {
+            let object = updates.borrow_and_update().clone();
+            if !context.shard.may_work_on(&object) {
                 break;
             }
-            source.take_update(latest);
-            let begun = Instant::now();
-            // Boxed, so that a source at rest does not hold the memory of one at work.
-            let busy = Box::pin(source.turn()).await;
-            let rest = (begun.elapsed() * REST).min(LONGEST_REST);
-            source.declare();
-            Box::pin(source.publish_when_due(busy)).await;
-            if busy {
+            reconciler.source.receive(object);
+            let (started, looked_at) = (Instant::now(), Timestamp::now());
+            let is_busy = Box::pin(reconciler.reconcile()).await;
+            let rest = (started.elapsed() * REST).min(LONGEST_REST);
+            reconciler.declare();
+            Box::pin(reconciler.publish_when_due(is_busy)).await;
+            if is_busy {
                 tokio::task::yield_now().await;
                 continue;
             }
             if rest >= Duration::from_millis(3) {
                 tokio::time::sleep(rest).await;
             }
-            let (context, queued) = (source.context.clone(), source.publisher.queued);
+            let is_queued = reconciler.publisher.is_queued();
             tokio::select! {
                 _ = updates.changed() => {}
-                () = source.wait() => {}
-                _place = context.status_writes.acquire(), if queued => { Box::pin(source.publish()).await; }
+                () = reconciler.wait(looked_at) => {}
+                _permit = context.status_writes.acquire(), if is_queued => { Box::pin(reconciler.publish()).await; }
             }
         }
-        let context = source.context.clone();
-        let _place = context.status_writes.acquire().await;
-        Box::pin(source.publish()).await;
+        let _permit = context.status_writes.acquire().await;
+        Box::pin(reconciler.publish()).await;
     };
-    turns.instrument(span).await;
+    work.instrument(span).await;
 }
 
-impl Source {
-    fn new(context: Arc<Context>, id: SourceId, object: Arc<GitSource>) -> Self {
-        let mut status = object.status.clone().unwrap_or_default();
-        status.shard.clone_from(&context.shard.name);
+impl Reconciler {
+    fn new(source: Source) -> Self {
+        let now = Timestamp::now();
+        let stored = source.stored_status();
+        let mut record = Record::new(stored.clone(), source.context().shard.name.clone());
+        record.take_spec(source.object());
         Self {
-            agent: Self::agent_for(&context, &id, &object),
-            mask: Mask::default(),
-            access: Access::default(),
-            fetcher: Fetcher::default(),
-            restore: Restore::new(&status),
-            syncer: Syncer::new(&status),
-            course: Course::default(),
-            trial: Trial::default(),
-            vigil: None,
-            diagnosis: Diagnosis::default(),
+            record,
+            references: References::new(&source),
+            renders: Renders::new(&source),
+            selector: Selector::default(),
+            neighbours: Neighbours::new(&source),
+            live: LiveObjects::new(&source, now),
+            rollout: Rollout::new(stored, now),
+            preview: Preview::default(),
             teardown: Teardown::default(),
-            census: Default::default(),
-            nudge: Arc::default(),
-            looked_at: Timestamp::now(),
-            peers: context.shared.peers.subscribe(),
-            ledger: Ledger::new(context.shared.object_id(&id), &status, context.audit_interval),
-            renewal: Renewal::default(),
             requests: Requests::default(),
-            watching: Watching::new(&context, &id),
-            publisher: Publisher::new(&object),
-            metrics: SourceMetrics::new(context.metrics.clone(), &id, &status),
-            context,
-            id,
-            object,
-            status,
+            unmanaged: UnmanagedScan::default(),
+            publisher: Publisher::new(&source, now),
+            metrics: SourceMetrics::new(source.context().metrics.clone(), source.id(), stored),
+            source,
         }
     }
 
-    /// Does what is most urgent. Returns whether there may be more.
-    async fn turn(&mut self) -> bool {
-        self.looked_at = Timestamp::now();
-        let waited = self.syncer.waiting.take().map(|(what, _)| what);
-        self.take_fetched().await;
-        self.rewatch();
-        self.take_notices();
+    /// Does one batch of each phase that has work. Returns true if there may be more at once.
+    async fn reconcile(&mut self) -> bool {
+        self.take_source_changes();
+        self.take_poll();
+        self.take_watch_events();
         if !self.keep_finalizer().await {
             return false;
         }
-        if self.is_terminating() {
+        if self.source.is_terminating() {
             return self.tear_down().await;
         }
         let Some(agent) = self.acting_agent() else { return false };
         self.take_requests();
-        self.review_references(&agent).await;
-        let fetching = self.fetch_when_due(&agent).await;
-        let restored = self.hold_restored();
-        let corrected = self.correct(&agent).await;
-        self.renew(&agent).await;
-        self.diagnose(&agent).await;
-        self.judge_revision(waited.as_deref()).await;
-        self.steer(&agent);
-        let advanced = self.advance(&agent).await;
-        self.count_unmanaged(&agent);
-        self.answer_requests();
-        fetching || restored || corrected || advanced || self.watching.is_stale() || self.ledger.has_suspects()
-    }
 
-    /// Sleeps until there is a reason for another turn.
-    async fn wait(&mut self) {
-        let active = self.acting_agent().is_some() && !self.is_terminating() && self.syncer.teardown_due.is_none();
-        let now = Timestamp::now();
-        let (detour, deadline) = (
-            self.course.detour.as_ref().and_then(Detour::wake_at),
-            self.deadline().filter(|deadline| *deadline > self.looked_at),
-        );
-        let work = [
-            self.fetcher.wake_at(),
-            self.ledger.wake_at(),
-            self.syncer.wake_at(),
-            self.diagnosis.wake_at(),
-            detour,
-            deadline,
-        ]
-        .map(|time| time.filter(|_| active));
-        let alarm = self.syncer.waiting.as_ref().and_then(|(_, until)| *until);
-        let rest = [self.publisher.wake_at(), self.syncer.teardown_wake_at(), self.source_hold().end(now), alarm];
-        let minds_peers =
-            self.syncer.waits_for_peer() || self.has_held_moves() || matches!(self.syncer.phase, Phase::Prune(_));
-        let next = work.into_iter().chain(rest).flatten().min();
-        let sleep = next.map_or(LONGEST_SLEEP, |next| Duration::try_from(next.duration_since(now)).unwrap_or_default());
-        tokio::select! {
-            () = tokio::time::sleep(sleep.min(LONGEST_SLEEP)) => {}
-            () = self.watching.wait() => {}
-            () = self.fetcher.wait() => {}
-            () = self.renewal.wait(), if active => {}
-            () = Detour::wait(&mut self.course.detour), if active => {}
-            () = self.census.wait() => {}
-            () = self.nudge.notified() => {}
-            _ = self.peers.changed(), if active && minds_peers => {
-                // A commit makes all the sources of a repository declare at once.
-                tokio::time::sleep(PEERS_GATHER).await;
-                self.peers.mark_unchanged();
-                self.syncer.retry_soon();
-            }
-        }
+        let fetched = self.fetch(&agent).await;
+        let recovered = self.recover();
+        let corrected = self.correct_drift(&agent).await;
+        self.assess_health(&agent).await;
+        self.select_revision(&agent);
+        let advanced = self.roll_out(&agent).await;
+
+        self.scan_for_unmanaged(&agent);
+        self.answer_requests();
+        let rewatched = self.update_watches();
+        fetched || recovered || corrected || advanced || rewatched || self.live.tracked().has_dirty()
     }
 
     /// The agent, if the source is to be worked on now.
     fn acting_agent(&self) -> Option<Arc<Agent>> {
-        self.agent.clone().ok().filter(|_| !self.object.spec.suspend && self.account_exists() == Some(true))
+        let may_act = !self.source.spec().suspend && self.references.account_exists() == Some(true);
+        if may_act { self.source.agent().ok().cloned() } else { None }
     }
 
-    fn observes(&self) -> bool {
-        self.object.spec.mode == Mode::Observe
+    fn blocker(&self) -> Option<Finding> {
+        self.references.blocker(&self.source, self.renders.mask())
     }
 
-    fn is_terminating(&self) -> bool {
-        self.object.metadata.deletion_timestamp.is_some()
-    }
-
-    /// Records an Event, and logs the same.
-    async fn announce(&self, severity: Severity, reason: &str, message: &str) {
-        match severity {
-            Severity::Normal => tracing::info!(reason, "{message}"),
-            Severity::Warning => tracing::warn!(reason, "{message}"),
+    /// Lets the parts know of a new version of the GitSource, from the watch or from the answer to an own write.
+    fn take_source_changes(&mut self) {
+        let Some(before) = self.source.take_previous() else { return };
+        self.record.take_spec(self.source.object());
+        if before.spec != *self.source.spec() {
+            self.take_spec(&before.spec);
         }
-        self.context.events.record(&self.object, severity, reason, message).await;
+        let hold = kube::ResourceExt::annotations(&*before).get(names::HOLD_UNTIL).map(String::as_str);
+        if hold != self.source.annotation(names::HOLD_UNTIL) {
+            self.live.tracked_mut().mark_drifted_dirty(|_| true);
+        }
     }
-}
 
-impl Drop for Source {
-    fn drop(&mut self) {
-        self.context.shared.peers.declare(&self.id, None);
+    fn take_spec(&mut self, before: &GitSourceSpec) {
+        let now = Timestamp::now();
+        let spec = self.source.spec();
+        self.publisher.take_spec();
+        self.teardown.take_spec();
+        self.references.take_spec(&self.source);
+        self.renders.take_spec(&self.source, before);
+        self.live.take_spec(spec, before, now);
+        self.rollout.start_over(&self.renders);
+        if (before.mode == Mode::Observe) != self.source.observes() {
+            self.renders.end_recovery();
+            self.rollout.restart_deadline(now);
+        } else if before.service_account_name != spec.service_account_name || before.suspend != spec.suspend {
+            self.rollout.restart_deadline(now);
+        }
     }
-}
 
-/// Now, to the second: status keeps no more, and has to read back equal.
-fn this_second() -> Timestamp {
-    Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default()
+    fn take_poll(&mut self) {
+        let now = Timestamp::now();
+        let Some(polled) = self.renders.take_poll(now) else { return };
+        self.metrics.fetched(polled.took, polled.revision.is_some());
+        // The other sources on the repository need not wait for their own intervals.
+        if polled.revision.is_some_and(|revision| self.record.fetched(&revision)) {
+            self.source.context().triggers.fire(Origin::webhook_name(self.source.spec()).as_deref(), polled.asked);
+        }
+        if polled.sync_token.is_some_and(|token| self.requests.fetched(&token)) {
+            self.live.tracked_mut().audit_all(now);
+        }
+    }
+
+    fn take_watch_events(&mut self) {
+        self.references.update(&self.source);
+        self.update_watches();
+        let changed = self.live.take_notices(&self.source, self.rollout.undeclared().ids(), Timestamp::now());
+        let declared = (&self.source, &self.renders, self.selector.selection());
+        self.rollout.notice(&changed, declared, &self.live, &mut self.record);
+    }
+
+    /// Returns true if the watches were chosen anew.
+    fn update_watches(&mut self) -> bool {
+        let has_changed = self.live.update_watches(&self.source, &self.renders, self.record.status());
+        if has_changed {
+            self.renders
+                .refresh_if_outdated(&self.source.destination().discovery().catalog(), self.rollout.is_working());
+        }
+        has_changed
+    }
+
+    async fn keep_finalizer(&mut self) -> bool {
+        let may_go_on = self.teardown.keep_finalizer(&mut self.source, self.renders.mask(), Timestamp::now()).await;
+        self.take_source_changes();
+        may_go_on
+    }
+
+    /// Deletes the source's objects, and then lets it go. Returns true if there is more to do at once.
+    async fn tear_down(&mut self) -> bool {
+        if !self.source.has_finalizer() {
+            return false;
+        }
+        let failure = match (self.blocker(), self.acting_agent()) {
+            (Some(blocker), _) => Some(blocker),
+            // It is not known yet whether the ServiceAccount exists.
+            (None, None) => return false,
+            (None, Some(agent)) => {
+                // Whether another source has rendered the latest commit can be told only by knowing that commit.
+                self.fetch(&agent).await;
+                if !self.live.watches().is_settled() {
+                    return false;
+                }
+                let undeclared = self.rollout.undeclared_mut();
+                match self.teardown.step(env_of!(self, &agent), &mut self.record, &mut self.live, undeclared).await {
+                    TeardownStep::Worked => return true,
+                    TeardownStep::Waiting => return false,
+                    TeardownStep::Ended(failure) => failure,
+                }
+            }
+        };
+        self.teardown.finish(&mut self.source, failure, self.renders.mask()).await;
+        false
+    }
+
+    fn take_requests(&mut self) {
+        if self.requests.take_sync(&self.source, self.record.status()) {
+            self.renders.refresh();
+            self.rollout.retry_hook(&self.renders, &mut self.record, Timestamp::now());
+        }
+        if self.rollout.has_revision(&self.live) {
+            self.requests.take_rejection(&self.source, self.record.status(), self.live.tracked_mut());
+        }
+    }
+
+    fn answer_requests(&mut self) {
+        if self.live.is_idle() && !self.unmanaged.is_running() {
+            let is_at_rest = self.rollout.is_at_rest()
+                && !self.renders.is_rendering_target()
+                && !self.renders.recovery().is_matching()
+                && !self.preview.is_running();
+            self.requests.answer(&mut self.record, is_at_rest);
+        }
+    }
+
+    /// Starts a poll if one is due, or if a referenced object has changed. Returns true if it did.
+    async fn fetch(&mut self, agent: &Arc<Agent>) -> bool {
+        if !self.references.has_changed() && !self.renders.is_poll_due(Timestamp::now()) {
+            return false;
+        }
+        if self.references.resolve(&self.source, agent, self.renders.mask()).await {
+            self.renders.restart();
+        }
+        let Some(refs) = self.references.resolved() else { return false };
+        let is_due = self.renders.is_poll_due(Timestamp::now());
+        if is_due {
+            let cluster = (&*self.source.destination().discovery().catalog(), self.rollout.is_working());
+            self.renders.start_poll(agent, refs.clone(), self.requests.sync_to_fetch(), cluster);
+        }
+        is_due
+    }
+
+    /// After a restart, tracks the objects that are known to have been applied. Returns true if it did.
+    fn recover(&mut self) -> bool {
+        self.update_watches();
+        let applied = self.renders.take_recovered(&self.source, self.record.status(), self.live.watches());
+        let Some(applied) = applied else { return false };
+        applied.into_iter().for_each(|manifest| self.live.track(&mut self.record, manifest, None));
+        true
+    }
+
+    /// Returns true if any object was due to be compared.
+    async fn correct_drift(&mut self, agent: &Arc<Agent>) -> bool {
+        self.update_watches();
+        let actor = (&self.source, &**agent);
+        let corrected = self
+            .live
+            .correct(actor, self.renders.mask(), &mut self.requests, &mut self.record, &mut self.metrics)
+            .await;
+        if corrected == Corrected::LostObject {
+            self.rollout.replan(&self.renders);
+        }
+        if let Some(secrets) = self.live.regenerate(agent, self.renders.enforced()) {
+            self.renders.add_secrets(&secrets);
+        }
+        corrected != Corrected::NothingDue
+    }
+
+    /// Records what has come of the revision that was begun last, and rolls back if it has failed.
+    async fn assess_health(&mut self, agent: &Arc<Agent>) {
+        self.live.diagnose(agent, Timestamp::now()).await;
+        let Some(failure) = self.rollout.assess(env_of!(self, agent), &self.live, &mut self.record) else { return };
+        let cause = Describer::new(&self.source, &self.renders, &self.live).failure(&failure);
+        if let Some(Rollback { revision, to, cause, .. }) = self.record.roll_back(self.source.object(), &cause) {
+            let message = format!("Going back from {} to {}: {cause}", status::short(revision), status::short(to));
+            self.source.announce(Severity::Warning, "RollingBack", &message).await;
+        }
+    }
+
+    fn select_revision(&mut self, agent: &Arc<Agent>) {
+        let has_new_render = self.renders.take_has_new_render();
+        let status = self.record.status();
+        let facts = select::Facts {
+            source: self.source.object(),
+            status,
+            latest: self.renders.latest_state(),
+            has_new_render,
+            attempt_failed: self.rollout.has_failed(),
+            key: self.source.key(),
+        };
+        let is_new_choice =
+            self.selector.select(facts, |latest| dependencies::unmet(&self.source, &self.neighbours, latest));
+        let choice = &self.selector.selection().choice;
+        if self.renders.set_target(choice, (&self.source, agent), self.references.resolved(), status, Timestamp::now())
+        {
+            self.rollout.start_over(&self.renders);
+        } else if is_new_choice || has_new_render {
+            self.rollout.replan(&self.renders);
+        }
+        self.update_watches();
+        self.preview.update(env_of!(self, agent), &self.live, &mut self.record);
+    }
+
+    /// Takes the rollout one step further, and does what it asks for. Returns true if it has not come to rest.
+    async fn roll_out(&mut self, agent: &Arc<Agent>) -> bool {
+        let work = Work { record: &mut self.record, live: &mut self.live, metrics: &self.metrics };
+        let advance = self.rollout.advance(env_of!(self, agent), work).await;
+        let Some(target) = self.renders.target().cloned() else { return false };
+        match advance {
+            Advance::None | Advance::Worked => {}
+            Advance::Planned => self.renders.planned(&target, self.live.tracked().manifests()),
+            Advance::StoreStatus => {
+                self.renders.end_recovery();
+                let _permit = agent.place_in_bulk().await;
+                if !self.publish().await {
+                    self.rollout.pause_until(self.publisher.not_before());
+                }
+            }
+            Advance::RemoveApproval => {
+                let result = self.source.remove_approval().await.map_err(|error| error.show(self.renders.mask()));
+                self.rollout.approval_removed(&self.source, self.record.status(), result).await;
+                self.take_source_changes();
+            }
+            Advance::Synced => {
+                self.renders.synced(&target);
+                self.record.set_notes(status::notes(&target, &self.rollout));
+            }
+        }
+        advance != Advance::None
+    }
+
+    fn scan_for_unmanaged(&mut self, agent: &Arc<Agent>) {
+        if !self.source.spec().report_unmanaged {
+            self.unmanaged = UnmanagedScan::default();
+            return self.record.set_unmanaged(None);
+        }
+        self.unmanaged.take_result(&mut self.record, self.renders.mask());
+        let status = self.record.status();
+        let is_settled = self.rollout.has_revision(&self.live) && !self.rollout.is_changing_objects(status);
+        if is_settled && self.unmanaged.is_due(status, self.live.tracked()) {
+            // What this source declares does not count as unmanaged.
+            self.declare();
+            self.unmanaged.start(agent, self.source.spec(), status, self.live.tracked());
+        }
+    }
+
+    fn declare(&self) {
+        let is_stopped = self.source.spec().suspend || self.blocker().is_some();
+        self.neighbours.declare(&self.source, &self.renders, self.selector.selection(), is_stopped);
+    }
+
+    /// The status as it should be now. The metrics are set to match.
+    fn report(&mut self) -> GitSourceStatus {
+        if let Some(target) = self.renders.enforced().first()
+            && self.rollout.is_synced()
+        {
+            self.record.set_notes(status::notes(target, &self.rollout));
+        }
+        let now = backoff::this_second();
+        let open = status::open_drift(&self.live);
+        let report = Report {
+            source: &self.source,
+            status: self.record.status(),
+            blocker: self.blocker(),
+            renders: &self.renders,
+            selection: self.selector.selection(),
+            live: &self.live,
+            rollout: &self.rollout,
+            teardown: &self.teardown,
+            stored: self.publisher.stored_conditions(Timestamp::now()),
+            now: Timestamp::now(),
+        };
+        let status = report.status(&open, now);
+        let hold = open.iter().filter_map(|open| open.held_until).chain(self.source.hold_end(now)).max();
+        let drifted: Vec<_> = open.iter().map(|open| &open.drift).collect();
+        self.metrics.show((self.source.spec(), select::pin(self.source.object()).is_some()), &status, &drifted, hold);
+        status
+    }
+
+    /// Writes status if it has changed. Returns true if the API server now has it.
+    async fn publish(&mut self) -> bool {
+        let status = self.report();
+        let is_stored = self.publisher.publish(&mut self.source, status, self.renders.mask()).await;
+        self.take_source_changes();
+        is_stored
+    }
+
+    async fn publish_when_due(&mut self, is_busy: bool) {
+        let now = Timestamp::now();
+        if !self.publisher.is_due(is_busy, now) {
+            return;
+        }
+        let context = self.source.context().clone();
+        if let Ok(_permit) = context.status_writes.try_acquire() {
+            self.publish().await;
+        } else {
+            let has_changed = self.report() != *self.source.stored_status();
+            self.publisher.put_off(has_changed, is_busy, now);
+        }
+    }
+
+    /// Sleeps until there is a reason for another reconcile. The last one began at `looked_at`.
+    async fn wait(&mut self, looked_at: Timestamp) {
+        let now = Timestamp::now();
+        let status = self.record.status();
+        let may_act = self.acting_agent().is_some() && !self.teardown.is_paused();
+        let is_active = may_act && !self.source.is_terminating();
+        let is_tearing_down = may_act && self.source.is_terminating() && self.source.has_finalizer();
+        let mut times = vec![self.publisher.wake_at(now), self.teardown.wake_at(), self.source.hold_end(now)];
+        if is_active || is_tearing_down {
+            times.push(self.renders.next_poll());
+        }
+        if is_active {
+            let rollout = self.rollout.wake_at(&self.source, status, looked_at);
+            times.extend([self.renders.next_retry(), self.live.wake_at(now), rollout]);
+        }
+        let next = times.into_iter().flatten().min();
+        let sleep = next.map_or(LONGEST_SLEEP, |next| Duration::try_from(next.duration_since(now)).unwrap_or_default());
+        let minds_declarations = is_tearing_down
+            || is_active && (self.rollout.minds_declarations(status) || self.preview.minds_declarations());
+        tokio::select! {
+            () = tokio::time::sleep(sleep.min(LONGEST_SLEEP)) => {}
+            () = self.references.wait() => {}
+            () = self.renders.wait() => {}
+            () = self.live.wait() => {}
+            () = self.preview.wait() => {}
+            () = self.unmanaged.wait() => {}
+            change = self.neighbours.wait(minds_declarations) => if change == neighbours::Change::Declaration {
+                self.rollout.declarations_changed(Timestamp::now());
+                self.preview.declarations_changed();
+                self.neighbours.let_declarations_gather().await;
+            }
+        }
+    }
 }

@@ -1,116 +1,161 @@
-//! The finalizer of `deletionPolicy: Delete`, and what it does.
+//! The finalizer of `deletionPolicy: Delete`, and deleting the source's objects before it goes.
 
 use jiff::Timestamp;
-use kube::ResourceExt;
-use mooring_api::{DeletionPolicy, Reason, names};
+use mooring_api::{DeletionPolicy, Reason};
 use mooring_core::conditions::Finding;
 use mooring_core::id::{GroupKind, ObjectId};
+use mooring_core::mask::Mask;
 use mooring_core::object::Object;
-use serde_json::json;
+use mooring_core::prune::Keep;
+use mooring_core::record::Record;
+use mooring_core::text;
 
-use super::Source;
-use super::prune::Pruning;
+use super::dependencies;
+use super::drift::LiveObjects;
+use super::env::Env;
+use super::object::Source;
+use super::prune::{Pass, PassStep, Undeclared};
+use super::retry::Attempts;
+use super::wait::{Wait, Waiting};
 use crate::events::Severity;
 
 #[derive(Default)]
 pub(super) struct Teardown {
-    begun: Option<Timestamp>,
-    pruning: Option<Box<Pruning>>,
+    started: Option<Timestamp>,
+    pass: Option<Box<Pass>>,
+    attempts: Attempts,
+    waiting: Option<Waiting>,
 }
 
-impl Source {
-    fn has_finalizer(&self) -> bool {
-        self.object.finalizers().iter().any(|name| name == names::FINALIZER)
+pub(super) enum TeardownStep {
+    Worked,
+    Waiting,
+    /// All that can be deleted is, unless there is a failure. Call [`Teardown::finish`] next.
+    Ended(Option<Finding>),
+}
+
+impl Teardown {
+    pub(super) fn failure(&self) -> Option<&Finding> {
+        self.attempts.failure()
     }
 
-    /// Adds or removes the finalizer as the spec asks. Returns whether work can go on.
-    pub(super) async fn keep_finalizer(&mut self) -> bool {
-        let spec = &self.object.spec;
-        // A suspended source touches nothing, not even as it goes.
-        let wanted = spec.deletion_policy == DeletionPolicy::Delete
-            && !self.observes()
-            && !(self.is_terminating() && spec.suspend);
-        if self.syncer.teardown_due.is_some_and(|due| due > Timestamp::now()) {
+    pub(super) fn wait(&self) -> Option<&Wait> {
+        self.waiting.as_ref().map(|waiting| &waiting.what)
+    }
+
+    /// True during the pause after a failure, in which nothing else is done for the source.
+    pub(super) fn is_paused(&self) -> bool {
+        self.attempts.wake_at().is_some()
+    }
+
+    pub(super) fn wake_at(&self) -> Option<Timestamp> {
+        self.attempts.wake_at().or(self.waiting.as_ref().and_then(|waiting| waiting.until))
+    }
+
+    /// The new spec may be the way out of a failure.
+    pub(super) fn take_spec(&mut self) {
+        self.attempts = Attempts::default();
+    }
+
+    /// Adds or removes the finalizer as the spec asks. Returns true if work can go on.
+    pub(super) async fn keep_finalizer(&mut self, source: &mut Source, mask: &Mask, now: Timestamp) -> bool {
+        self.waiting = None;
+        if !self.attempts.may_try(now) {
             return false;
         }
-        self.syncer.teardown_due = None;
-        wanted == self.has_finalizer() || (wanted && self.is_terminating()) || self.set_finalizer(wanted).await
+        let spec = source.spec();
+        // A suspended source touches nothing, not even as it goes.
+        let is_wanted = spec.deletion_policy == DeletionPolicy::Delete
+            && !source.observes()
+            && !(source.is_terminating() && spec.suspend);
+        let is_right = is_wanted == source.has_finalizer()
+            || is_wanted && source.is_terminating()
+            || self.set_finalizer(source, is_wanted, mask).await;
+        if is_right && !source.is_terminating() {
+            self.attempts = Attempts::default();
+        }
+        is_right
     }
 
-    async fn set_finalizer(&mut self, present: bool) -> bool {
-        let others = self.object.finalizers().iter().map(String::as_str).filter(|name| *name != names::FINALIZER);
-        let finalizers: Vec<_> = others.chain(present.then_some(names::FINALIZER)).collect();
-        let operation = json!({"op": "add", "path": "/metadata/finalizers", "value": finalizers});
-        match self.patch_metadata(operation).await {
-            Ok(()) => return true,
-            // The watch is about to bring the newer version.
-            Err(error) if error.is_conflict() || error.is_not_found() => {}
-            Err(error) => self
-                .put_off(Finding::new(error.reason(), format!("cannot set the finalizer: {}", error.show(&self.mask)))),
+    async fn set_finalizer(&mut self, source: &mut Source, present: bool, mask: &Mask) -> bool {
+        let Err(error) = source.set_finalizer(present).await else { return true };
+        // After a conflict, the watch is about to bring the newer version.
+        if !error.is_conflict() && !error.is_not_found() {
+            let message = format!("cannot set the finalizer: {}", error.show(mask));
+            self.attempts.fail(Finding::new(error.reason(), message), Timestamp::now());
         }
         false
     }
 
-    fn put_off(&mut self, finding: Finding) {
-        self.syncer.teardown_due = Some(self.syncer.note_failure(finding));
+    /// Does one batch of the deletions.
+    pub(super) async fn step(
+        &mut self,
+        env: Env<'_>,
+        record: &mut Record,
+        live: &mut LiveObjects,
+        undeclared: &mut Undeclared,
+    ) -> TeardownStep {
+        if env.source.destination().discovery().catalog().is_empty() || !live.knows_kinds() {
+            return match live.find_kinds(env.agent, record, env.mask()).await {
+                Ok(()) => TeardownStep::Worked,
+                Err(finding) => TeardownStep::Ended(Some(finding)),
+            };
+        }
+        let pass = match &mut self.pass {
+            Some(pass) => pass,
+            None => {
+                let limit = (*self.started.get_or_insert(env.now), env.agent.settings.timeout);
+                if let Some(end) = dependencies::dependents_awaited_until(env.source, env.neighbours, limit, env.now) {
+                    self.waiting = Some(Wait::Dependents.until(end));
+                    return TeardownStep::Waiting;
+                }
+                undeclared.add(live.tracked_mut().retain(|_| false));
+                self.pass.insert(Box::new(Pass::skipping_waits(is_namespace_terminating(env.source).await)))
+            }
+        };
+        match pass.step((env, None), record, (undeclared, live.watches()), Vec::new).await {
+            PassStep::Waiting(waiting) => {
+                self.waiting = Some(waiting);
+                TeardownStep::Waiting
+            }
+            PassStep::Done(summary) => {
+                self.pass = None;
+                announce_orphans(env.source, undeclared).await;
+                TeardownStep::Ended(Finding::combine(summary.failures.iter()))
+            }
+            PassStep::Continue | PassStep::Deleted(_) | PassStep::RemoveApproval => TeardownStep::Worked,
+        }
     }
 
-    /// Deletes the source's objects, and then lets it go. Returns whether there is more to do at once.
-    pub(super) async fn tear_down(&mut self) -> bool {
-        if !self.has_finalizer() || !self.watching.is_settled() {
-            return false;
-        }
-        self.fetcher.restart();
-        let failure = match (self.impediment(), self.acting_agent()) {
-            (None, Some(agent)) if self.context.shared.discovery.catalog().is_empty() || !self.syncer.scanned => {
-                match self.scan(&agent).await {
-                    Ok(()) => return true,
-                    Err(finding) => Some(finding),
-                }
-            }
-            (None, Some(agent)) => {
-                let begun = *self.teardown.begun.get_or_insert_with(Timestamp::now);
-                let mut pruning = match self.teardown.pruning.take() {
-                    Some(pruning) => pruning,
-                    None if self.waits_for_dependents(begun, agent.settings.timeout) => return false,
-                    None => {
-                        let held = self.ledger.retain(|_| false);
-                        self.syncer.leftovers.add(held);
-                        let mut pruning = Box::<Pruning>::default();
-                        pruning.hasty = self.namespace_is_going().await;
-                        pruning
-                    }
-                };
-                if self.prune_step(&agent, None, &mut pruning).await {
-                    self.teardown.pruning = Some(pruning);
-                    return self.syncer.waiting.is_none();
-                }
-                Finding::combine(pruning.failures.iter())
-            }
-            (impediment, _) => impediment,
-        };
-        match failure {
-            Some(Finding { reason, message }) if !self.namespace_is_going().await => {
+    /// Lets the GitSource go, unless `failure` is worth another try.
+    pub(super) async fn finish(&mut self, source: &mut Source, failure: Option<Finding>, mask: &Mask) {
+        if let Some(Finding { reason, message }) = failure {
+            if !is_namespace_terminating(source).await {
                 let reason = if reason == Reason::Forbidden { reason } else { Reason::DeletionFailed };
                 let advice = "to delete the GitSource and leave its objects, set spec.deletionPolicy to Orphan";
-                self.put_off(Finding::new(reason, format!("{message}; {advice}")));
-                return false;
+                return self.attempts.fail(Finding::new(reason, format!("{message}; {advice}")), Timestamp::now());
             }
-            Some(failure) => self.announce(Severity::Warning, "Orphaned", &failure.message).await,
-            None => {}
+            source.announce(Severity::Warning, "Orphaned", &message).await;
         }
-        self.set_finalizer(false).await;
-        false
+        self.set_finalizer(source, false, mask).await;
     }
+}
 
-    /// A Namespace's deletion takes the source's permissions first, and must not wait for them.
-    async fn namespace_is_going(&self) -> bool {
-        let (shared, kind) = (&self.context.shared, GroupKind::new("", "Namespace"));
-        let Some(resource) = shared.discovery.refresh().await.ok().and_then(|catalog| catalog.resource(&kind, None))
-        else {
-            return false;
-        };
-        let namespace = shared.cluster.get(&resource, &ObjectId::new(kind, "", &self.id.namespace)).await;
-        namespace.is_ok_and(|namespace| namespace.is_none_or(|namespace| namespace.is_terminating()))
+/// Nothing in Git says that these stay, so somebody should be told.
+async fn announce_orphans(source: &Source, undeclared: &Undeclared) {
+    let left: Vec<_> = undeclared.kept().filter(|(_, why)| **why == Keep::MayMove).map(|(id, _)| id).collect();
+    if !left.is_empty() {
+        let message = format!("Not deleted, because {}: {}", Keep::MayMove, text::list(left.iter(), ", ", 800));
+        source.announce(Severity::Warning, "Orphaned", &message).await;
     }
+}
+
+/// A Namespace's deletion takes the source's permissions first, and must not wait for them.
+async fn is_namespace_terminating(source: &Source) -> bool {
+    let shared = &source.context().shared;
+    let kind = GroupKind::new("", "Namespace");
+    let catalog = shared.discovery.refresh().await.ok();
+    let Some(resource) = catalog.and_then(|catalog| catalog.resource(&kind, None)) else { return false };
+    let namespace = shared.cluster.get(&resource, &ObjectId::new(kind, "", &source.id().namespace)).await;
+    namespace.is_ok_and(|namespace| namespace.is_none_or(|namespace| namespace.is_terminating()))
 }

@@ -1,70 +1,67 @@
-//! `spec.reportUnmanaged`: looking for objects that nothing manages, beside the task.
+//! `spec.reportUnmanaged`: looking for objects that nothing manages, beside the reconciler.
 
 use std::sync::Arc;
 
-use mooring_api::{ObjectRef, Unmanaged};
+use mooring_api::{GitSourceSpec, GitSourceStatus, ObjectRef, Unmanaged};
 use mooring_cluster::ApiError;
+use mooring_core::mask::Mask;
+use mooring_core::record::Record;
 use mooring_core::unmanaged;
 use mooring_engine::{Agent, Survey};
-use tokio_util::task::AbortOnDropHandle;
 
-use super::Source;
-use super::sync::Phase;
+use super::drift::TrackedObjects;
+use super::job::Job;
 
 const LISTED: usize = 20;
 
 #[derive(Default)]
-pub(super) struct Census {
-    running: Option<AbortOnDropHandle<Result<Survey<ObjectRef>, ApiError>>>,
-    done: Option<Result<Survey<ObjectRef>, ApiError>>,
-    /// The audit and the revision that the last count was begun at.
+pub(super) struct UnmanagedScan {
+    job: Job<Result<Survey<ObjectRef>, ApiError>>,
+    /// The audit and the synced revision at which the last scan began.
     basis: Option<(u64, Option<String>)>,
 }
 
-impl Census {
-    pub(super) fn is_busy(&self) -> bool {
-        self.running.is_some()
+impl UnmanagedScan {
+    pub(super) fn is_running(&self) -> bool {
+        !self.job.is_idle()
     }
 
     pub(super) async fn wait(&mut self) {
-        match &mut self.running {
-            Some(running) => (self.done, self.running) = (running.await.ok(), None),
-            None => std::future::pending().await,
-        }
+        self.job.wait().await;
     }
-}
 
-impl Source {
-    /// Counts at each audit. While there are any, also after each commit, which may have taken them in.
-    pub(super) fn count_unmanaged(&mut self, agent: &Arc<Agent>) {
-        if !self.object.spec.report_unmanaged {
-            return (self.census, self.status.unmanaged) = Default::default();
-        }
-        match self.census.done.take() {
-            Some(Ok(survey)) => {
+    pub(super) fn take_result(&mut self, record: &mut Record, mask: &Mask) {
+        let Some(Ok(result)) = self.job.take() else { return };
+        let found = match result {
+            Ok(survey) => {
                 let objects = survey.found.iter().take(LISTED).map(|(_, object)| object.clone()).collect();
-                self.status.unmanaged =
-                    Some(Unmanaged { count: survey.found.len() as u32, objects, message: survey.gap() });
+                Unmanaged { count: survey.found.len() as u32, objects, message: survey.gap() }
             }
-            Some(Err(error)) => self.status.unmanaged.get_or_insert_default().message = Some(error.show(&self.mask)),
-            None => {}
-        }
-        let has_some = self.status.unmanaged.as_ref().is_some_and(|found| found.count > 0);
-        let (audits, synced) = (self.ledger.audits, &self.status.synced_revision);
-        let is_current =
-            self.census.basis.as_ref().is_some_and(|basis| basis.0 == audits && (!has_some || basis.1 == *synced));
-        if is_current
-            || !self.holds_something()
-            || matches!(self.syncer.phase, Phase::Plan)
-            || self.status.applying_revision.is_some() && self.syncer.is_working()
-        {
-            return;
-        }
-        let namespaces = unmanaged::namespaces(&self.object.spec, self.ledger.manifests().map(|manifest| &manifest.id));
-        self.declare();
+            Err(error) => {
+                Unmanaged { message: Some(error.show(mask)), ..record.status().unmanaged.clone().unwrap_or_default() }
+            }
+        };
+        record.set_unmanaged(Some(found));
+    }
+
+    /// A scan is due at each audit. While it finds something, also after each commit, which may have taken that in.
+    pub(super) fn is_due(&self, status: &GitSourceStatus, tracked: &TrackedObjects) -> bool {
+        let has_found = status.unmanaged.as_ref().is_some_and(|found| found.count > 0);
+        self.basis.as_ref().is_none_or(|(audits, synced)| {
+            *audits != tracked.audits_begun() || has_found && *synced != status.synced_revision
+        })
+    }
+
+    pub(super) fn start(
+        &mut self,
+        agent: &Arc<Agent>,
+        spec: &GitSourceSpec,
+        status: &GitSourceStatus,
+        tracked: &TrackedObjects,
+    ) {
+        let namespaces = unmanaged::namespaces(spec, tracked.manifests().map(|manifest| &manifest.id));
         let agent = agent.clone();
-        self.census.running =
-            Some(AbortOnDropHandle::new(tokio::spawn(async move { agent.unmanaged(&namespaces).await })));
-        self.census.basis = Some((audits, synced.clone()));
+        self.job.start(async move { agent.unmanaged(&namespaces).await });
+        self.basis = Some((tracked.audits_begun(), status.synced_revision.clone()));
     }
 }

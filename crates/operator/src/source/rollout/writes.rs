@@ -1,6 +1,6 @@
 //! Dry-running the changed objects of a revision, and then writing them in order, a batch at a time.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,40 +22,37 @@ const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// A change that failed its dry run.
-struct Stuck {
+struct Refused {
     change: Change,
     problem: Problem,
     /// Whether anything has been written since.
-    outdated: bool,
+    is_outdated: bool,
     /// Whether it waits for an earlier wave or a hook.
-    early: bool,
+    is_early: bool,
 }
 
-pub(super) struct Rollout {
+pub(super) struct Writes {
     /// The earliest stage last.
     unchecked: Vec<Change>,
     /// What has passed its dry run, and whose turn has not come.
-    parked: Vec<(Change, Action)>,
+    waiting: Vec<(Change, Action)>,
     ready: BTreeMap<Stage, Vec<(Change, Action)>>,
-    stuck: Vec<Stuck>,
+    refused: Vec<Refused>,
     /// Namespaces that this rollout has yet to create.
-    unborn: HashSet<Arc<str>>,
+    pending_namespaces: HashSet<Arc<str>>,
     written: Remedies,
     last_write: Timestamp,
-    /// Whether `stuck` has to be sorted out before the next write.
-    untriaged: bool,
+    /// True if `refused` has to be gone through before the next write, to see whether any failure is final.
+    needs_triage: bool,
     pause: Duration,
-    small: bool,
-    /// Whether some change is more than an object coming from another source as it is.
-    pub(super) has_news: bool,
-    /// Whether some change is to an object that exists, other than a Namespace or CRD.
-    pub(super) meets_existing: bool,
-    pub(super) hooks_checked: bool,
+    is_small: bool,
+    changes_something: bool,
+    finds_existing: bool,
     /// Hooks that failed their dry run, and that no write could cure.
     refused_hooks: Vec<(Change, Problem)>,
 }
 
-/// What a rollout wants next.
+/// What has to happen next.
 pub(super) enum Next {
     Check,
     Write,
@@ -84,32 +81,25 @@ fn time_to_take_effect(obstacle: &Obstacle) -> SignedDuration {
     }
 }
 
-/// Whether something that runs first may clear the way, though no manifest says so.
-fn may_pass_later(change: &Change, problem: &Problem) -> bool {
-    problem.obstacle == Obstacle::BackendDown
-        || problem.obstacle == Obstacle::NoKind && change.manifest.directives().kind_may_be_missing
-}
-
-impl Rollout {
+impl Writes {
     pub(super) fn new(changes: Vec<Change>) -> Self {
-        let mut rollout = Self {
-            small: changes.len() <= SMALL,
+        let mut writes = Self {
+            is_small: changes.len() <= SMALL,
             unchecked: Vec::new(),
             ready: BTreeMap::new(),
-            stuck: Vec::new(),
-            unborn: HashSet::new(),
+            refused: Vec::new(),
+            pending_namespaces: HashSet::new(),
             written: Remedies::default(),
             last_write: Timestamp::default(),
-            untriaged: false,
+            needs_triage: false,
             pause: FIRST_PAUSE,
-            parked: Vec::new(),
-            has_news: false,
-            meets_existing: false,
-            hooks_checked: false,
+            waiting: Vec::new(),
+            changes_something: false,
+            finds_existing: false,
             refused_hooks: Vec::new(),
         };
-        rollout.queue(changes);
-        rollout
+        writes.queue(changes);
+        writes
     }
 
     fn queue(&mut self, changes: Vec<Change>) {
@@ -117,9 +107,10 @@ impl Rollout {
         self.unchecked.sort_by_key(|change| std::cmp::Reverse(Stage::of(&change.manifest.id.kind)));
     }
 
-    /// Queues the stuck changes that `wanted` accepts for another dry run. Returns whether there were any.
-    fn requeue(&mut self, wanted: impl Fn(&Stuck) -> bool) -> bool {
-        let changes: Vec<_> = self.stuck.extract_if(.., |stuck| wanted(stuck)).map(|stuck| stuck.change).collect();
+    /// Queues the refused changes that `wanted` accepts for another dry run. Returns whether there were any.
+    fn requeue(&mut self, wanted: impl Fn(&Refused) -> bool) -> bool {
+        let changes: Vec<_> =
+            self.refused.extract_if(.., |refused| wanted(refused)).map(|refused| refused.change).collect();
         self.queue(changes);
         !self.unchecked.is_empty()
     }
@@ -130,18 +121,31 @@ impl Rollout {
 
     /// The changes that have been checked, and not written.
     pub(super) fn unwritten(&self) -> impl Iterator<Item = &Arc<Manifest>> {
-        let passed = self.parked.iter().chain(self.ready.values().flatten()).map(|(change, _)| change);
-        passed.chain(self.stuck.iter().map(|stuck| &stuck.change)).map(|change| &change.manifest)
+        let passed = self.waiting.iter().chain(self.ready.values().flatten()).map(|(change, _)| change);
+        passed.chain(self.refused.iter().map(|refused| &refused.change)).map(|change| &change.manifest)
     }
 
-    /// Takes out the replacements that `guarded` accepts, given their guard and how many there are.
-    pub(super) fn take_replacements(
-        &mut self,
-        guarded: impl Fn(&ObjectId, Option<DeletionGuard>, usize) -> bool,
-    ) -> Vec<ObjectId> {
-        let count = self.parked.iter().filter(|(_, action)| matches!(action, Action::Replace(_))).count();
-        let is_guarded = |(change, action): &mut (Change, Action)| matches!(action, Action::Replace(guard) if guarded(&change.manifest.id, *guard, count));
-        self.parked.extract_if(.., is_guarded).map(|(change, _)| change.manifest.id.clone()).collect()
+    /// True if some change is more than an object coming from another source as it is.
+    pub(super) fn changes_something(&self) -> bool {
+        self.changes_something
+    }
+
+    /// True if some change is to an object that exists, other than a Namespace or CRD.
+    pub(super) fn finds_existing(&self) -> bool {
+        self.finds_existing
+    }
+
+    /// The objects that have to be deleted and created, each with its own guard.
+    pub(super) fn replacements(&self) -> Vec<(ObjectId, Option<DeletionGuard>)> {
+        let replacement = |(change, action): &(Change, Action)| match action {
+            Action::Replace(guard) => Some((change.manifest.id.clone(), *guard)),
+            _ => None,
+        };
+        self.waiting.iter().filter_map(replacement).collect()
+    }
+
+    pub(super) fn leave_out(&mut self, ids: &BTreeSet<ObjectId>) {
+        self.waiting.retain(|(change, _)| !ids.contains(&change.manifest.id));
     }
 
     /// The objects that the next write deletes before it creates them.
@@ -159,21 +163,21 @@ impl Rollout {
     ) {
         let mut remedies = Remedies::default();
         self.unwritten().chain(hooks).for_each(|manifest| remedies.add(manifest, account));
-        failed.retain(|(change, problem)| {
-            !remedies.may_cure(&change.manifest.id, &problem.obstacle) && !may_pass_later(change, problem)
-        });
-        (self.refused_hooks, self.hooks_checked, self.untriaged) = (failed, true, true);
+        failed.retain(|(change, problem)| !remedies.may_pass_later(&change.manifest, &problem.obstacle));
+        self.refused_hooks = failed;
+        self.needs_triage = true;
     }
 
     /// Lets the changes go ahead whose turn it is.
     pub(super) fn open(&mut self, is_open: impl Fn(&ObjectId) -> bool) {
-        for (change, action) in self.parked.extract_if(.., |(change, _)| is_open(&change.manifest.id)) {
+        for (change, action) in self.waiting.extract_if(.., |(change, _)| is_open(&change.manifest.id)) {
             self.ready.entry(Stage::of(&change.manifest.id.kind)).or_default().push((change, action));
         }
-        for stuck in &mut self.stuck {
-            let early = !is_open(&stuck.change.manifest.id);
-            if std::mem::replace(&mut stuck.early, early) && !early {
-                (stuck.outdated, self.untriaged) = (true, true);
+        for refused in &mut self.refused {
+            let is_early = !is_open(&refused.change.manifest.id);
+            if std::mem::replace(&mut refused.is_early, is_early) && !is_early {
+                refused.is_outdated = true;
+                self.needs_triage = true;
             }
         }
     }
@@ -183,29 +187,31 @@ impl Rollout {
         if !self.unchecked.is_empty() {
             return Next::Check;
         }
-        if std::mem::take(&mut self.untriaged) && !(self.stuck.is_empty() && self.refused_hooks.is_empty()) {
-            let (soon, later) = (self.remedies_to_come(None, account), self.remedies_to_come(Some(hooks), account));
-            let hopeless = |Stuck { change, problem, early, .. }: &Stuck| match early {
-                true => !later.may_cure(&change.manifest.id, &problem.obstacle) && !may_pass_later(change, problem),
+        if std::mem::take(&mut self.needs_triage) && !(self.refused.is_empty() && self.refused_hooks.is_empty()) {
+            let soon = self.remedies_to_come(None, account);
+            let later = self.remedies_to_come(Some(hooks), account);
+            let is_final = |Refused { change, problem, is_early, .. }: &Refused| match is_early {
+                true => !later.may_pass_later(&change.manifest, &problem.obstacle),
                 false => !soon.may_cure(&change.manifest.id, &problem.obstacle),
             };
-            if self.requeue(|stuck| stuck.outdated && hopeless(stuck)) {
+            if self.requeue(|refused| refused.is_outdated && is_final(refused)) {
                 return Next::Check;
             }
-            let (written, age) = (std::mem::take(&mut self.written), now.duration_since(self.last_write));
-            let early = self.requeue(|stuck @ Stuck { change, problem, .. }| {
-                hopeless(stuck)
+            let written = std::mem::take(&mut self.written);
+            let age = now.duration_since(self.last_write);
+            let may_pass_shortly = self.requeue(|refused @ Refused { change, problem, .. }| {
+                is_final(refused)
                     && age < time_to_take_effect(&problem.obstacle)
                     && written.may_cure(&change.manifest.id, &problem.obstacle)
             });
             self.written = written;
-            if early {
+            if may_pass_shortly {
                 self.pause = (self.pause * 2).min(LONGEST_PAUSE);
-                return Next::Wait(backoff::after(self.pause));
+                return Next::Wait(backoff::later(now, self.pause));
             }
             let failed: Vec<_> = self
-                .stuck
-                .extract_if(.., |stuck| hopeless(stuck))
+                .refused
+                .extract_if(.., |refused| is_final(refused))
                 .map(|s| (s.change, s.problem))
                 .chain(self.refused_hooks.drain(..))
                 .collect();
@@ -225,20 +231,20 @@ impl Rollout {
         let mut remedies = Remedies::default();
         self.ready.values().flatten().for_each(|(change, _)| remedies.add(&change.manifest, account));
         if let Some(hooks) = hooks {
-            self.parked
+            self.waiting
                 .iter()
                 .map(|(change, _)| &change.manifest)
                 .chain(hooks)
                 .for_each(|manifest| remedies.add(manifest, account));
         }
-        let mut rest: Vec<_> = self.stuck.iter().filter(|stuck| hooks.is_some() || !stuck.early).collect();
+        let mut rest: Vec<_> = self.refused.iter().filter(|refused| hooks.is_some() || !refused.is_early).collect();
         loop {
             let cured: Vec<_> =
                 rest.extract_if(.., |s| remedies.may_cure(&s.change.manifest.id, &s.problem.obstacle)).collect();
             if cured.is_empty() {
                 return remedies;
             }
-            cured.iter().for_each(|stuck| remedies.add(&stuck.change.manifest, account));
+            cured.iter().for_each(|refused| remedies.add(&refused.change.manifest, account));
         }
     }
 
@@ -250,38 +256,42 @@ impl Rollout {
         let size =
             self.unchecked.iter().rev().take(BATCH).take_while(|change| Some(is_definition(change)) == first).count();
         let mut batch = self.unchecked.split_off(self.unchecked.len() - size);
-        for change in batch.extract_if(.., |change| self.unborn.contains(&change.manifest.id.namespace)) {
+        for change in batch.extract_if(.., |change| self.pending_namespaces.contains(&change.manifest.id.namespace)) {
             let problem =
                 Problem::new(&change.manifest, Reason::Rejected, Obstacle::NoNamespace, "its namespace does not exist");
-            self.stuck.push(Stuck { change, problem, outdated: false, early: false });
+            self.refused.push(Refused { change, problem, is_outdated: false, is_early: false });
         }
         agent.discover(batch.iter().map(|change| &*change.manifest).collect()).await;
-        let small = self.small;
+        let is_small = self.is_small;
         let mut checks = Vec::new();
         for change in &batch {
             checks.push(async move {
                 let action = agent.check(change, mask).await?;
                 let is_news = action.is_news(&change.manifest);
-                Ok((if matches!(action, Action::Update(_)) && !small { Action::Update(None) } else { action }, is_news))
+                Ok((
+                    if matches!(action, Action::Update(_)) && !is_small { Action::Update(None) } else { action },
+                    is_news,
+                ))
             });
         }
-        let (results, mut kept) = (agent.in_bulk(checks).await, Vec::new());
+        let results = agent.in_bulk(checks).await;
+        let mut kept = Vec::new();
         for (change, result) in batch.into_iter().zip(results) {
             let id = &change.manifest.id;
-            self.has_news |= !matches!(result, Ok((_, false)));
-            self.meets_existing |=
+            self.changes_something |= !matches!(result, Ok((_, false)));
+            self.finds_existing |=
                 Stage::of(&id.kind) > Stage::Definitions && !matches!(result, Ok((Action::Create, _)) | Err(_));
             match result.map(|(action, _)| action) {
-                Err(problem) => self.stuck.push(Stuck { change, problem, outdated: false, early: false }),
+                Err(problem) => self.refused.push(Refused { change, problem, is_outdated: false, is_early: false }),
                 Ok(Action::Keep) => kept.push(change.manifest),
                 Ok(action) => {
-                    self.unborn
+                    self.pending_namespaces
                         .extend((id.kind.is_namespace() && matches!(action, Action::Create)).then(|| id.name.clone()));
-                    self.parked.push((change, action));
+                    self.waiting.push((change, action));
                 }
             }
         }
-        self.untriaged = true;
+        self.needs_triage = true;
         kept
     }
 
@@ -301,12 +311,14 @@ impl Rollout {
         for Outcome { change: Change { manifest, .. }, .. } in &outcomes {
             self.written.add(manifest, agent.settings.account.as_deref());
             if manifest.id.kind.is_namespace() {
-                self.unborn.remove(&manifest.id.name);
+                self.pending_namespaces.remove(&manifest.id.name);
             }
         }
         if rest == 0 {
-            self.stuck.iter_mut().for_each(|stuck| stuck.outdated = true);
-            (self.untriaged, self.last_write, self.pause) = (true, Timestamp::now(), FIRST_PAUSE);
+            self.refused.iter_mut().for_each(|refused| refused.is_outdated = true);
+            self.needs_triage = true;
+            self.last_write = Timestamp::now();
+            self.pause = FIRST_PAUSE;
         }
         outcomes
     }

@@ -1,0 +1,271 @@
+//! Comparing one batch of tracked objects with the cluster, and putting back those that differ.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use mooring_api::{Reason, names};
+use mooring_core::drift::{Drift, Hold, Purpose, Response, respond};
+use mooring_core::manifest::Manifest;
+use mooring_core::mask::Mask;
+use mooring_core::object::Object;
+use mooring_core::order::Stage;
+use mooring_core::record::Record;
+use mooring_core::text;
+use mooring_engine::{Agent, Assessment, DiffRequest, Problem, Verdict, Written};
+use serde_json::json;
+
+use super::regeneration::Regeneration;
+use super::{ObjectWatches, OpenDrift, TrackedObjects};
+use crate::backoff::this_second;
+use crate::events::Severity;
+use crate::metrics::SourceMetrics;
+use crate::source::object::Source;
+use crate::source::requests::Requests;
+
+/// Objects compared in one reconcile.
+const BATCH: usize = 32;
+/// How often a correction that lost a race is tried again without a pause.
+const QUICK_RETRIES: u32 = 3;
+
+/// All that one batch reads and changes.
+pub(super) struct Corrector<'a> {
+    pub(super) source: &'a Source,
+    pub(super) agent: &'a Agent,
+    pub(super) mask: &'a Mask,
+    pub(super) watches: &'a ObjectWatches,
+    pub(super) tracked: &'a mut TrackedObjects,
+    pub(super) regeneration: &'a mut Regeneration,
+    pub(super) requests: &'a mut Requests,
+    pub(super) record: &'a mut Record,
+    pub(super) metrics: &'a mut SourceMetrics,
+}
+
+/// What came of a batch.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::source) enum Corrected {
+    NothingDue,
+    Compared,
+    /// Somebody else now has one of the objects. Planning again reports that, and takes it back once it is free.
+    LostObject,
+}
+
+/// Drift that is about to be corrected.
+struct Correction {
+    manifest: Arc<Manifest>,
+    drift: Drift,
+    /// `None` for a missing object.
+    found: Option<Box<Assessment>>,
+}
+
+impl Corrector<'_> {
+    pub(super) async fn run(mut self) -> Corrected {
+        // An audit is worth something only once the watches will show what happens after it.
+        let (due, is_urgent) = self.tracked.take_due(Timestamp::now(), BATCH, self.watches.is_settled());
+        if due.is_empty() {
+            return Corrected::NothingDue;
+        }
+        let Self { source, agent, mask, .. } = self;
+        let shared = &source.context().shared;
+        let purpose = if source.observes() { Purpose::Observe } else { Purpose::Hold };
+        let request = |manifest, autoscaled| DiffRequest { manifest, purpose, previous: None, autoscaled, mask };
+        let manifests: Vec<_> = due.iter().filter_map(|id| self.tracked.manifest(id)).cloned().collect();
+        let diffs = manifests.iter().map(|it| agent.diff(request(it, self.tracked.is_autoscaled(&it.id)))).collect();
+        let verdicts = if is_urgent { shared.at_once(diffs).await } else { agent.in_bulk(diffs).await };
+
+        let mut outcome = Corrected::Compared;
+        let mut corrections = Vec::new();
+        for (manifest, verdict) in manifests.iter().zip(verdicts) {
+            match verdict {
+                Ok(verdict) => corrections.extend(self.take_verdict(manifest, verdict).await),
+                Err(problem) if problem.is_foreign() => {
+                    self.tracked.remove(&manifest.id);
+                    outcome = Corrected::LostObject;
+                }
+                Err(problem) => self.tracked.fail(&manifest.id, problem.for_status(), Timestamp::now()),
+            }
+        }
+        if corrections.iter().any(|correction| correction.found.is_none()) {
+            // If this fails, so does each creation, and says why.
+            let _ = agent.provide_namespace().await;
+        }
+        corrections.sort_by_key(|correction| Stage::of(&correction.manifest.id.kind));
+        for stage in corrections.chunk_by(|a, b| Stage::of(&a.manifest.id.kind) == Stage::of(&b.manifest.id.kind)) {
+            let mut writes = Vec::new();
+            for Correction { manifest, found, .. } in stage {
+                let request = request(manifest, false);
+                writes.push(async move {
+                    match found {
+                        Some(found) => agent.repair(request, found).await,
+                        None => agent.create(request).await,
+                    }
+                });
+            }
+            for (correction, written) in stage.iter().zip(shared.at_once(writes).await) {
+                self.take_written(correction, written).await;
+            }
+        }
+        outcome
+    }
+
+    /// Returns the correction, if one is to be made now.
+    async fn take_verdict(&mut self, manifest: &Arc<Manifest>, verdict: Verdict) -> Option<Correction> {
+        let id = &manifest.id;
+        let found = match verdict {
+            Verdict::Missing => None,
+            Verdict::Found(found) => Some(found),
+        };
+        let seen = found.as_ref().map(|found| &found.sighting);
+        self.tracked.compared(id, seen, seen.is_some_and(|seen| self.watches.has_label(seen)));
+        let drift = match &found {
+            None => (!id.kind.is_job()).then(|| Drift::missing(manifest, this_second())),
+            Some(found) => {
+                self.tracked.set_autoscaled(id, found.autoscaled);
+                let differs = !found.differences.is_empty();
+                differs.then(|| Drift::modified(manifest, &found.differences, self.mask, this_second()))
+            }
+        };
+        let Some(drift) = drift else {
+            self.tracked.conforms(id);
+            return None;
+        };
+        let is_in_fight = self.tracked.is_in_fight(id);
+        let (drift, is_new) = drift.following(self.tracked.take_drift(id));
+        if is_new && !is_in_fight {
+            self.metrics.detected();
+            log_and_record(self.source, &drift, Severity::Warning, "DriftDetected", drift.to_string()).await;
+        }
+        self.respond(Correction { manifest: manifest.clone(), drift, found }).await
+    }
+
+    /// Returns the correction if it is to be made now, and leaves the drift open otherwise.
+    async fn respond(&mut self, correction: Correction) -> Option<Correction> {
+        let Correction { manifest, drift, found } = &correction;
+        let source = self.source;
+        let id = &manifest.id;
+        let now = Timestamp::now();
+        let own_hold = Hold::parse(found.as_ref().and_then(|found| found.live.annotation(names::HOLD_UNTIL)));
+        if let (Hold::Unreadable(complaint), 0) = (&own_hold, self.tracked.failures(id)) {
+            source.announce(Severity::Warning, "InvalidHold", &format!("{id}: {complaint}")).await;
+        }
+        let hold = own_hold.end(now).max(source.hold_end(now));
+        let by_person = drift.manager().is_some_and(|manager| source.context().shared.people.include(manager));
+        let pause = self.tracked.streak(id).and_then(|streak| streak.pause(drift.manager(), by_person, drift.since()));
+        match respond(source.spec().mode, self.requests.is_rejected(id), hold, pause, now) {
+            Response::Correct if found.is_none() && !self.regeneration.may_create(manifest) => {
+                self.leave(drift, Reason::DriftDetected, None, None);
+                return None;
+            }
+            Response::Correct => {
+                match found.as_ref().filter(|found| !found.is_repairable()).and_then(|found| found.refusal.as_ref()) {
+                    Some(refusal) => self.give_up(drift, refusal),
+                    None => return Some(correction),
+                }
+            }
+            Response::Report => {
+                self.leave(drift, Reason::DriftDetected, None, None);
+                // No watch will tell when a kind that does not exist appears.
+                if source.destination().discovery().catalog().versions(&id.kind).is_empty() {
+                    self.tracked.retry(id, now);
+                }
+            }
+            Response::Held(end) => {
+                self.leave(drift, Reason::Held, Some(format!("held until {end}")), Some(end));
+                self.tracked.postpone(id, end);
+            }
+            Response::BackOff(end) => {
+                let who = drift.manager().unwrap_or("something");
+                let advice = drift.ignore_rule().map(|rule| format!("; if that is meant, add {rule} to spec.ignore"));
+                let advice = advice.unwrap_or_default();
+                let message = format!("{who} keeps undoing corrections, so Mooring backs off from this fight{advice}");
+                if self.tracked.streak(id).is_some_and(|streak| streak.declare_fight()) {
+                    source.announce(Severity::Warning, "Fight", &format!("{id}: {message}")).await;
+                }
+                self.leave(drift, Reason::Fight, Some(message), None);
+                self.tracked.postpone(id, end);
+            }
+        }
+        self.requests.rejection_done(id);
+        None
+    }
+
+    fn leave(&mut self, drift: &Drift, reason: Reason, message: Option<String>, held_until: Option<Timestamp>) {
+        let mut drift = drift.clone();
+        drift.explain(message);
+        self.tracked.leave_drift(OpenDrift { drift, reason, held_until });
+    }
+
+    /// The server will not have the difference removed. Only a change to the object or to Git can help.
+    fn give_up(&mut self, drift: &Drift, problem: &Problem) {
+        let message = format!("cannot be corrected: {}", problem.for_status().message);
+        self.leave(drift, Reason::CorrectionFailed, Some(message), None);
+    }
+
+    async fn take_written(&mut self, correction: &Correction, written: Result<Written, Problem>) {
+        let Correction { manifest, drift, found } = correction;
+        let id = &manifest.id;
+        let now = Timestamp::now();
+        match written {
+            Ok(Written::Done(seen)) => {
+                self.regeneration.created(id);
+                self.tracked.compared(id, Some(&seen), true);
+                self.tracked.conforms(id);
+                self.tracked.count_correction(drift, now);
+                if let Some(refusal) = found.as_ref().and_then(|found| found.refusal.as_ref()) {
+                    // Part of the drift is still there. The next comparison shows which.
+                    self.give_up(drift, refusal);
+                    self.tracked.mark_dirty(id);
+                } else {
+                    self.corrected(drift).await;
+                }
+                // Other corrections may have failed for want of this Namespace, CRD or permission.
+                if Stage::of(&id.kind) < Stage::Configuration {
+                    self.tracked.mark_drifted_dirty(|open| open.reason == Reason::CorrectionFailed);
+                }
+            }
+            Ok(Written::Outdated) => {
+                self.leave(drift, Reason::DriftDetected, None, None);
+                self.tracked.retry(id, now);
+                if self.tracked.failures(id) <= QUICK_RETRIES {
+                    self.tracked.mark_dirty(id);
+                }
+                return;
+            }
+            Err(problem) => {
+                if self.tracked.failures(id) == 0 {
+                    self.source.announce(Severity::Warning, "CorrectionFailed", &problem.for_status().message).await;
+                }
+                self.give_up(drift, &problem);
+                self.tracked.retry(id, now);
+            }
+        }
+        self.requests.rejection_done(id);
+    }
+
+    async fn corrected(&mut self, drift: &Drift) {
+        self.metrics.corrected();
+        self.record.corrected(drift.clone().corrected(this_second()));
+        let message = format!(
+            "Corrected: {}. To keep such a change for a while, first annotate the object or the GitSource with {}=<RFC 3339 time>",
+            text::line(&drift.to_string(), 780),
+            names::HOLD_UNTIL,
+        );
+        log_and_record(self.source, drift, Severity::Normal, "DriftCorrected", message).await;
+    }
+}
+
+/// The lasting record of drift: an Event, and one log line with the parts apart.
+async fn log_and_record(source: &Source, drift: &Drift, severity: Severity, reason: &str, message: String) {
+    let id = drift.id();
+    tracing::info!(
+        reason,
+        kind = &*id.kind.kind,
+        object_namespace = &*id.namespace,
+        name = &*id.name,
+        change = ?drift.entry().change,
+        manager = drift.manager(),
+        fields = %json!(drift.entry().fields),
+        "{}",
+        if severity == Severity::Normal { "drift corrected" } else { "drift detected" }
+    );
+    source.context().events.record(source.object(), severity, reason, &message).await;
+}

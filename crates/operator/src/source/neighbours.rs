@@ -1,0 +1,178 @@
+//! The other sources: telling them what this one declares, and finding those that may want its objects.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use mooring_api::{GitSource, GitSourceSpec, GitSourceStatus, Mode, names};
+use mooring_core::id::SourceId;
+use mooring_core::manifest::Manifest;
+use mooring_core::moves::{self, Claims, Doubt, Fallback, Neighbour, Reading};
+use mooring_core::select::Selection;
+use mooring_engine::{Declaration, Origin, Peers, Target};
+use tokio::sync::{Notify, watch};
+
+use super::object::Source;
+use super::renders::Renders;
+use crate::context::Context;
+
+/// A commit makes all the sources of a repository declare at once, so one change waits this long for the rest.
+const GATHER: Duration = Duration::from_millis(20);
+
+pub(super) struct Neighbours {
+    context: Arc<Context>,
+    own: SourceId,
+    peers: Peers,
+    /// Is told when a GitSource that this one has looked at changes.
+    followed: Arc<Notify>,
+    declarations: watch::Receiver<()>,
+}
+
+/// A source that may declare one of this source's objects, and has not said so.
+pub(super) struct Unknown {
+    pub(super) id: SourceId,
+    pub(super) path: String,
+    pub(super) doubt: Doubt,
+}
+
+/// What has woken the reconciler.
+#[derive(PartialEq)]
+pub(super) enum Change {
+    GitSource,
+    Declaration,
+}
+
+impl Neighbours {
+    pub(super) fn new(source: &Source) -> Self {
+        let peers = source.destination().peers().clone();
+        Self {
+            context: source.context().clone(),
+            own: source.id().clone(),
+            declarations: peers.subscribe(),
+            peers,
+            followed: Arc::default(),
+        }
+    }
+
+    /// Another GitSource. Its next change wakes this one's reconciler.
+    pub(super) fn follow(&self, id: &SourceId) -> Option<Arc<GitSource>> {
+        self.context.sources.follow(id, &self.followed)
+    }
+
+    /// Returns when a followed GitSource changes or, with `minds_declarations`, when any source declares something else.
+    pub(super) async fn wait(&mut self, minds_declarations: bool) -> Change {
+        tokio::select! {
+            () = self.followed.notified() => Change::GitSource,
+            _ = self.declarations.changed(), if minds_declarations => Change::Declaration,
+        }
+    }
+
+    pub(super) async fn let_declarations_gather(&mut self) {
+        tokio::time::sleep(GATHER).await;
+        self.declarations.mark_unchanged();
+    }
+
+    /// Tells the other sources what this one declares. `is_stopped` says that it will not render for now.
+    pub(super) fn declare(&self, source: &Source, renders: &Renders, selection: &Selection, is_stopped: bool) {
+        let all: Vec<_> = renders.all().cloned().collect();
+        let kind = Claims::of(selection, source.is_terminating());
+        // Until the recorded revisions are rendered again, it is not known what is enforced.
+        let if_known = |claimed: Vec<_>| (!claimed.is_empty() && !renders.recovery().is_rendering()).then_some(claimed);
+        let claims = match (kind, renders.latest()) {
+            (Claims::Nothing, _) => Some(Vec::new()),
+            (Claims::Latest, Some(latest)) => Some(vec![latest.clone()]),
+            (Claims::Applied, _) => if_known(renders.enforced().iter().chain(renders.target()).cloned().collect()),
+            (Claims::Latest | Claims::All, _) => if_known(all.clone()),
+        };
+        let wants = match (kind, &claims) {
+            _ if source.observes() => Vec::new(),
+            (Claims::Nothing | Claims::Latest, Some(claims)) => claims.clone(),
+            _ => all.clone(),
+        };
+        let reading = if is_stopped { Reading::Unable(None) } else { renders.reading() };
+        let generation = source.object().metadata.generation;
+        self.peers.declare(&self.own, Some(Declaration { generation, reading, claims, wants, all }));
+    }
+
+    /// The sources that have to be heard before this one deletes anything.
+    pub(super) fn unknown(
+        &self,
+        source: &Source,
+        status: &GitSourceStatus,
+        (origin, latest): (Option<&Origin>, Option<&Arc<Target>>),
+        now: Timestamp,
+    ) -> Vec<Unknown> {
+        let commit = status.fetched_revision.as_deref();
+        let shares_ref =
+            |other: &GitSourceSpec| Origin::may_be_shared(origin, &self.context.shared, source.spec(), other);
+        let everyone = self.context.sources.matching(|id, _| id.namespace == self.own.namespace);
+        let mut renders = if source.is_terminating() { Vec::new() } else { Vec::from_iter(latest.cloned()) };
+        let mut unknown = Vec::new();
+        for (id, other) in everyone.iter().filter(|(id, _)| *id != self.own) {
+            let follows_same_ref = shares_ref(&other.spec);
+            let reading = if self.context.shard.selects(other) {
+                let is_current = |declared: &Declaration| declared.generation == other.metadata.generation;
+                let declared = self.peers.of(id).filter(is_current).unwrap_or_default();
+                if follows_same_ref {
+                    renders.extend(declared.wants);
+                }
+                declared.reading
+            } else {
+                Reading::of_status(self.follow(id).as_ref().unwrap_or(other))
+            };
+            let neighbour = Neighbour { source: other, follows_same_ref, reading: &reading };
+            if let Some(doubt) = moves::doubt((&self.own, source.spec()), commit, neighbour, now) {
+                unknown.push(Unknown { id: id.clone(), path: other.spec.path.clone().unwrap_or_default(), doubt });
+            }
+        }
+        let declares_sources = |render: &&Arc<Target>| {
+            Some(render.revision.as_str()) == commit && render.versions.iter().any(|(kind, _)| kind.is_git_source())
+        };
+        let declared = renders.iter().filter(declares_sources).flat_map(|render| render.manifests.values());
+        unknown.extend(declared.filter_map(|manifest| self.upcoming(manifest, &everyone, &shares_ref)));
+        unknown
+    }
+
+    /// The commit may also create a source, or point one at another path. This goes by the same list of `everyone` as
+    /// the rest: a source that turned up between two looks would be missed by both.
+    fn upcoming(
+        &self,
+        manifest: &Manifest,
+        everyone: &[(SourceId, Arc<GitSource>)],
+        shares_ref: impl Fn(&GitSourceSpec) -> bool,
+    ) -> Option<Unknown> {
+        if !manifest.id.kind.is_git_source() || manifest.id.namespace != self.own.namespace {
+            return None;
+        }
+        let id = SourceId::new(&manifest.id.namespace, &manifest.id.name);
+        self.follow(&id);
+        let live = everyone.binary_search_by(|(other, _)| other.cmp(&id)).ok().map(|at| &everyone[at].1);
+        let applied = live.and_then(|live| live.metadata.annotations.as_ref()?.get(names::DIGEST));
+        if applied == Some(&manifest.digest.to_string()) {
+            return None;
+        }
+        let spec: GitSourceSpec = serde_json::from_value(manifest.value()["spec"].take()).ok()?;
+        let doubt = Doubt { is_pending: true, otherwise: Fallback::WaitIfPathChanged };
+        (spec.mode != Mode::Observe && shares_ref(&spec)).then(|| Unknown {
+            id,
+            path: spec.path.unwrap_or_default(),
+            doubt,
+        })
+    }
+
+    /// Has every source on the repository poll now, also those of other shards.
+    pub(super) fn trigger_polls(&self, source: &Source) {
+        let name = Origin::webhook_name(source.spec());
+        self.context.triggers.fire(name.as_deref(), Instant::now());
+        if self.context.shard.is_one_of_several() {
+            let context = self.context.clone();
+            tokio::spawn(async move { crate::relay::pass_on(&context, name.as_deref()).await });
+        }
+    }
+}
+
+impl Drop for Neighbours {
+    fn drop(&mut self) {
+        self.peers.declare(&self.own, None);
+    }
+}

@@ -1,0 +1,171 @@
+//! `status.plan`: what the revision that waits for approval would do. Creations and changes go by digests, with no
+//! request. The objects that it no longer declares are read once, since their marks decide what happens to them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use mooring_api::{PlanSummary, PlannedAction, PlannedObject};
+use mooring_core::hooks::to_run;
+use mooring_core::id::ObjectId;
+use mooring_core::prune::{self, Candidate, Decision, Moves, Rules, Trigger};
+use mooring_core::record::Record;
+use mooring_core::select::Blocked;
+use mooring_engine::{PruneCandidate, Target};
+use serde_json::Value;
+
+use super::drift::LiveObjects;
+use super::env::Env;
+use super::job::Job;
+use super::renders::LastPoll;
+use super::rollout::hook_run;
+
+/// Objects listed in `status.plan`.
+const LISTED: usize = 50;
+
+#[derive(Default)]
+pub(super) struct Preview {
+    basis: Option<Basis>,
+    job: Job<Vec<Candidate>>,
+    candidates: Vec<Candidate>,
+    /// True if `status.plan` has to be worked out again once the job has ended.
+    is_stale: bool,
+}
+
+/// When one of these changes, the undeclared objects are read again.
+#[derive(PartialEq)]
+struct Basis {
+    revision: String,
+    digest: String,
+    generation: i64,
+    synced_digest: Option<String>,
+    applying_revision: Option<String>,
+    pending_deletions: Option<u32>,
+    audits: u64,
+}
+
+impl Preview {
+    pub(super) fn is_running(&self) -> bool {
+        !self.job.is_idle()
+    }
+
+    pub(super) async fn wait(&mut self) {
+        self.job.wait().await;
+    }
+
+    /// True if the plan depends on what other sources declare.
+    pub(super) fn minds_declarations(&self) -> bool {
+        !self.candidates.is_empty()
+    }
+
+    pub(super) fn declarations_changed(&mut self) {
+        self.is_stale |= self.minds_declarations();
+    }
+
+    /// Keeps `status.plan` true.
+    pub(super) fn update(&mut self, env: Env, live: &LiveObjects, record: &mut Record) {
+        let (Some(latest), Some(Blocked::Approval)) = (env.renders.latest(), &env.selection.blocked) else {
+            // Right after a start, nothing better is known than what status says.
+            if !matches!(env.renders.last_poll(), LastPoll::None) {
+                record.set_plan(None);
+            }
+            *self = Self::default();
+            return;
+        };
+        if record.status().plan.as_ref().is_some_and(|plan| plan.revision != latest.revision.as_str()) {
+            record.set_plan(None);
+        }
+        if !live.watches().is_settled() || env.renders.recovery().is_matching() {
+            return;
+        }
+        let status = record.status();
+        let basis = Basis {
+            revision: latest.revision.to_string(),
+            digest: latest.digest.clone(),
+            generation: status.observed_generation,
+            synced_digest: status.synced_digest.clone(),
+            applying_revision: status.applying_revision.clone(),
+            pending_deletions: status.pending_deletion_count,
+            audits: live.tracked().audits_begun(),
+        };
+        if self.basis.as_ref() != Some(&basis) {
+            *self = Self { basis: Some(basis), is_stale: true, ..Self::default() };
+            self.read_undeclared(env, latest, live, record);
+        }
+        if let Some(candidates) = self.job.take() {
+            self.candidates = candidates.unwrap_or_default();
+        }
+        if self.job.is_idle() && std::mem::take(&mut self.is_stale) {
+            record.set_plan(Some(self.summarise(env, latest, live, record)));
+        }
+    }
+
+    fn read_undeclared(&mut self, env: Env, latest: &Arc<Target>, live: &LiveObjects, record: &Record) {
+        let catalog = env.source.destination().discovery().catalog();
+        let ids = record.kinds().flat_map(|kind| live.watches().owned(&kind, |id| !latest.declares(id)));
+        let located = ids.filter_map(|id| Some(PruneCandidate { resource: catalog.resource(&id.kind, None)?, id }));
+        let objects: Vec<_> = located.collect();
+        if objects.is_empty() || !env.source.spec().prune {
+            return;
+        }
+        let agent = env.agent.clone();
+        let latest = latest.clone();
+        self.job.start(async move {
+            // If they cannot be read, the approver is shown the most that could be deleted.
+            let unread =
+                |_| objects.iter().map(|object| Candidate::of(object.id.clone(), &Value::Null, None)).collect();
+            agent.inspect_all(&objects, &latest).await.unwrap_or_else(unread)
+        });
+    }
+
+    fn deletions(&mut self, env: Env, latest: &Target, live: &LiveObjects, record: &Record) -> Vec<ObjectId> {
+        let status = record.status();
+        for candidate in &mut self.candidates {
+            candidate.wanted_by = env.source.destination().peers().wanted_by(env.source.id(), &candidate.id);
+        }
+        let rules = Rules {
+            trigger: Trigger::Commit,
+            enabled: env.source.spec().prune,
+            survivors: prune::survivors(status, live.count_owned(latest), self.candidates.len()),
+            unread: 0,
+            // The list does not tell a deletion that waits from one that does not.
+            moves: Moves::Known,
+            status,
+            approval: None,
+        };
+        let decided = self.candidates.iter().zip(prune::decide(&self.candidates, &rules));
+        decided.filter(|(_, decision)| !matches!(decision, Decision::Keep(_))).map(|(it, _)| it.id.clone()).collect()
+    }
+
+    fn summarise(&mut self, env: Env, latest: &Target, live: &LiveObjects, record: &Record) -> PlanSummary {
+        let status = record.status();
+        let mut actions = BTreeSet::new();
+        for manifest in latest.manifests.values().filter(|manifest| !live.is_applied(manifest, status)) {
+            let action = if live.is_owned(&manifest.id) { PlannedAction::Change } else { PlannedAction::Create };
+            actions.insert((action, manifest.id.clone()));
+        }
+        let count =
+            |actions: &BTreeSet<_>, wanted| actions.iter().filter(|(action, _)| *action == wanted).count() as u32;
+        let change = count(&actions, PlannedAction::Change);
+        let run = hook_run((env, latest), status, live, (!actions.is_empty(), change > 0));
+        actions.extend(self.deletions(env, latest, live, record).into_iter().map(|id| (PlannedAction::Delete, id)));
+
+        let catalog = env.source.destination().discovery().catalog();
+        let listed = |(action, id): &(PlannedAction, ObjectId)| {
+            let manifest = latest.manifests.get(id).or(live.tracked().manifest(id));
+            let served = || catalog.resource(&id.kind, None).map(|resource| resource.api_version.clone());
+            let version = manifest.map(|manifest| manifest.api_version.to_string()).or_else(served);
+            PlannedObject { object: id.to_ref(&version.unwrap_or_default()), action: *action }
+        };
+        let (author, subject) = latest.credit(env.mask());
+        PlanSummary {
+            revision: latest.revision.to_string(),
+            author,
+            subject,
+            create: count(&actions, PlannedAction::Create),
+            change,
+            delete: count(&actions, PlannedAction::Delete),
+            hooks: to_run(&latest.hooks, run.map(|run| run.occasion)).len() as u32,
+            objects: actions.iter().take(LISTED).map(listed).collect(),
+        }
+    }
+}

@@ -1,0 +1,379 @@
+//! The renders that a source has: of the latest revision, of the one that it applies, and of those that it enforces.
+//! Fetching and rendering run beside the reconciler, so that neither delays a correction.
+
+mod by_name;
+mod poll;
+mod recovery;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use mooring_api::{GitSourceSpec, GitSourceStatus};
+use mooring_cluster::Catalog;
+use mooring_core::conditions::Finding;
+use mooring_core::id::Revision;
+use mooring_core::manifest::Manifest;
+use mooring_core::mask::Mask;
+use mooring_core::moves::Reading;
+use mooring_core::select::{self, RevisionChoice};
+use mooring_engine::{Agent, Origin, Target, TargetError};
+
+use self::by_name::RenderJob;
+use self::poll::{PollRequest, Poller};
+use self::recovery::Recovery;
+use super::drift::ObjectWatches;
+use super::object::Source;
+use super::references::ResolvedRefs;
+
+pub(super) use self::poll::{LastPoll, Polled};
+
+type Render = Result<Arc<Target>, TargetError>;
+
+/// What has come of the revision that the ref points to.
+enum Latest {
+    Unknown,
+    Rendered(Arc<Target>),
+    /// It has the revision only if that is at fault, so that another try would give the same.
+    Failed(Option<Revision>, Finding),
+}
+
+pub(super) struct Renders {
+    poller: Poller,
+    latest: Latest,
+    has_new_render: bool,
+    /// The render of a chosen revision other than the latest.
+    other: Option<RenderJob>,
+    recovery: Recovery,
+    /// The render that the cluster is being brought to.
+    target: Option<Arc<Target>>,
+    /// The renders that the tracked objects' manifests come from.
+    enforced: Vec<Arc<Target>>,
+    /// Secret values that are in none of these renders, and may still be in the cluster.
+    earlier_secrets: Mask,
+    mask: Mask,
+    /// Counts the changes to the set of renders.
+    version: u64,
+}
+
+impl Renders {
+    pub(super) fn new(source: &Source) -> Self {
+        let mut renders = Self {
+            poller: Poller::default(),
+            latest: Latest::Unknown,
+            has_new_render: false,
+            other: None,
+            recovery: Recovery::new(source.stored_status()),
+            target: None,
+            enforced: Vec::new(),
+            earlier_secrets: Mask::default(),
+            mask: Mask::default(),
+            version: 0,
+        };
+        renders.listen(source);
+        renders
+    }
+
+    pub(super) fn latest(&self) -> Option<&Arc<Target>> {
+        if let Latest::Rendered(target) = &self.latest { Some(target) } else { None }
+    }
+
+    /// Why the latest revision has no render.
+    pub(super) fn latest_error(&self) -> Option<&Finding> {
+        if let Latest::Failed(_, finding) = &self.latest { Some(finding) } else { None }
+    }
+
+    pub(super) fn latest_state(&self) -> select::Latest<'_> {
+        match &self.latest {
+            Latest::Unknown => select::Latest::Unknown,
+            Latest::Rendered(target) => select::Latest::Rendered(target.rendered()),
+            Latest::Failed(..) => select::Latest::Broken,
+        }
+    }
+
+    /// How far the source has come with its ref, for the other sources.
+    pub(super) fn reading(&self) -> Reading {
+        match &self.latest {
+            _ if matches!(self.last_poll(), LastPoll::Failed(_)) => Reading::Unable(None),
+            Latest::Failed(revision, _) => Reading::Unable(revision.clone()),
+            Latest::Rendered(target) if self.target.is_some() || !self.is_rendering_target() => {
+                Reading::Rendered(target.revision.clone())
+            }
+            _ => Reading::Pending,
+        }
+    }
+
+    pub(super) fn target(&self) -> Option<&Arc<Target>> {
+        self.target.as_ref()
+    }
+
+    /// Why a chosen revision other than the latest has no render.
+    pub(super) fn target_error(&self) -> Option<&Finding> {
+        self.other.as_ref()?.error()
+    }
+
+    pub(super) fn is_rendering_target(&self) -> bool {
+        self.other.as_ref().is_some_and(RenderJob::is_running)
+    }
+
+    pub(super) fn enforced(&self) -> &[Arc<Target>] {
+        &self.enforced
+    }
+
+    /// Every render, each once.
+    pub(super) fn all(&self) -> impl Iterator<Item = &Arc<Target>> {
+        let mut seen = HashSet::new();
+        let all = self.enforced.iter().chain(&self.target).chain(self.latest());
+        all.filter(move |target| seen.insert(Arc::as_ptr(target).addr()))
+    }
+
+    /// Changes whenever [`Self::all`] may have.
+    pub(super) fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// The secret values that must not be shown.
+    pub(super) fn mask(&self) -> &Mask {
+        &self.mask
+    }
+
+    pub(super) fn add_secrets(&mut self, secrets: &Mask) {
+        self.mask = self.mask.clone().with(secrets);
+    }
+
+    pub(super) fn last_poll(&self) -> &LastPoll {
+        self.poller.last()
+    }
+
+    pub(super) fn recovery(&self) -> &Recovery {
+        &self.recovery
+    }
+
+    fn changed(&mut self) {
+        self.mask = self.all().fold(self.earlier_secrets.clone(), |mask, target| mask.with(&target.mask));
+        self.version += 1;
+    }
+
+    fn listen(&mut self, source: &Source) {
+        self.poller.listen(Origin::webhook_name(source.spec()).map(|name| source.context().triggers.listen(name)));
+    }
+
+    /// Abandons the fetches and renders under way, and starts over.
+    pub(super) fn restart(&mut self) {
+        self.poller.restart();
+        self.other = None;
+    }
+
+    /// Drops what a change of spec has made stale.
+    pub(super) fn take_spec(&mut self, source: &Source, before: &GitSourceSpec) {
+        let spec = source.spec();
+        self.restart();
+        self.listen(source);
+        let same_ref = before.url == spec.url && before.git_ref == spec.git_ref;
+        if !same_ref || before.secret_ref != spec.secret_ref {
+            self.poller.forget_last();
+        }
+        // These reach a render through the referenced objects, which have not been read for the new spec yet.
+        let same_supplies = (&before.vars, &before.vars_from, &before.decryption, &before.verify)
+            == (&spec.vars, &spec.vars_from, &spec.decryption, &spec.verify);
+        let is_current = |target: &Target| {
+            same_ref
+                && same_supplies
+                && source.agent().is_ok_and(|agent| agent.settings.inputs.has_spec_of(&target.inputs))
+        };
+        if !self.latest().is_some_and(|latest| is_current(latest)) {
+            self.latest = Latest::Unknown;
+        }
+        self.target.take_if(|target| !is_current(target));
+        self.version += 1;
+    }
+
+    /// Polls as soon as what is under way has ended, and tries a failed pin again.
+    pub(super) fn refresh(&mut self) {
+        self.poller.hurry();
+        self.other.take_if(|job| job.error().is_some());
+    }
+
+    /// True if the cluster's kinds have changed in a way that the latest render depends on.
+    fn is_outdated(&self, catalog: &Catalog, is_rolling_out: bool) -> bool {
+        // A chart's own CRDs change the capabilities, and a new render in mid-rollout would mix two sets of generated values.
+        self.latest().is_some_and(|latest| {
+            latest.is_outdated(catalog) || !is_rolling_out && latest.has_old_capabilities(catalog)
+        })
+    }
+
+    pub(super) fn refresh_if_outdated(&mut self, catalog: &Catalog, is_rolling_out: bool) {
+        if self.is_outdated(catalog, is_rolling_out) {
+            self.poller.hurry();
+        }
+    }
+
+    pub(super) fn is_poll_due(&mut self, now: Timestamp) -> bool {
+        self.poller.is_due(now)
+    }
+
+    /// `sync_token` is that of a requested sync, for which everything is rendered anew.
+    pub(super) fn start_poll(
+        &mut self,
+        agent: &Arc<Agent>,
+        refs: ResolvedRefs,
+        sync_token: Option<String>,
+        (catalog, is_rolling_out): (&Catalog, bool),
+    ) {
+        let from_scratch = sync_token.is_some() || self.is_outdated(catalog, is_rolling_out);
+        let rendered = match &self.latest {
+            _ if from_scratch => None,
+            Latest::Unknown => None,
+            Latest::Rendered(target) => Some(target.revision.clone()),
+            Latest::Failed(revision, _) => revision.clone(),
+        };
+        let earlier = if from_scratch { Vec::new() } else { self.all().cloned().collect() };
+        // The first job after a start only reads the cache, so that drift is corrected even if the server hangs.
+        let from_cache = refs.origin.is_ok() && self.recovery.take_first_try();
+        let recorded = self.recovery.recorded().cloned();
+        let request = PollRequest { agent: agent.clone(), refs, recorded, rendered, earlier, sync_token };
+        if from_cache { self.poller.start_recovery(request) } else { self.poller.start(request) }
+    }
+
+    /// Takes in what a finished poll has brought.
+    pub(super) fn take_poll(&mut self, now: Timestamp) -> Option<Polled> {
+        let output = self.poller.take(now)?;
+        if let Some(recovered) = output.recovered {
+            for target in self.recovery.take_renders(recovered) {
+                self.enforce(&target);
+            }
+        }
+        if let Some((revision, render)) = output.render {
+            self.latest = match render {
+                Ok(target) => {
+                    let known = self.all().find(|old| Arc::ptr_eq(old, &target) || old.absorbs(&target));
+                    Latest::Rendered(known.cloned().unwrap_or(target))
+                }
+                Err(TargetError::Broken(finding)) => Latest::Failed(Some(revision), finding),
+                Err(TargetError::Passing(finding)) => Latest::Failed(None, finding),
+            };
+            self.has_new_render = true;
+            self.changed();
+        }
+        output.polled
+    }
+
+    /// True if the latest revision has been rendered, or has failed to be, since the last call.
+    pub(super) fn take_has_new_render(&mut self) -> bool {
+        std::mem::take(&mut self.has_new_render)
+    }
+
+    /// After a restart: the manifests that are known to have been applied, as soon as the watches can tell.
+    pub(super) fn take_recovered(
+        &mut self,
+        source: &Source,
+        status: &GitSourceStatus,
+        watches: &ObjectWatches,
+    ) -> Option<Vec<Arc<Manifest>>> {
+        self.recovery.take_applied(source, status, watches)
+    }
+
+    /// What status recorded no longer matters, because something else is being applied or compared.
+    pub(super) fn end_recovery(&mut self) {
+        self.recovery.end();
+    }
+
+    /// Makes the render of `choice` the target, as soon as there is one. Returns true if the target is another.
+    pub(super) fn set_target(
+        &mut self,
+        choice: &RevisionChoice,
+        (source, agent): (&Source, &Arc<Agent>),
+        refs: Option<&ResolvedRefs>,
+        status: &GitSourceStatus,
+        now: Timestamp,
+    ) -> bool {
+        let target = match choice.other_revision() {
+            Some(name) => self.render_by_name(name, (source, agent), refs, now),
+            None => {
+                self.other = None;
+                if *choice == RevisionChoice::Latest { self.latest().cloned() } else { None }
+            }
+        };
+        // If the last applied revision renders differently now, that is a change which nobody has let in.
+        let is_let_in = |target: &Arc<Target>| {
+            !matches!(choice, RevisionChoice::LastApplied(_)) || select::is_last_begun(status, &target.digest)
+        };
+        let target = target.filter(is_let_in);
+        let is_other = self.target.as_ref().map(Arc::as_ptr) != target.as_ref().map(Arc::as_ptr);
+        if is_other {
+            self.target = target;
+            self.changed();
+        }
+        is_other
+    }
+
+    fn render_by_name(
+        &mut self,
+        name: &str,
+        (source, agent): (&Source, &Arc<Agent>),
+        refs: Option<&ResolvedRefs>,
+        now: Timestamp,
+    ) -> Option<Arc<Target>> {
+        let catalog = source.destination().discovery().catalog();
+        let mut job =
+            self.other.take().filter(|job| job.is_for(name, &catalog)).unwrap_or_else(|| RenderJob::new(name));
+        job.take_result(agent, now);
+        // What is enforced is recovered first, so that drift is not taken for a change.
+        let may_start = self.recovery.recorded().is_none() || !matches!(self.last_poll(), LastPoll::None);
+        if let Some(refs) = refs
+            && may_start
+            && job.is_due(now)
+        {
+            let earlier = self.all().filter(|target| !target.is_outdated(&catalog)).cloned().collect();
+            job.start(agent, refs, earlier, now);
+        }
+        self.other.insert(job).target().cloned()
+    }
+
+    fn enforce(&mut self, target: &Arc<Target>) {
+        if !self.enforced.iter().any(|other| Arc::ptr_eq(other, target)) {
+            self.enforced.push(target.clone());
+            self.changed();
+        }
+    }
+
+    /// Notes that `target` is about to be applied. Renders that none of the `tracked` manifests comes from are
+    /// dropped, or they would pile up behind a run of rejected commits.
+    pub(super) fn planned<'a>(&mut self, target: &Arc<Target>, tracked: impl Iterator<Item = &'a Arc<Manifest>>) {
+        let is_from = |render: &Target, manifest: &Arc<Manifest>| {
+            render.manifests.get(&manifest.id).is_some_and(|own| Arc::ptr_eq(own, manifest))
+        };
+        let mut rest: Vec<_> = tracked.filter(|manifest| !is_from(target, manifest)).collect();
+        self.enforced.retain(|render| rest.extract_if(.., |manifest| is_from(render, manifest)).count() > 0);
+        self.enforce(target);
+    }
+
+    /// Notes that `target` is now the only render that is enforced.
+    pub(super) fn synced(&mut self, target: &Arc<Target>) {
+        self.recovery.end();
+        if let Some(earlier) = self.enforced.iter().rfind(|other| !Arc::ptr_eq(other, target)) {
+            self.earlier_secrets = earlier.mask.clone();
+        }
+        self.enforced = vec![target.clone()];
+        self.changed();
+    }
+
+    pub(super) fn next_poll(&self) -> Option<Timestamp> {
+        self.poller.wake_at()
+    }
+
+    pub(super) fn next_retry(&self) -> Option<Timestamp> {
+        self.other.as_ref()?.wake_at()
+    }
+
+    /// Returns when a job has ended, or the repository is known to have changed.
+    pub(super) async fn wait(&mut self) {
+        match &mut self.other {
+            Some(other) => tokio::select! {
+                () = self.poller.wait() => {}
+                () = other.wait() => {}
+            },
+            None => self.poller.wait().await,
+        }
+    }
+}

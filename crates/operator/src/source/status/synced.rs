@@ -1,0 +1,128 @@
+//! Words for the condition `Synced`. Which state it reports is decided in `mooring_core::synced`.
+
+use mooring_api::{ConditionType, PlanSummary, Reason, Rollback, names};
+use mooring_core::conditions::{Answer, Finding};
+use mooring_core::id::{ObjectId, SourceId};
+use mooring_core::select::{self, RevisionChoice};
+use mooring_core::synced::{Activity, Cause, Facts, Progress, Synced};
+use mooring_core::text;
+
+use super::{Report, progressing, short};
+use crate::source::publisher::StoredConditions;
+use crate::source::renders::LastPoll;
+
+pub(super) fn answer(report: &Report) -> Answer {
+    let Report { source, status, renders, .. } = *report;
+    let synced = Synced::of(Facts {
+        status,
+        selection: report.selection,
+        target: renders.target().map(|target| target.rendered()),
+        target_error: renders.target_error(),
+        latest_error: renders.latest_error(),
+        failure: report.rollout.failure(),
+        activity: activity(report),
+    });
+    let message = match synced {
+        Synced::NotLatest(Cause::Approval, _) if status.plan.is_none() => return Answer::No(progressing("Planning")),
+        Synced::NotLatest(cause, Some(aside)) => {
+            format!("{}. Meanwhile: {}", why_not_latest(report, cause), progress(report, aside))
+        }
+        Synced::NotLatest(cause, None) => why_not_latest(report, cause),
+        Synced::Target(state) => progress(report, state),
+    };
+    let finding = Finding::new(synced.reason(), message);
+    let is_as_stored =
+        source.stored_status().fetched_revision == status.fetched_revision && status.applying_revision.is_none();
+    let is_unreachable = matches!(renders.last_poll(), LastPoll::Failed(_));
+    match synced {
+        Synced::Target(Progress::Done) => Answer::Yes(finding),
+        // Nothing newer is known, so what was said of the last fetched revision is still true.
+        Synced::Target(Progress::NoTarget) if is_unreachable && report.stored != StoredConditions::Outdated => {
+            Answer::Unchanged
+        }
+        Synced::Target(Progress::NoTarget) => report.unless_trusted(Answer::No(finding)),
+        Synced::Target(Progress::Applying) if is_as_stored => report.unless_trusted(Answer::No(finding)),
+        _ => Answer::No(finding),
+    }
+}
+
+fn activity(Report { source, status, live, rollout, .. }: &Report) -> Activity {
+    let stored = source.stored_status();
+    let was_settled = stored.observed_generation == status.observed_generation
+        && stored
+            .condition(ConditionType::Synced)
+            .is_some_and(|synced| Reason::of(synced) != Some(Reason::Progressing));
+    if source.observes() {
+        if live.tracked().has_unaudited() { Activity::Comparing } else { Activity::Compared }
+    } else if rollout.wait().is_some() {
+        Activity::Waiting
+    } else if rollout.is_working() && !was_settled {
+        Activity::Rechecking
+    } else if !rollout.undeclared().replacing().is_empty() {
+        Activity::Replacing
+    } else {
+        Activity::AtRest
+    }
+}
+
+fn progress(report: &Report, progress: Progress) -> String {
+    let Report { source, status, rollout, .. } = *report;
+    if let Progress::Failed(finding) = progress {
+        return finding.message.clone();
+    }
+    let Some(target) = report.renders.target() else { return "Waiting for a commit to be fetched".to_owned() };
+    let revision = target.revision.short();
+    let objects = text::count(target.manifests.len(), "object");
+    match progress {
+        Progress::Waiting if let Some(wait) = rollout.wait() => {
+            format!("{revision} waits for {}", report.describer().wait(wait))
+        }
+        Progress::Replacing if let Some(id) = rollout.undeclared().replacing().first() => format!("Replacing {id}"),
+        Progress::DeletionsWait => {
+            let count = text::count(status.pending_deletion_count.unwrap_or(0) as usize, "deletion");
+            let listed = text::list(status.pending_deletions.iter().map(|it| ObjectId::from(&it.object)), ", ", 600);
+            let command = approval_command(source.id(), target.revision.as_str());
+            format!("Approval is needed for {count}: {listed}. To go ahead: {command}")
+        }
+        Progress::Done if source.observes() => format!("Compared {objects} with {revision}"),
+        Progress::Done => format!("Applied {objects} at {revision}"),
+        _ if source.observes() => format!("Comparing with {revision}"),
+        Progress::Applying if matches!(report.selection.choice, RevisionChoice::Rollback(_)) => {
+            format!("Rolling back to {revision}")
+        }
+        _ => format!("Applying {revision}"),
+    }
+}
+
+fn why_not_latest(Report { source, status, .. }: &Report, cause: Cause) -> String {
+    match cause {
+        Cause::Latest(finding) => finding.message.clone(),
+        Cause::Approval => status.plan.as_ref().map(|plan| awaiting_approval(source.id(), plan)).unwrap_or_default(),
+        Cause::Unusable(finding) => {
+            let what =
+                if select::pin(source.object()).is_some() { names::PINNED } else { "the commit to roll back to" };
+            format!("{what} cannot be used: {}", finding.message)
+        }
+        Cause::Pinned(revision) => {
+            format!("Pinned to {}; remove the annotation {} to follow the ref again", short(revision), names::PINNED)
+        }
+        Cause::RolledBack(Rollback { revision, to, cause, .. }) => format!(
+            "Rolled back from {} to {}: {cause}. Push a fix or a revert; this commit is not tried again",
+            short(revision),
+            short(to)
+        ),
+    }
+}
+
+fn awaiting_approval(
+    source: &SourceId,
+    PlanSummary { revision, create, change, delete, hooks, .. }: &PlanSummary,
+) -> String {
+    let hooks = text::count(*hooks as usize, "hook");
+    let what = format!("{create} to create, {change} to change, {delete} to delete, {hooks} to run");
+    format!("{} waits for approval: {what}. To go ahead: {}", short(revision), approval_command(source, revision))
+}
+
+fn approval_command(SourceId { namespace, name }: &SourceId, revision: &str) -> String {
+    format!("kubectl -n {namespace} annotate --overwrite gitsource {name} {}={revision}", names::APPROVED)
+}
