@@ -100,8 +100,12 @@ impl<'a> Comparison<'a> {
 
     /// Whether Git alone is to decide about the fields of this entry.
     fn yields(&self, entry: &Entry) -> bool {
-        let deploying = matches!(self.terms.purpose, Purpose::Commit | Purpose::Adopt);
-        entry.subresource.is_empty() && (entry.role == Role::Person || (deploying && entry.role == Role::DeployTool))
+        let is_replaced_tool = self.is_deploying() && entry.role == Role::DeployTool;
+        entry.subresource.is_empty() && (entry.role == Role::Person || is_replaced_tool)
+    }
+
+    fn is_deploying(&self) -> bool {
+        matches!(self.terms.purpose, Purpose::Commit | Purpose::Adopt)
     }
 
     /// What `merged`, the outcome of applying the body, still has because of people and earlier deploy tools.
@@ -116,11 +120,11 @@ impl<'a> Comparison<'a> {
             moorings_before.contains(path) || self.terms.previous.is_some_and(|previous| path.get(previous).is_some())
         };
         // `firm` is what not even the removal of a list entry may take along.
-        let (mut loose, mut kept, mut firm) = (dropped, FieldSet::default(), shared.clone());
+        let (mut loose, mut kept, mut firm) = (dropped.clone(), FieldSet::default(), shared.clone());
         for entry in &managed.0 {
             for path in entry.fields.iter() {
                 let yields = self.yields(entry) || (entry.role == Role::Untracked && was_declared(path));
-                if entry.role == Role::Mooring && loose.contains(path) {
+                if entry.role == Role::Mooring && dropped.contains(path) {
                     continue;
                 } else if yields && !shared.encloses(path) {
                     loose.insert(path.clone());
@@ -205,7 +209,9 @@ impl<'a> Comparison<'a> {
         known.extend(more_keys.iter().cloned());
         let record = FieldPath::of(&["metadata", "annotations", names::CEDED]);
         let mut found = diff(outcome, live, &known);
-        found.retain(|difference| !self.apply.shared.encloses(&difference.path) && difference.path != record);
+        // An ignored field is never drift, but a commit does change it while nobody else has set it.
+        let is_ignored = |path: &FieldPath| !self.is_deploying() && self.apply.shared.encloses(path);
+        found.retain(|difference| !is_ignored(&difference.path) && difference.path != record);
         for difference in found.iter_mut().filter(|difference| !difference.reordered) {
             let writers = self.managed.others(&difference.path).filter(|entry| entry.role != Role::Untracked);
             if let Some(entry) = writers.max_by_key(|entry| (entry.role == Role::Person, entry.time)) {
