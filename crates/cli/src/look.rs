@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anstyle::Style;
 use futures::StreamExt;
 use mooring_api::{ConditionType, GitSource, HistoryEntry, ObjectRef, RevisionResult};
-use mooring_client::{Health, Member, Offer, Stray, id_of};
+use mooring_client::{Health, Member, Offer, UnownedObject, id_of};
 use mooring_core::id::ObjectId;
 use serde_json::{Value, json};
 
@@ -246,13 +246,13 @@ pub(crate) async fn history(setup: &Setup, named: Named, output: Format) -> anyh
 
 pub(crate) async fn orphans(setup: &Setup, scope: Scope) -> anyhow::Result<ExitCode> {
     let (connection, namespace) = scope.open(setup).await?;
-    let strays = connection.session.strays(&namespace, connection.tree.as_ref()).await?;
-    let rows = |strays: &[Stray], why: &str| {
-        Vec::from_iter(strays.iter().map(|it| (PLAIN, cells(&it.object, [why.to_owned(), it.source.clone()]))))
+    let report = connection.session.orphans(&namespace, connection.tree.as_ref()).await?;
+    let rows = |objects: &[UnownedObject], why: &str| {
+        Vec::from_iter(objects.iter().map(|it| (PLAIN, cells(&it.object, [why.to_owned(), it.source.clone()]))))
     };
-    let rows = [rows(&strays.orphaned, "source is gone"), rows(&strays.unmanaged, "unmanaged")].concat();
-    match (scope.output, strays.unmanaged.first()) {
-        (Format::Json, _) => print_json(&strays)?,
+    let rows = [rows(&report.orphaned, "source is gone"), rows(&report.unmanaged, "unmanaged")].concat();
+    match (scope.output, report.unmanaged.first()) {
+        (Format::Json, _) => print_json(&report)?,
         _ if rows.is_empty() && namespace.is_empty() => say("There are no orphans.")?,
         _ if rows.is_empty() => say(format!(
             "There are no orphans in the namespace {namespace} or of the sources there; -A looks everywhere."
@@ -268,6 +268,6 @@ pub(crate) async fn orphans(setup: &Setup, scope: Scope) -> anyhow::Result<ExitC
             }
         }
     }
-    strays.gaps.iter().for_each(|gap| aside("note", gap));
+    report.gaps.iter().for_each(|gap| aside("note", gap));
     Ok(ExitCode::SUCCESS)
 }

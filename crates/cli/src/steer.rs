@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use jiff::Timestamp;
-use mooring_api::{ConditionType, GitSource, PlanSummary, names};
+use mooring_api::{Condition, ConditionType, GitSource, PlanSummary, Reason, names};
 use mooring_client::{Offer, Rejection, Retreat, id_of};
 use mooring_core::id::{ObjectId, Revision};
 use mooring_core::{prune, text};
@@ -132,7 +132,10 @@ impl Wait {
         let token = session.request_sync(source).await?;
         let status =
             within(self.timeout, source, session.settled(source, &token)).await?.status.clone().unwrap_or_default();
-        let is_fine = |type_| status.condition(type_).is_some_and(|it| it.status == "True" || it.reason == "Pinned");
+        // A pinned source is not synced, but that is what was asked of it.
+        let is_met =
+            |condition: &Condition| condition.status == "True" || Reason::of(condition) == Some(Reason::Pinned);
+        let is_fine = |type_| status.condition(type_).is_some_and(is_met);
         let trouble = [ConditionType::Fetched, ConditionType::Synced, ConditionType::Healthy]
             .into_iter()
             .find(|type_| !is_fine(*type_));

@@ -1,10 +1,10 @@
-//! Every field that differs from Git, also where status had no room for it.
+//! Every field that differs from Git, including those that did not fit into status.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use mooring_api::{ConditionType, DriftedObject, GitSource, Mode};
+use mooring_api::{ConditionType, DriftedObject, GitSource, Mode, Reason};
 use mooring_core::drift::{Drift, Purpose};
 use mooring_core::id::ObjectId;
 use mooring_core::manifest::Manifest;
@@ -12,7 +12,7 @@ use mooring_core::mask::Mask;
 use mooring_engine::{Agent, Assessment, DiffRequest, Target, Verdict};
 use serde::Serialize;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fields::fields;
 use crate::{Session, WorkingTree, id_of};
 
@@ -27,16 +27,17 @@ pub struct DriftReport {
     pub gaps: Vec<String>,
 }
 
-/// A manifest, and what the server says of its object; `None` if that is missing.
+/// A manifest, and how its live object differs from it; `None` if the object is missing.
 pub(crate) type Compared = (Arc<Manifest>, Option<Box<Assessment>>);
 
 pub(crate) fn mask_of(targets: &[Target]) -> Mask {
     targets.iter().fold(Mask::default(), |mask, target| mask.with(&target.mask))
 }
 
-/// Without the key, all that can be said of a mark is whether it is there.
-pub(crate) async fn diff(agent: &Agent, question: DiffRequest<'_>) -> Result<Option<Box<Assessment>>> {
-    let Verdict::Found(mut found) = agent.diff(question).await? else { return Ok(None) };
+/// Compares an object with its manifest. The values of Mooring's own annotations need the operator's key, so they
+/// count as a difference only if they are missing.
+pub(crate) async fn diff(agent: &Agent, request: DiffRequest<'_>) -> Result<Option<Box<Assessment>>> {
+    let Verdict::Found(mut found) = agent.diff(request).await? else { return Ok(None) };
     found.differences.retain(|difference| !difference.is_mark() || difference.live.is_none());
     Ok(Some(found))
 }
@@ -45,82 +46,117 @@ pub(crate) fn purpose(source: &GitSource) -> Purpose {
     if source.spec.mode == Mode::Observe { Purpose::Observe } else { Purpose::Hold }
 }
 
+/// True if status has every field of this object with its exact value. Status cuts long values and escapes line
+/// breaks, and has no flag for that, so a value that only looks cut or escaped is compared again too.
+fn is_exact(object: &DriftedObject) -> bool {
+    let mut values =
+        object.fields.iter().flat_map(|field| field.desired.iter().chain(&field.live).chain([&field.path]));
+    object.more_fields.is_none() && !values.any(|value| value.ends_with('…') || value.contains("\\n"))
+}
+
+/// The entry for an object that was just compared. It keeps the time and message that status has `listed` for it.
+fn entry((manifest, found): Compared, listed: Option<&DriftedObject>, mask: &Mask) -> DriftedObject {
+    let (drift, fields) = match found {
+        Some(found) => {
+            (Drift::modified(&manifest, &[], mask, Timestamp::now()), fields(&manifest.id, &found.differences, mask))
+        }
+        None => (Drift::missing(&manifest, Timestamp::now()), Vec::new()),
+    };
+    DriftedObject { change: drift.entry().change, fields, more_fields: None, ..listed.unwrap_or(drift.entry()).clone() }
+}
+
 impl Session {
-    /// The wanted objects that differ. In mid-rollout an object is taken to be of the revision that it is closer to.
+    /// Compares the objects that `wanted` accepts, and returns those that differ or cannot be compared. During a
+    /// rollout, an object is compared with both revisions, and the smaller difference counts.
     pub(crate) async fn compare(
         &self,
         source: &GitSource,
-        held: &[Target],
+        desired: &[Target],
         wanted: impl Fn(&ObjectId) -> bool,
     ) -> Result<Vec<(ObjectId, Result<Compared>)>> {
-        let (agent, mask, purpose) = (&self.agent(source)?, &mask_of(held), purpose(source));
-        let mut candidates = BTreeMap::<_, Vec<_>>::new();
-        for (id, manifest) in held.iter().flat_map(|target| &*target.manifests).filter(|(id, _)| wanted(id)) {
-            candidates.entry(id).or_default().push(manifest);
+        let agent = &self.agent(source)?;
+        let mask = &mask_of(desired);
+        let purpose = purpose(source);
+        let mut versions = BTreeMap::<_, Vec<_>>::new();
+        for (id, manifest) in desired.iter().flat_map(|target| &*target.manifests).filter(|(id, _)| wanted(id)) {
+            versions.entry(id).or_default().push(manifest);
         }
-        let total = candidates.len();
+        let total = versions.len();
         let compare = async |(index, (id, mut manifests)): (usize, (&ObjectId, Vec<&Arc<Manifest>>))| {
-            self.tell(format!("Comparing {index} of {total}"));
+            self.report_progress(format!("Comparing {index} of {total}"));
             manifests.dedup_by_key(|manifest| manifest.digest);
             let mut results = Vec::new();
             for manifest in manifests {
                 let found = match &manifest.awaits {
-                    Some(what) => Err(format!("{manifest}: cannot be compared without {what}").into()),
+                    Some(missing) => {
+                        let message = format!("{manifest}: cannot be compared without {missing}");
+                        Err(Error::with_reason(Reason::InputMissing, message))
+                    }
                     None => {
                         diff(agent, DiffRequest { manifest, purpose, previous: None, autoscaled: false, mask }).await
                     }
                 };
                 results.push(found.map(|found| (manifest.clone(), found)));
             }
-            let size = |(_, found): &Compared| {
-                found.as_ref().map_or(usize::from(!id.kind.is_job()), |found| found.differences.len())
+            let differences = |result: &Result<Compared>| match result {
+                Ok((_, Some(found))) => found.differences.len(),
+                // A Job may be removed once it has finished, so a missing one is no drift.
+                Ok((_, None)) => usize::from(!id.kind.is_job()),
+                Err(_) => usize::MAX,
             };
-            let closest = results.into_iter().min_by_key(|result| result.as_ref().map_or(usize::MAX, size))?;
-            (!closest.as_ref().is_ok_and(|compared| size(compared) == 0)).then(|| (id.clone(), closest))
+            let closest = results.into_iter().min_by_key(differences)?;
+            (differences(&closest) > 0).then(|| (id.clone(), closest))
         };
-        let work = candidates.into_iter().enumerate().map(compare).collect();
+        let work = versions.into_iter().enumerate().map(compare).collect();
         Ok(self.shared.at_once(work).await.into_iter().flatten().collect())
     }
 
-    /// Takes status at its word where that is whole, and compares the rest.
+    /// The source's drift. What status lists in full is taken from there, and the rest is compared now.
     pub async fn drift(&self, source: &GitSource, tree: Option<&WorkingTree>) -> DriftReport {
         let status = source.status.clone().unwrap_or_default();
-        let is_known = status.condition(ConditionType::Drifted).is_some_and(|drifted| drifted.status != "Unknown");
+        let is_current = status.condition(ConditionType::Drifted).is_some_and(|drifted| drifted.status != "Unknown");
         let drift = status.drift.unwrap_or_default();
-        let lists_all = is_known && drift.count as usize == drift.objects.len();
-        let mut objects: BTreeMap<ObjectId, _> =
-            drift.objects.into_iter().map(|it| ((&it.object).into(), it)).collect();
-        let is_whole = |object: &DriftedObject| {
-            let mut texts =
-                object.fields.iter().flat_map(|field| field.desired.iter().chain(&field.live).chain([&field.path]));
-            is_known && object.more_fields.is_none() && !texts.any(|text| text.ends_with('…') || text.contains("\\n"))
-        };
-        let (open, mut gaps): (BTreeMap<_, _>, _) =
-            (objects.extract_if(.., |_, object| !is_whole(object)).collect(), Vec::new());
-        let whole: BTreeSet<_> = objects.keys().cloned().collect();
-        let compare = async {
-            let held = self.held(source, &self.recipe(source).await?, tree).await?;
-            held.first().ok_or_else(|| "no revision has been synced yet".to_owned())?;
-            let wanted = |id: &ObjectId| open.contains_key(id) || !lists_all && !whole.contains(id);
-            Result::Ok((self.compare(source, &held, wanted).await?, mask_of(&held)))
-        };
-        let compared = if lists_all && open.is_empty() { Ok(Default::default()) } else { compare.await };
-        let (results, mask) = compared.unwrap_or_else(|error| {
-            gaps.push(format!("this is only what status has: {error}"));
-            objects.extend(open.clone());
-            Default::default()
-        });
-        for (id, result) in results {
-            let listed = open.get(&id).cloned();
-            let entry = result.map_err(|error| gaps.push(error.0)).map(|(manifest, found)| {
-                let now = Drift::modified(&manifest, &[], &mask, Timestamp::now());
-                let now = if found.is_some() { now } else { Drift::missing(&manifest, now.since()) };
-                let fields = found.map(|found| fields(&id, &found.differences, &mask)).unwrap_or_default();
-                let before = listed.as_ref().unwrap_or(now.entry());
-                DriftedObject { change: now.entry().change, fields, more_fields: None, ..before.clone() }
-            });
-            objects.extend(entry.ok().or(listed).map(|entry| (id, entry)));
+        let lists_all = is_current && drift.count as usize == drift.objects.len();
+        let listed = drift.objects.into_iter().map(|object| (ObjectId::from(&object.object), object));
+        let (mut objects, inexact): (BTreeMap<_, _>, BTreeMap<_, _>) =
+            listed.partition(|(_, object)| is_current && is_exact(object));
+
+        let mut gaps = Vec::new();
+        if !lists_all || !inexact.is_empty() {
+            let wanted = |id: &ObjectId| inexact.contains_key(id) || !lists_all && !objects.contains_key(id);
+            match self.compare_with_desired_state(source, tree, wanted).await {
+                Ok((results, mask)) => {
+                    for (id, result) in results {
+                        let listed = inexact.get(&id);
+                        let object = match result {
+                            Ok(compared) => Some(entry(compared, listed, &mask)),
+                            Err(error) => {
+                                gaps.push(error.message);
+                                listed.cloned()
+                            }
+                        };
+                        objects.extend(object.map(|object| (id, object)));
+                    }
+                }
+                Err(error) => {
+                    gaps.push(format!("this is only what status has: {error}"));
+                    objects.extend(inexact);
+                }
+            }
         }
         DriftReport { source: id_of(source).to_string(), objects: objects.into_values().collect(), gaps }
+    }
+
+    async fn compare_with_desired_state(
+        &self,
+        source: &GitSource,
+        tree: Option<&WorkingTree>,
+        wanted: impl Fn(&ObjectId) -> bool,
+    ) -> Result<(Vec<(ObjectId, Result<Compared>)>, Mask)> {
+        let desired = self.desired_state(source, &self.recipe(source).await?, tree).await?;
+        if desired.is_empty() {
+            return Err(Error::with_reason(Reason::NoRevision, "no revision has been synced yet"));
+        }
+        Ok((self.compare(source, &desired, wanted).await?, mask_of(&desired)))
     }
 }

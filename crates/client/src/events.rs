@@ -13,20 +13,21 @@ use crate::{Session, id_of};
 /// Something that happened to a source.
 #[derive(Clone, Debug)]
 pub struct Event {
-    /// When.
+    /// When it was last seen.
     pub time: Timestamp,
-    /// Whether it is trouble.
+    /// True for an Event of type `Warning`.
     pub is_warning: bool,
-    /// In one word.
+    /// The Event's reason, such as `Pruned`.
     pub reason: String,
-    /// In full.
+    /// The Event's message.
     pub message: String,
 }
 
 impl Session {
     /// The Events that the cluster still has, the newest first.
     pub async fn events(&self, source: &GitSource) -> Result<Vec<Event>> {
-        let (id, mut events) = (id_of(source), Vec::new());
+        let id = id_of(source);
+        let mut events = Vec::new();
         let fields =
             vec![("involvedObject.kind", "GitSource".to_owned()), ("involvedObject.name", id.name.to_string())];
         let query = Query { namespace: id.namespace.to_string(), labels: None, fields };
@@ -34,16 +35,15 @@ impl Session {
             let time = ["/lastTimestamp", "/metadata/creationTimestamp"]
                 .iter()
                 .find_map(|pointer| event.text(pointer).parse().ok());
-            let [reason, message] = ["/reason", "/message"].map(|pointer| event.text(pointer).to_owned());
             events.push(Event {
                 time: time.unwrap_or_default(),
                 is_warning: event["type"] == "Warning",
-                reason,
-                message,
+                reason: event.text("/reason").to_owned(),
+                message: event.text("/message").to_owned(),
             });
         };
         self.shared.cluster.list(&Resource::well_known("v1", "Event", "events"), &query, Detail::Whole, each).await?;
-        // They are listed by name, which is their order within one second.
+        // The server lists them by name, which is their order within one second. The stable sort keeps that.
         events.sort_by_key(|event| event.time);
         events.reverse();
         Ok(events)

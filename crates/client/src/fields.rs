@@ -1,4 +1,4 @@
-//! Fields and objects with their whole values, masked.
+//! Fields and objects for display: with secret values masked, and nothing shortened.
 
 use mooring_api::{DriftedField, Time};
 use mooring_core::fields::Difference;
@@ -6,7 +6,7 @@ use mooring_core::id::ObjectId;
 use mooring_core::mask::{MASKED, Mask};
 use serde_json::Value;
 
-/// A map or a list is written as YAML.
+/// The differences with their values as text. A map or a list is written as YAML.
 pub(crate) fn fields(id: &ObjectId, differences: &[Difference], mask: &Mask) -> Vec<DriftedField> {
     let show = |value: &Value| {
         let mut value = value.clone();
@@ -28,6 +28,7 @@ pub(crate) fn fields(id: &ObjectId, differences: &[Difference], mask: &Mask) -> 
     differences.iter().map(field).collect()
 }
 
+/// The object with its secret values masked. Its kind, name and namespace stay readable.
 pub(crate) fn masked(id: &ObjectId, mut object: Value, mask: &Mask) -> Value {
     let mask = if id.kind.is_secret() { Mask::of_secret(&object).with(mask) } else { mask.clone() };
     for (name, value) in object.as_object_mut().into_iter().flatten() {

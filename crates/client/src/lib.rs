@@ -1,9 +1,10 @@
-//! What a person can see and do, with their own permissions and the operator's engine. It prints nothing, and what it
-//! returns is masked, though not escaped for any screen.
+//! The operations behind the command line and the web UI. They use the operator's engine with the caller's own
+//! permissions. Nothing is printed. Results have secret values masked, but are not escaped for a terminal or for HTML.
 //!
-//! Renders block, so its futures need a thread of a multi-threaded runtime.
+//! Renders block, so the futures have to run on a multi-threaded Tokio runtime.
 
 mod accept;
+mod deprecated;
 mod drift;
 mod error;
 mod events;
@@ -13,18 +14,20 @@ mod orphans;
 mod plan;
 mod recipe;
 mod renders;
+mod requests;
 mod session;
-mod steering;
 mod tree;
 
 pub use accept::{Accepted, Outcome, Wish};
+#[allow(deprecated)]
+pub use deprecated::{Stray, Strays};
 pub use drift::DriftReport;
 pub use error::Error;
 pub use events::Event;
 pub use members::{Health, Inventory, Member};
-pub use orphans::{Stray, Strays};
+pub use orphans::{OrphanReport, UnownedObject};
 pub use plan::{Action, Plan, Step, against_base};
 pub use recipe::{Extras, Subject};
+pub use requests::{Offer, Rejection, Retreat};
 pub use session::{Session, id_of};
-pub use steering::{Offer, Rejection, Retreat};
 pub use tree::WorkingTree;

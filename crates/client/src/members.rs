@@ -19,7 +19,7 @@ use serde_json::Value;
 use crate::error::Result;
 use crate::{Session, WorkingTree, id_of};
 
-/// How an object is doing.
+/// The health of an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Health {
     /// It will not become healthy by itself.
@@ -35,10 +35,10 @@ pub enum Health {
 /// One of a source's objects.
 #[derive(Clone, Debug, Serialize)]
 pub struct Member {
-    /// Which.
+    /// The object's kind, namespace and name.
     #[serde(flatten)]
     pub object: ObjectRef,
-    /// How it is doing.
+    /// Its health.
     pub health: Health,
     /// Why it is not healthy.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -52,7 +52,7 @@ pub struct Member {
 pub struct Inventory {
     /// Its objects.
     pub members: Vec<Member>,
-    /// Its nodes begin with the same objects, in the same order.
+    /// The dependencies among them. Its first nodes are the `members`, in the same order.
     pub graph: Graph,
     /// What could not be listed.
     pub gap: Option<String>,
@@ -64,8 +64,8 @@ pub(crate) fn known_namespaces(source: &GitSource) -> BTreeSet<String> {
 }
 
 impl Session {
-    /// What `pick` makes of the objects with the source's marks. A kind that the caller may not list everywhere is
-    /// listed in `namespaces`.
+    /// Lists the objects that belong to the source, and maps each with `pick`. A kind that the caller may not list
+    /// across the cluster is listed in `namespaces` instead.
     pub(crate) async fn owned<T>(
         &self,
         source: &GitSource,
@@ -73,7 +73,9 @@ impl Session {
         detail: Detail,
         pick: impl Fn(&Resource, &ObjectId, Value) -> T,
     ) -> Result<Survey<T>> {
-        let (owner, catalog, cluster) = (id_of(source), self.catalog().await?, &self.shared.cluster);
+        let owner = id_of(source);
+        let catalog = self.catalog().await?;
+        let cluster = &self.shared.cluster;
         let labels = Some(format!("{}={}", names::SOURCE_LABEL, source_label(&owner)));
         let list = |resource: Arc<Resource>, namespace: &str| {
             (resource, Query { namespace: namespace.to_owned(), labels: labels.clone(), fields: Vec::new() }, detail)
@@ -86,29 +88,29 @@ impl Session {
             .iter()
             .flat_map(|status| &status.kinds)
             .filter_map(|kind| catalog.resource(&GroupKind::parse(kind), None));
-        let mut wide = survey(cluster, kinds.map(|resource| list(resource, "")).collect(), &pick).await?;
-        let narrow = wide
+        let mut result = survey(cluster, kinds.map(|resource| list(resource, "")).collect(), &pick).await?;
+        let denied = result
             .unseen
             .extract_if(.., |kind| catalog.is_namespaced(kind) == Some(true))
             .filter_map(|kind| catalog.resource(&kind, None));
-        let lists = narrow
+        let lists = denied
             .flat_map(|resource| namespaces.iter().map(move |namespace| list(resource.clone(), namespace)))
             .collect();
         let Survey { found, unseen } = survey(cluster, lists, &pick).await?;
-        wide.found.extend(found);
-        wide.unseen.extend(unseen);
-        Ok(wide)
+        result.found.extend(found);
+        result.unseen.extend(unseen);
+        Ok(result)
     }
 
-    /// What `pick` makes of each of the source's live objects, and the secret values that are known. An observed object
-    /// has no marks, so it takes a render to find it.
+    /// Lists the source's live objects, maps each with `pick`, and also returns a mask of the known secret values. In
+    /// Observe mode the objects have no owner annotation, so they are found by a render.
     pub(crate) async fn live_objects<T>(
         &self,
         source: &GitSource,
         tree: Option<&WorkingTree>,
         pick: impl Fn(&ObjectId, &Value) -> T,
     ) -> Result<(Survey<(ObjectRef, T)>, Mask)> {
-        // `status --watch` may outlast any one reading.
+        // During `status --watch`, the cluster may gain new kinds.
         self.rediscover().await?;
         let recipe = self.recipe(source).await;
         let mask =
@@ -122,9 +124,10 @@ impl Session {
         if source.spec.mode != Mode::Observe {
             return Ok((self.owned(source, &known_namespaces(source), Detail::Whole, pick).await?, mask.take()));
         }
-        let (held, catalog) = (self.held(source, &recipe?, tree).await?, self.shared.discovery.catalog());
-        let places: BTreeSet<_> =
-            held.iter().flat_map(|target| target.manifests.keys()).map(|id| (&id.kind, &*id.namespace)).collect();
+        let desired = self.desired_state(source, &recipe?, tree).await?;
+        let catalog = self.shared.discovery.catalog();
+        let scopes: BTreeSet<_> =
+            desired.iter().flat_map(|target| target.manifests.keys()).map(|id| (&id.kind, &*id.namespace)).collect();
         let list = |(kind, namespace): (_, &str)| {
             Some((
                 catalog.resource(kind, None)?,
@@ -133,13 +136,13 @@ impl Session {
             ))
         };
         let declared = |resource: &Resource, id: &ObjectId, object| {
-            held.iter().any(|target| target.declares(id)).then(|| pick(resource, id, object))
+            desired.iter().any(|target| target.declares(id)).then(|| pick(resource, id, object))
         };
-        let found = survey(&self.shared.cluster, places.into_iter().filter_map(list).collect(), declared).await?;
-        Ok((found, held.iter().fold(mask.take(), |mask, target| mask.with(&target.mask))))
+        let found = survey(&self.shared.cluster, scopes.into_iter().filter_map(list).collect(), declared).await?;
+        Ok((found, desired.iter().fold(mask.take(), |mask, target| mask.with(&target.mask))))
     }
 
-    /// The source's objects, those in trouble first, and what could not be listed.
+    /// The source's objects, the unhealthy and drifted ones first, and what could not be listed.
     pub async fn members(
         &self,
         source: &GitSource,
@@ -150,7 +153,7 @@ impl Session {
         Ok((members, gap))
     }
 
-    /// The source's objects, and how they hang together.
+    /// The source's objects, and the dependencies among them.
     pub async fn inventory(&self, source: &GitSource, tree: Option<&WorkingTree>) -> Result<Inventory> {
         let checks = self.agent(source).map(|agent| agent.settings.health_checks).unwrap_or_default();
         let assess = |id: &ObjectId, object: &Value| {
@@ -160,16 +163,18 @@ impl Session {
             )
         };
         let (survey, mask) = self.live_objects(source, tree, assess).await?;
-        let (gap, now, mut members) = (survey.gap(), Timestamp::now(), BTreeMap::new());
+        let gap = survey.gap();
+        let now = Timestamp::now();
+        let mut members = BTreeMap::new();
         let mut outlines = BTreeMap::new();
-        for (id, (object, (ailment, outline))) in survey.found {
+        for (id, (object, (unhealthy, outline))) in survey.found {
             outlines.insert(id.clone(), outline.masked(&mask));
-            let health = ailment
+            let health = unhealthy
                 .as_ref()
                 .map_or(Health::Healthy, |it| if it.has_failed(now) { Health::Failed } else { Health::Progressing });
             members.insert(
                 id,
-                Member { object, health, message: ailment.map(|it| mask.show(&it.message, 600)), drifted: false },
+                Member { object, health, message: unhealthy.map(|it| mask.show(&it.message, 600)), drifted: false },
             );
         }
         for drifted in source.status.iter().flat_map(|status| &status.drift).flat_map(|drift| &drift.objects) {

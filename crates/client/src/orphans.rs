@@ -15,35 +15,36 @@ use crate::error::Result;
 use crate::members::known_namespaces;
 use crate::{Session, WorkingTree, id_of};
 
-/// An object that no GitSource looks after.
+/// An object that no GitSource manages.
 #[derive(Clone, Debug, Serialize)]
-pub struct Stray {
-    /// Which.
+pub struct UnownedObject {
+    /// The object's kind, namespace and name.
     #[serde(flatten)]
     pub object: ObjectRef,
     /// The source that it belonged to or, if none, one that manages its namespace.
     pub source: String,
 }
 
-/// What a search found.
+/// The objects that no GitSource manages.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Strays {
+pub struct OrphanReport {
     /// The objects whose source is gone.
-    pub orphaned: Vec<Stray>,
-    /// Those in managed namespaces that nothing looks after.
-    pub unmanaged: Vec<Stray>,
-    /// Why there may be more, or fewer.
+    pub orphaned: Vec<UnownedObject>,
+    /// The objects in managed namespaces that no source or controller owns.
+    pub unmanaged: Vec<UnownedObject>,
+    /// Why the lists may be incomplete or too long.
     pub gaps: BTreeSet<String>,
 }
 
 impl Session {
-    /// The strays in a namespace and of the sources there or, with the empty one, all.
-    pub async fn strays(&self, namespace: &str, tree: Option<&WorkingTree>) -> Result<Strays> {
+    /// Finds the orphaned and unmanaged objects that are in `namespace`, or belong with a GitSource there. An empty
+    /// `namespace` means all.
+    pub async fn orphans(&self, namespace: &str, tree: Option<&WorkingTree>) -> Result<OrphanReport> {
         let (sources, scope) = match self.sources("").await {
             Ok(all) => (all, ""),
             Err(_) => (self.sources(namespace).await?, namespace),
         };
-        self.tell("Looking for objects with marks".to_owned());
+        self.report_progress("Looking for objects with marks".to_owned());
         let query =
             Query { namespace: scope.to_owned(), labels: Some(names::SOURCE_LABEL.to_owned()), fields: Vec::new() };
         let catalog = self.catalog().await?;
@@ -57,40 +58,42 @@ impl Session {
             Some((self.shared.key.owner(id, &object)?, id.to_ref(&resource.api_version)))
         };
         let marked = survey(&self.shared.cluster, lists.collect(), pick).await?;
-        let mut strays = Strays { gaps: marked.gap().into_iter().collect(), ..Strays::default() };
+        let mut report = OrphanReport { gaps: marked.gap().into_iter().collect(), ..OrphanReport::default() };
         let mut by_owner = BTreeMap::<_, Vec<_>>::new();
-        marked
-            .found
-            .into_iter()
-            .for_each(|(id, (owner, object))| by_owner.entry(owner).or_default().push((id, object)));
-        let is_here = |other: &str| namespace.is_empty() || namespace == other;
+        for (id, (owner, object)) in marked.found {
+            by_owner.entry(owner).or_default().push((id, object));
+        }
+        let is_selected = |other: &str| namespace.is_empty() || namespace == other;
         let mut managed = BTreeMap::new();
         for source in &sources {
-            let (id, owned) = (id_of(source), by_owner.remove(&id_of(source)).unwrap_or_default());
+            let id = id_of(source);
+            let owned = by_owner.remove(&id).unwrap_or_default();
             let observed = self.declare_observed(source, tree).await.unwrap_or_else(|error| {
-                strays.gaps.insert(format!("the objects that {id} observes count as unmanaged: {error}"));
+                report.gaps.insert(format!("the objects that {id} observes count as unmanaged: {error}"));
                 Vec::new()
             });
             let used = unmanaged::namespaces(&source.spec, owned.iter().map(|(id, _)| id).chain(&observed));
             managed.extend(
                 used.into_iter()
-                    .filter(|used| is_here(used) || is_here(&id.namespace))
+                    .filter(|used| is_selected(used) || is_selected(&id.namespace))
                     .map(|used| (used, id.to_string())),
             );
         }
-        // An owner that the caller may not look up may well be there.
+        // An owner that the caller may not read may still exist, so only a 404 makes its objects orphans.
         for (owner, objects) in by_owner {
             if matches!(self.find(&owner).await, Ok(None)) {
-                let objects = objects.into_iter().filter(|(id, _)| is_here(&id.namespace) || is_here(&owner.namespace));
-                strays.orphaned.extend(objects.map(|(_, object)| Stray { object, source: owner.to_string() }));
+                let objects =
+                    objects.into_iter().filter(|(id, _)| is_selected(&id.namespace) || is_selected(&owner.namespace));
+                report.orphaned.extend(objects.map(|(_, object)| UnownedObject { object, source: owner.to_string() }));
             }
         }
-        self.tell("Looking for unmanaged objects".to_owned());
+        self.report_progress("Looking for unmanaged objects".to_owned());
         let found = self.shared.unmanaged(&self.shared.cluster, &managed.keys().cloned().collect()).await?;
-        strays.gaps.extend(found.gap());
-        let stray = |(id, object): (ObjectId, _)| Some(Stray { object, source: managed.get(&*id.namespace)?.clone() });
-        strays.unmanaged = found.found.into_iter().filter_map(stray).collect();
-        Ok(strays)
+        report.gaps.extend(found.gap());
+        let unowned =
+            |(id, object): (ObjectId, _)| Some(UnownedObject { object, source: managed.get(&*id.namespace)?.clone() });
+        report.unmanaged = found.found.into_iter().filter_map(unowned).collect();
+        Ok(report)
     }
 
     /// The unmanaged objects in one source's namespaces.
@@ -108,13 +111,14 @@ impl Session {
             .collect())
     }
 
-    /// An observed object has no marks, so only a render keeps it from counting as unmanaged.
+    /// Records what a source in Observe mode declares. Its objects have no owner annotation, and would otherwise count as
+    /// unmanaged.
     async fn declare_observed(&self, source: &GitSource, tree: Option<&WorkingTree>) -> Result<Vec<ObjectId>> {
         if source.spec.mode != Mode::Observe {
             return Ok(Vec::new());
         }
         let all: Vec<std::sync::Arc<Target>> =
-            self.held(source, &self.recipe(source).await?, tree).await?.into_iter().map(Into::into).collect();
+            self.desired_state(source, &self.recipe(source).await?, tree).await?.into_iter().map(Into::into).collect();
         let ids = all.iter().flat_map(|target| target.manifests.keys()).cloned().collect();
         self.shared.peers.declare(&id_of(source), Some(Declaration { all, ..Declaration::default() }));
         Ok(ids)

@@ -1,12 +1,12 @@
-//! How a source is rendered with what the caller can get hold of.
+//! The inputs of a render on the caller's machine, where some of a source's Secrets may not be readable.
 
 use std::sync::Arc;
 
-use mooring_api::{GitSource, GitSourceSpec, LocalRef};
+use mooring_api::{GitSource, GitSourceSpec, LocalRef, Reason};
 use mooring_cluster::Catalog;
 use mooring_core::id::{GroupKind, ObjectId, SourceId};
 use mooring_core::marks::Key;
-use mooring_engine::{Facts, Files, Inputs, Referenced, RenderPool, Settings, Target};
+use mooring_engine::{Facts, Files, Inputs, Referenced, RenderPool, Settings, Target, git_finding};
 use mooring_git::Remote;
 use mooring_render::{Capabilities, Rendered, Supplies};
 use serde_json::{Value, json};
@@ -14,26 +14,26 @@ use serde_json::{Value, json};
 use crate::error::{Error, Result};
 use crate::{WorkingTree, id_of};
 
-/// What the caller brings to every render.
+/// Inputs from the caller's flags and environment, which apply to every render.
 #[derive(Clone)]
 pub struct Extras {
-    /// Variables, values, keys and logins. They come after the source's own.
+    /// Variables, values, keys and logins. They override the source's own.
     pub supplies: Supplies,
-    /// What charts are told where there is no cluster.
+    /// Helm's `.Capabilities`, for renders without a cluster.
     pub capabilities: Capabilities,
     /// The operator's namespace.
     pub operator_namespace: String,
-    /// Is told what is going on.
+    /// Receives progress messages.
     pub progress: Arc<dyn Fn(String) + Send + Sync>,
 }
 
 /// A working tree, and the GitSource whose settings apply to it.
 pub struct Subject {
-    /// The files.
+    /// The files to render.
     pub tree: WorkingTree,
-    /// The settings.
+    /// The GitSource whose spec says how to render them.
     pub source: GitSource,
-    /// Whether the source is a real one, and not made up for a folder.
+    /// False if the GitSource only stands in for a folder that was given without one.
     pub(crate) is_real: bool,
     /// The file in the tree that the source was read from.
     pub(crate) file: Option<String>,
@@ -43,7 +43,7 @@ impl Subject {
     /// The folder or file at `path`, with default settings.
     pub fn folder(path: &std::path::Path, namespace: &str) -> Result<Self> {
         let (tree, path) = WorkingTree::around(path)?;
-        Ok(Self { source: made_up(&tree, &path, namespace)?, tree, is_real: false, file: None })
+        Ok(Self { source: source_for_path(&tree, &path, namespace)?, tree, is_real: false, file: None })
     }
 
     /// The working tree around `path`, as `source` would render it.
@@ -51,46 +51,49 @@ impl Subject {
         Ok(Self { tree: WorkingTree::around(path)?.0, source, is_real: true, file: None })
     }
 
-    /// The same, for the GitSource in `file`. Where that has several, `name` says which.
+    /// The working tree around `path`, as the GitSource in `file` would render it. `name` picks one of several.
     pub fn from_file(
         path: &std::path::Path,
         file: &std::path::Path,
         (namespace, name): (&str, Option<&str>),
-        bench: &RenderPool,
+        pool: &RenderPool,
         extras: &Extras,
     ) -> Result<Self> {
-        let (home, inside) = WorkingTree::around(file)?;
-        let source = read_source(Files::Tree(&home), &made_up(&home, &inside, namespace)?, name, bench, extras)?;
+        let (tree, inside) = WorkingTree::around(file)?;
+        let source = read_source(Files::Tree(&tree), &source_for_path(&tree, &inside, namespace)?, name, pool, extras)?;
         let subject = Self::of(path, source)?;
-        Ok(Self { file: (home.root == subject.tree.root).then_some(inside), ..subject })
+        Ok(Self { file: (tree.root == subject.tree.root).then_some(inside), ..subject })
     }
 
-    /// Renders without a cluster. Whatever is missing is an error.
-    pub fn render(&self, bench: &RenderPool, extras: &Extras) -> Result<Rendered> {
+    /// Renders without a cluster. A missing variable or key is an error.
+    pub fn render(&self, pool: &RenderPool, extras: &Extras) -> Result<Rendered> {
         Recipe::offline(&self.source, extras)?.render(
-            bench,
+            pool,
             Files::Tree(&self.tree),
             Facts::Given(extras.capabilities.clone()),
         )
     }
 }
 
-/// It has the name that Helm gives a release by default.
-pub(crate) fn made_up(tree: &WorkingTree, path: &str, namespace: &str) -> Result<GitSource> {
+/// A GitSource with default settings that renders `path`. Its name is the one that Helm gives a release by default.
+pub(crate) fn source_for_path(tree: &WorkingTree, path: &str, namespace: &str) -> Result<GitSource> {
     let spec = json!({"url": tree.root.to_string_lossy(), "path": path});
     parse_source(json!({"metadata": {"name": "release-name", "namespace": namespace}, "spec": spec}))
 }
 
-/// A misspelt field would otherwise be dropped without a word.
+/// Reads a GitSource's manifest. An unknown field is an error, so that a misspelt one is not silently dropped.
 pub(crate) fn parse_source(mut object: Value) -> Result<GitSource> {
+    let invalid = |message| Error::with_reason(Reason::InvalidSpec, message);
     let mut unknown = None;
     let spec = serde_ignored::deserialize(object["spec"].take(), |path| {
         unknown = Some(format!("spec.{path}").replace("?.", ""))
     });
-    let spec = spec.map_err(|error| format!("its spec cannot be read: {error}"))?;
-    unknown.map_or(Ok(()), |path| Err(format!("a GitSource has no field {path}")))?;
+    let spec = spec.map_err(|error| invalid(format!("its spec cannot be read: {error}")))?;
+    if let Some(path) = unknown {
+        return Err(invalid(format!("a GitSource has no field {path}")));
+    }
     let metadata = serde_json::from_value(object["metadata"].take())
-        .map_err(|error| format!("its metadata cannot be read: {error}"))?;
+        .map_err(|error| invalid(format!("its metadata cannot be read: {error}")))?;
     Ok(GitSource { metadata, spec, status: None })
 }
 
@@ -99,36 +102,37 @@ pub(crate) fn read_source(
     files: Files,
     reader: &GitSource,
     name: Option<&str>,
-    bench: &RenderPool,
+    pool: &RenderPool,
     extras: &Extras,
 ) -> Result<GitSource> {
     let mut recipe = Recipe::offline(reader, extras)?;
-    recipe.relax();
-    let rendered = recipe.render(bench, files, Facts::Given(extras.capabilities.clone()))?;
+    recipe.allow_missing_inputs();
+    let rendered = recipe.render(pool, files, Facts::Given(extras.capabilities.clone()))?;
     let sources = rendered
         .documents
         .iter()
         .filter(|found| found.id.kind.is_git_source() && name.is_none_or(|name| name == &*found.id.name));
     let file = reader.spec.path.as_deref().unwrap_or_default();
     match Vec::from_iter(sources)[..] {
-        [] => Err(Error(format!("{file}: there is no GitSource {}", name.unwrap_or("in it")))),
+        [] => Err(Error::new(format!("{file}: there is no GitSource {}", name.unwrap_or("in it")))),
         [only] => {
             let mut source =
-                parse_source(only.value()).map_err(|error| format!("{}: {}: {error}", only.origin, only.id))?;
+                parse_source(only.value()).map_err(|error| error.context(&only.id).context(&only.origin))?;
             source.metadata.namespace = source.metadata.namespace.or(reader.metadata.namespace.clone());
             Ok(source)
         }
-        _ => Err(Error(format!("{file}: there are several GitSources; name one with --source"))),
+        _ => Err(Error::new(format!("{file}: there are several GitSources; name one with --source"))),
     }
 }
 
+/// Everything but the files that one source is rendered with.
 pub(crate) struct Recipe {
     pub(crate) remote: Remote,
     base: Inputs,
     pub(crate) supplies: Supplies,
     /// The objects that the spec names and that could not be read.
     pub(crate) unread: Vec<ObjectId>,
-    /// Whether Helm values are among them.
+    /// True if one of those holds Helm values.
     pub(crate) lacks_values: bool,
 }
 
@@ -137,63 +141,68 @@ impl Recipe {
         Self::new(source, &Referenced::new(), &Catalog::default(), extras)
     }
 
-    /// `objects` lacks those that could not be read. What they would have given is left open.
+    /// `objects` are the referenced Secrets and ConfigMaps that could be read. The render leaves the variables and
+    /// encrypted values of the others unresolved.
     pub(crate) fn new(source: &GitSource, objects: &Referenced, catalog: &Catalog, extras: &Extras) -> Result<Self> {
-        let (id, whole) = (id_of(source), &source.spec);
-        let (spec, unread) = readable_part(whole, &id, objects);
-        let (mut supplies, own) =
-            (mooring_engine::supplies(&spec, &id.namespace, catalog, objects)?, extras.supplies.clone());
-        supplies.vars.extend(own.vars);
-        supplies.values.extend(own.values);
-        supplies.logins.extend(own.logins);
-        supplies.age_keys += &own.age_keys;
-        supplies.mask = supplies.mask.with(&own.mask);
-        (supplies.more_vars, supplies.keyless) =
-            (spec.vars_from != whole.vars_from, spec.decryption != whole.decryption);
-        let values = |spec: &GitSourceSpec| spec.helm.as_ref().map(|helm| helm.values_from.len());
-        let anonymous = |_| Remote::new(&spec.url, Default::default(), true).map_err(|error| error.to_string());
+        let id = id_of(source);
+        let spec = &source.spec;
+        let (readable, unread) = readable_part(spec, &id, objects);
+        let mut supplies = mooring_engine::supplies(&readable, &id.namespace, catalog, objects)?;
+        let given = extras.supplies.clone();
+        supplies.vars.extend(given.vars);
+        supplies.values.extend(given.values);
+        supplies.logins.extend(given.logins);
+        supplies.age_keys += &given.age_keys;
+        supplies.mask = supplies.mask.with(&given.mask);
+        supplies.more_vars = readable.vars_from != spec.vars_from;
+        supplies.keyless = readable.decryption != spec.decryption;
+        let value_references = |spec: &GitSourceSpec| spec.helm.as_ref().map(|helm| helm.values_from.len());
+        let anonymous = |_| Remote::new(&spec.url, Default::default(), true).map_err(|error| git_finding(&error));
         Ok(Self {
-            remote: mooring_engine::remote(whole, &id.namespace, objects, true).or_else(anonymous)?,
-            base: Settings::new(&id, whole, &extras.operator_namespace)?.inputs,
-            lacks_values: values(&spec) != values(whole),
+            remote: mooring_engine::remote(spec, &id.namespace, objects, true).or_else(anonymous)?,
+            base: Settings::new(&id, spec, &extras.operator_namespace)?.inputs,
+            lacks_values: value_references(&readable) != value_references(spec),
             supplies,
             unread,
         })
     }
 
-    /// Lets variables and keys be missing.
-    pub(crate) fn relax(&mut self) {
-        (self.supplies.more_vars, self.supplies.keyless) = (true, true);
+    /// Lets variables and decryption keys be missing.
+    pub(crate) fn allow_missing_inputs(&mut self) {
+        self.supplies.more_vars = true;
+        self.supplies.keyless = true;
     }
 
     fn inputs(&self) -> Inputs {
         self.base.with(self.supplies.clone().into(), None)
     }
 
-    fn render(&self, bench: &RenderPool, files: Files, facts: Facts) -> Result<Rendered> {
-        Ok(tokio::task::block_in_place(|| bench.render_here(files, &self.remote, &self.inputs(), facts))?)
+    fn render(&self, pool: &RenderPool, files: Files, facts: Facts) -> Result<Rendered> {
+        Ok(tokio::task::block_in_place(|| pool.render_files(files, &self.remote, &self.inputs(), facts))?)
     }
 
     pub(crate) fn target(
         &self,
-        bench: &RenderPool,
+        pool: &RenderPool,
         files: Files,
         facts: Facts,
         is_namespaced: impl Fn(&GroupKind) -> Option<bool>,
     ) -> Result<Target> {
-        Ok(Target::place(self.inputs(), self.render(bench, files, facts)?, &Key::absent(), is_namespaced)?)
+        Ok(Target::place(self.inputs(), self.render(pool, files, facts)?, &Key::absent(), is_namespaced)?)
     }
 }
 
-/// The spec without its references to what is not among `objects`, and those.
+/// The spec without its references to objects that are missing from `objects`, and the ids of those objects.
 fn readable_part(spec: &GitSourceSpec, source: &SourceId, objects: &Referenced) -> (GitSourceSpec, Vec<ObjectId>) {
-    let (mut spec, mut unread) = (spec.clone(), Vec::new());
+    let mut spec = spec.clone();
+    let mut unread = Vec::new();
     let mut has = |api_version: &str, kind: &str, name: &str| {
         let id = ObjectId::new(GroupKind::of(api_version, kind), &source.namespace, name);
-        objects.contains_key(&id) || {
+        let is_read = objects.contains_key(&id);
+        if !is_read {
             unread.push(id);
-            false
         }
+        is_read
     };
     spec.vars_from.retain(|from| from.object_ref.iter().all(|it| has(&it.api_version, &it.kind, &it.name)));
     let mut has = |kind, name: Option<&LocalRef>| name.is_none_or(|it| has("v1", kind, &it.name));
@@ -203,9 +212,9 @@ fn readable_part(spec: &GitSourceSpec, source: &SourceId, objects: &Referenced) 
     if let Some(helm) = &mut spec.helm {
         helm.values_from
             .retain(|from| has("ConfigMap", from.config_map_ref.as_ref()) && has("Secret", from.secret_ref.as_ref()));
-        helm.repositories
-            .iter_mut()
-            .for_each(|repository| drop(repository.secret_ref.take_if(|it| !has("Secret", Some(it)))));
+        for repository in &mut helm.repositories {
+            repository.secret_ref.take_if(|secret| !has("Secret", Some(secret)));
+        }
     }
     (spec, unread)
 }

@@ -1,4 +1,4 @@
-//! Asking the operator for something, by a GitSource's annotations.
+//! Requests to the operator (sync, approve, pin, hold and reject), made by annotating a GitSource.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use mooring_api::{
     ConditionType, DriftedObject, GitSource, GitSourceStatus, HistoryEntry, Mode, ObjectRef, PendingDeletion,
-    PlanSummary, names,
+    PlanSummary, Reason, ReasonClass, names,
 };
 use mooring_core::history::last_healthy;
 use mooring_core::id::{ObjectId, Revision};
@@ -18,21 +18,24 @@ use serde_json::{Value, json};
 use crate::error::{Error, Result};
 use crate::{Session, WorkingTree, id_of};
 
-/// What an approval would let go ahead.
+/// The most objects that a rejection names in its annotation. One that names no object covers all.
+const MAX_NAMED_OBJECTS: usize = 1000;
+
+/// The commit or the deletions that wait for approval.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Offer {
     /// The commit to approve.
     pub revision: String,
-    /// What it would do, if it is a commit that waits.
+    /// What the commit would do, if it is the commit itself that waits.
     pub plan: Option<PlanSummary>,
-    /// Otherwise, the deletions that wait.
+    /// The deletions that wait, if the commit has been applied.
     pub deletions: Vec<PendingDeletion>,
     /// How many more there are than status lists.
     pub more_deletions: usize,
 }
 
 impl Offer {
-    /// What waits in `source`. Deletions come first, since a later commit would not settle them.
+    /// What waits in `source`. Deletions come first, because they would still wait after a later commit.
     pub fn of(source: &GitSource) -> Option<Self> {
         let status = source.status.as_ref()?;
         let more_deletions =
@@ -54,24 +57,25 @@ impl Offer {
     }
 }
 
-/// A way back to an earlier commit.
+/// A rollback to an earlier commit.
 #[derive(Clone, Debug)]
 pub struct Retreat {
     /// The commit to pin.
     pub revision: String,
-    /// What history says of it.
+    /// Its entry in `status.history`, if it has one.
     pub entry: Option<HistoryEntry>,
     /// The command that brings Git to the same state.
     pub revert: Option<String>,
 }
 
 impl Retreat {
-    /// To the commit `to` or, without one, to the last that was healthy before the present one first came.
+    /// The rollback to the commit `to`. The default is the last commit that was healthy before the current one was
+    /// first applied.
     pub fn of(source: &GitSource, to: Option<&str>, tree: Option<&WorkingTree>) -> Result<Self> {
         let GitSourceStatus { history, fetched_revision, .. } = source.status.clone().unwrap_or_default();
-        let first_time = history.iter().rposition(|entry| entry.revision == history[0].revision).unwrap_or(0);
+        let first_applied = history.iter().rposition(|entry| entry.revision == history[0].revision).unwrap_or(0);
         let revision = match to {
-            None => last_healthy(&history[first_time..])
+            None => last_healthy(&history[first_applied..])
                 .ok_or_else(|| "history has no earlier healthy revision; name a commit with --to".to_owned())?
                 .revision
                 .clone(),
@@ -95,23 +99,23 @@ impl Retreat {
     }
 }
 
-/// What rejecting comes to.
+/// What rejecting drift would do.
 #[derive(Clone, Debug)]
 pub enum Rejection {
     /// Git's values are put back in these objects.
     Correct(Vec<DriftedObject>),
     /// An object that no source has is deleted.
     Delete {
-        /// Which.
+        /// The object's kind, namespace and name.
         object: ObjectRef,
         /// Whether data or other objects go with it.
         loses_data: bool,
-        /// The version that was looked at.
+        /// The object's metadata as it was read. The deletion fails if the object has changed since.
         live: Value,
     },
 }
 
-fn token() -> String {
+fn new_token() -> String {
     Timestamp::now().to_string()
 }
 
@@ -119,17 +123,17 @@ fn annotation(name: &str, value: Option<String>) -> Value {
     json!({"metadata": {"annotations": {name: value}}})
 }
 
-fn running(source: &GitSource) -> Result<()> {
+fn refuse_suspended(source: &GitSource) -> Result<()> {
     let name = id_of(source).name;
     if source.spec.suspend {
-        Err(Error(format!("{name} is suspended; run `mooring resume {name}` first")))
+        Err(Error::with_reason(Reason::Suspended, format!("{name} is suspended; run `mooring resume {name}` first")))
     } else {
         Ok(())
     }
 }
 
 impl Session {
-    async fn amend(&self, source: &GitSource, patch: Value) -> Result<()> {
+    async fn patch_source(&self, source: &GitSource, patch: Value) -> Result<()> {
         Ok(self
             .shared
             .cluster
@@ -138,27 +142,33 @@ impl Session {
             .map(drop)?)
     }
 
-    /// Waits, without end, for a version of the source that `wanted` accepts.
-    async fn until(&self, source: &GitSource, wanted: impl Fn(&GitSourceStatus) -> bool) -> Result<Arc<GitSource>> {
+    /// Waits, with no timeout, until the source has a status that `wanted` accepts.
+    async fn wait_for_status(
+        &self,
+        source: &GitSource,
+        wanted: impl Fn(&GitSourceStatus) -> bool,
+    ) -> Result<Arc<GitSource>> {
         let id = id_of(source);
         let mut versions = self.follow(&id.namespace, Some(&id.name));
         while let Some(version) = versions.next().await {
             match version.map(|mut found| found.pop()) {
                 Ok(None) => break,
                 Ok(Some(source)) if source.status.as_ref().is_some_and(&wanted) => return Ok(source),
-                Ok(Some(source)) => {
-                    self.tell(source.status.as_ref().and_then(|status| status.summary.clone()).unwrap_or_default())
-                }
-                Err(error) => self.tell(error.0),
+                Ok(Some(source)) => self.report_progress(
+                    source.status.as_ref().and_then(|status| status.summary.clone()).unwrap_or_default(),
+                ),
+                Err(error) => self.report_progress(error.message),
             }
         }
-        Err(Error(format!("the GitSource {id} has been deleted")))
+        Err(Error::new(format!("the GitSource {id} has been deleted")))
     }
 
-    /// Has the source fetch, render and compare now. Returns the request's token.
+    /// Asks the operator to fetch, render and compare now. Returns the request's token.
     pub async fn request_sync(&self, source: &GitSource) -> Result<String> {
-        let token = running(source).map(|()| token())?;
-        self.amend(source, annotation(names::SYNC_REQUESTED, Some(token.clone()))).await.map(|()| token)
+        refuse_suspended(source)?;
+        let token = new_token();
+        self.patch_source(source, annotation(names::SYNC_REQUESTED, Some(token.clone()))).await?;
+        Ok(token)
     }
 
     /// Waits until that request, or a later one, is done and the source is ready or cannot go on by itself.
@@ -167,23 +177,23 @@ impl Session {
         let before = source.status.as_ref().and_then(|status| status.last_handled_sync.as_deref());
         let is_done = |status: &GitSourceStatus| {
             let handled = status.last_handled_sync.as_deref();
-            let is_waiting = |reason: &str| ["Progressing", "DependencyNotReady"].contains(&reason);
+            let ready = status.condition(ConditionType::Ready).map(|ready| ReasonClass::of(&ready.reason));
             handled != before
                 && handled.is_some_and(|handled| time(handled).is_none() || time(handled) >= time(token))
-                && status.condition(ConditionType::Ready).is_some_and(|ready| !is_waiting(&ready.reason))
+                && ready.is_some_and(|ready| ready != ReasonClass::InProgress)
         };
-        self.until(source, is_done).await
+        self.wait_for_status(source, is_done).await
     }
 
     /// Approves `offer`, unless something else is waiting by now.
     pub async fn approve(&self, source: &GitSource, offer: &Offer) -> Result<()> {
         loop {
-            let now = self.source(&id_of(source)).await?;
-            if Offer::of(&now).as_ref() != Some(offer) {
-                return Err(Error("what waits for approval has changed meanwhile; look at it again".to_owned()));
+            let current = self.source(&id_of(source)).await?;
+            if Offer::of(&current).as_ref() != Some(offer) {
+                return Err(Error::new("what waits for approval has changed meanwhile; look at it again"));
             }
             let mut patch = annotation(names::APPROVED, Some(offer.revision.clone()));
-            patch["metadata"]["resourceVersion"] = json!(ResourceExt::resource_version(&now));
+            patch["metadata"]["resourceVersion"] = json!(ResourceExt::resource_version(&current));
             match self
                 .shared
                 .cluster
@@ -196,25 +206,28 @@ impl Session {
         }
     }
 
-    /// Holds the cluster to a commit or, with `None`, lets it follow the ref again.
+    /// Pins the source to a commit. With `None`, it follows its ref again.
     pub async fn pin(&self, source: &GitSource, revision: Option<&str>) -> Result<()> {
-        self.amend(source, annotation(names::PINNED, revision.map(Into::into))).await
+        self.patch_source(source, annotation(names::PINNED, revision.map(Into::into))).await
     }
 
-    /// Leaves drift alone until `end`, in the whole source or one object; or no longer.
+    /// Pauses drift correction until `end`, for the whole source or for one object. With `None`, corrections resume.
     pub async fn hold(&self, source: &GitSource, object: Option<&str>, end: Option<Timestamp>) -> Result<()> {
         let patch = annotation(names::HOLD_UNTIL, end.map(|end| format!("{end:.0}")));
-        let Some(object) = object else { return self.amend(source, patch).await };
-        let (resource, id, live) = self.locate(source, &self.named(object).await?).await?;
+        let Some(object) = object else { return self.patch_source(source, patch).await };
+        let (resource, id, live) = self.locate(source, &self.parse_object(object).await?).await?;
         if source.spec.mode != Mode::Observe && self.shared.key.owner(&id, &live) != Some(id_of(source)) {
-            return Err(Error(format!("{id} does not belong to {}, which therefore leaves it alone", id_of(source))));
+            return Err(Error::new(format!(
+                "{id} does not belong to {}, which therefore leaves it alone",
+                id_of(source)
+            )));
         }
         Ok(self.shared.cluster.amend(&resource, &id, &patch).await.map(drop)?)
     }
 
     /// Stops all work on the source, or starts it again.
     pub async fn suspend(&self, source: &GitSource, suspend: bool) -> Result<()> {
-        self.amend(source, json!({"spec": {"suspend": suspend}})).await
+        self.patch_source(source, json!({"spec": {"suspend": suspend}})).await
     }
 
     /// What rejecting the drift of the source, or of one object, would do.
@@ -225,24 +238,29 @@ impl Session {
         tree: Option<&WorkingTree>,
     ) -> Result<Rejection> {
         if source.spec.mode == Mode::Observe {
-            return Err(Error(format!("{} only observes; set its mode to Apply or Enforce first", id_of(source).name)));
+            return Err(Error::new(format!(
+                "{} only observes; set its mode to Apply or Enforce first",
+                id_of(source).name
+            )));
         }
-        running(source)?;
+        refuse_suspended(source)?;
         let mut drifted = self.drift(source, tree).await.objects;
         let Some(object) = object else { return Ok(Rejection::Correct(drifted)) };
-        let named = self.named(object).await?;
-        drifted.retain(|drifted| named.is(&(&drifted.object).into()));
+        let argument = self.parse_object(object).await?;
+        drifted.retain(|drifted| argument.matches(&(&drifted.object).into()));
         if !drifted.is_empty() {
             return Ok(Rejection::Correct(drifted));
         }
-        let (resource, id, live) = self.locate(source, &named).await?;
-        match self.living_owner(&id, &live).await? {
+        let (resource, id, live) = self.locate(source, &argument).await?;
+        match self.existing_owner(&id, &live).await? {
             Some(owner) if owner == id_of(source) => Ok(Rejection::Correct(drifted)),
-            Some(owner) => Err(Error(format!("{id} belongs to the GitSource {owner}"))),
+            Some(owner) => Err(Error::new(format!("{id} belongs to the GitSource {owner}"))),
             None if self.shared.key.owner(&id, &live).is_none()
-                && !self.unmanaged(source, tree).await?.iter().any(|stray| ObjectId::from(stray) == id) =>
+                && !self.unmanaged(source, tree).await?.iter().any(|object| ObjectId::from(object) == id) =>
             {
-                Err(Error(format!("{id} is not among this source's unmanaged objects; `mooring orphans` lists those")))
+                Err(Error::new(format!(
+                    "{id} is not among this source's unmanaged objects; `mooring orphans` lists those"
+                )))
             }
             None => {
                 let owners = self
@@ -259,7 +277,7 @@ impl Session {
         }
     }
 
-    /// Carries a rejection out, and waits for the operator. The error names the objects that differ still.
+    /// Carries a rejection out, and waits for the operator. The error names the objects that still differ.
     pub async fn reject(&self, source: &GitSource, rejection: &Rejection) -> Result<()> {
         let ids: Vec<ObjectId> = match rejection {
             Rejection::Correct(drifted) => drifted.iter().map(|drifted| (&drifted.object).into()).collect(),
@@ -271,21 +289,24 @@ impl Session {
                 return Ok(());
             }
         };
-        // An annotation is small, and one that names no object means all.
-        let (token, named) = (token(), Some(&ids).filter(|ids| ids.len() <= 1000));
-        let words = named.into_iter().flatten().map(|id| format!(" {}/{}/{}", id.kind, id.namespace, id.name));
-        self.amend(source, annotation(names::REJECTED, Some([token.clone()].into_iter().chain(words).collect())))
-            .await?;
-        let after = self.until(source, |status| status.last_handled_rejection.as_ref() == Some(&token)).await?;
-        let standing = after.status.iter().flat_map(|status| &status.drift).flat_map(|drift| &drift.objects);
-        let why = |it: &DriftedObject| {
+        let token = new_token();
+        let mut request = token.clone();
+        if ids.len() <= MAX_NAMED_OBJECTS {
+            request.extend(ids.iter().map(|id| format!(" {}/{}/{}", id.kind, id.namespace, id.name)));
+        }
+        self.patch_source(source, annotation(names::REJECTED, Some(request))).await?;
+        let after =
+            self.wait_for_status(source, |status| status.last_handled_rejection.as_ref() == Some(&token)).await?;
+        let remaining = after.status.iter().flat_map(|status| &status.drift).flat_map(|drift| &drift.objects);
+        let describe = |it: &DriftedObject| {
             format!(
                 "{} still differs: {}\n",
                 ObjectId::from(&it.object),
                 it.message.as_deref().unwrap_or("it was changed again")
             )
         };
-        let causes: String = standing.filter(|drifted| ids.contains(&(&drifted.object).into())).map(why).collect();
-        if causes.is_empty() { Ok(()) } else { Err(Error(causes)) }
+        let causes: String =
+            remaining.filter(|drifted| ids.contains(&(&drifted.object).into())).map(describe).collect();
+        if causes.is_empty() { Ok(()) } else { Err(Error::with_reason(Reason::CorrectionFailed, causes)) }
     }
 }

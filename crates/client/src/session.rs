@@ -38,16 +38,16 @@ pub(crate) fn default_namespace(source: &GitSource) -> Option<&str> {
     source.spec.default_namespace.as_deref().or(source.metadata.namespace.as_deref())
 }
 
-/// `KIND/NAME` or `KIND/NAMESPACE/NAME`.
-pub(crate) struct Named {
-    /// The kinds that go by that word, the core group's first.
+/// An object as a person names it on the command line: `KIND/NAME` or `KIND/NAMESPACE/NAME`.
+pub(crate) struct ObjectArgument {
+    /// The kinds that have this name, plural or short name, with the core group's first.
     pub(crate) kinds: Vec<Arc<Resource>>,
     pub(crate) namespace: Option<String>,
     pub(crate) name: String,
 }
 
-impl Named {
-    pub(crate) fn is(&self, id: &ObjectId) -> bool {
+impl ObjectArgument {
+    pub(crate) fn matches(&self, id: &ObjectId) -> bool {
         self.kinds.iter().any(|resource| resource.kind == id.kind)
             && *self.name == *id.name
             && self.namespace.as_ref().is_none_or(|namespace| **namespace == *id.namespace)
@@ -60,18 +60,18 @@ pub(crate) fn decode(object: Value) -> Result<GitSource> {
 }
 
 impl Session {
-    /// Brings the parts together. Nothing is sent yet.
-    pub fn new(cluster: Cluster, workbench: RenderPool, people: People, extras: Extras) -> Self {
-        let shared = Shared::new(cluster, Key::absent(), extras.operator_namespace.clone(), people, workbench);
+    /// Creates a session. No request is sent yet.
+    pub fn new(cluster: Cluster, pool: RenderPool, people: People, extras: Extras) -> Self {
+        let shared = Shared::new(cluster, Key::absent(), extras.operator_namespace.clone(), people, pool);
         Self { shared: shared.into(), extras }
     }
 
-    /// The same session, which tells nobody what is going on.
+    /// The same session, without progress messages.
     pub fn silent(self) -> Self {
         Self { extras: Extras { progress: Arc::new(drop), ..self.extras }, ..self }
     }
 
-    /// The source that has made this one, going by the name in its marks.
+    /// The GitSource that declares this one, according to its owner annotation.
     pub fn parent(&self, source: &GitSource) -> Option<SourceId> {
         self.shared.key.verify(
             &self.shared.object_id(&id_of(source)),
@@ -79,7 +79,7 @@ impl Session {
         )
     }
 
-    /// What it renders with.
+    /// The render pool and the caller's inputs, for renders outside the session.
     pub fn tools(&self) -> (&RenderPool, &Extras) {
         (&self.shared.workbench, &self.extras)
     }
@@ -94,8 +94,8 @@ impl Session {
         self.shared.cluster.default_namespace()
     }
 
-    pub(crate) fn tell(&self, what: String) {
-        (self.extras.progress)(what);
+    pub(crate) fn report_progress(&self, message: String) {
+        (self.extras.progress)(message);
     }
 
     pub(crate) async fn find(&self, id: &SourceId) -> Result<Option<GitSource>> {
@@ -105,35 +105,43 @@ impl Session {
         }
     }
 
-    /// One GitSource. The error says where there is one of that name.
+    /// One GitSource. If it is missing, the error names another namespace that has one of that name.
     pub async fn source(&self, id: &SourceId) -> Result<GitSource> {
         if let Some(source) = self.find(id).await? {
             return Ok(source);
         }
-        let namesake = match self.sources("").await {
-            Err(error) if error.0 == NOT_INSTALLED => return Err(error),
-            all => all.unwrap_or_default().iter().map(id_of).find(|other| other.name == id.name),
+        let all = match self.list_sources("").await {
+            Ok(None) => return Err(Error::new(NOT_INSTALLED)),
+            Ok(Some(all)) => all,
+            // The caller need not be allowed to list them.
+            Err(_) => Vec::new(),
         };
-        let advice =
-            namesake.map_or("`mooring status -A` lists them".to_owned(), |other| format!("try -n {}", other.namespace));
-        Err(Error(format!("there is no GitSource {} in the namespace {}; {advice}", id.name, id.namespace)))
+        let advice = match all.iter().map(id_of).find(|other| other.name == id.name) {
+            Some(other) => format!("try -n {}", other.namespace),
+            None => "`mooring status -A` lists them".to_owned(),
+        };
+        Err(Error::new(format!("there is no GitSource {} in the namespace {}; {advice}", id.name, id.namespace)))
     }
 
-    /// The GitSources in a namespace or, with the empty one, in all.
+    /// The GitSources in a namespace, or in all namespaces if `namespace` is empty.
     pub async fn sources(&self, namespace: &str) -> Result<Vec<GitSource>> {
-        let (mut found, query) = (Vec::new(), Query { namespace: namespace.to_owned(), ..Query::default() });
-        match self
-            .shared
-            .cluster
-            .list(&self.shared.git_sources, &query, Detail::Whole, |object| found.push(decode(object)))
-            .await
-        {
-            Err(error) if error.obstacle() == Obstacle::NoKind => Err(Error(NOT_INSTALLED.to_owned())),
-            listed => listed.map_err(Error::from).and_then(|_| found.into_iter().collect()),
+        self.list_sources(namespace).await?.ok_or_else(|| Error::new(NOT_INSTALLED))
+    }
+
+    /// `None` if the cluster does not have the CRD.
+    async fn list_sources(&self, namespace: &str) -> Result<Option<Vec<GitSource>>> {
+        let query = Query { namespace: namespace.to_owned(), ..Query::default() };
+        let mut found = Vec::new();
+        let each = |object| found.push(decode(object));
+        match self.shared.cluster.list(&self.shared.git_sources, &query, Detail::Whole, each).await {
+            Err(error) if error.obstacle() == Obstacle::NoKind => Ok(None),
+            Err(error) => Err(error.into()),
+            Ok(_) => found.into_iter().collect::<Result<_>>().map(Some),
         }
     }
 
-    /// The same, or the one called `name`, now and after each burst of changes. It goes on after an error.
+    /// Watches the GitSources in a namespace, or only the one called `name`. The stream yields all of them at the start
+    /// and after each burst of changes, and continues after an error.
     pub fn follow(
         &self,
         namespace: &str,
@@ -143,18 +151,24 @@ impl Session {
         let api = if namespace.is_empty() { Api::<GitSource>::all(client) } else { Api::namespaced(client, namespace) };
         let config =
             watcher::Config { field_selector: name.map(|name| format!("metadata.name={name}")), ..Default::default() };
-        let (mut known, mut is_listing) = (BTreeMap::new(), false);
-        let take = move |events: Vec<watcher::Result<Event<GitSource>>>| {
+        let mut known = BTreeMap::new();
+        let mut is_listing = false;
+        let apply_events = move |events: Vec<watcher::Result<Event<GitSource>>>| {
             let mut failure = None;
             for event in events {
-                failure = event.as_ref().err().map(|error| Error(format!("cannot watch GitSources: {error}")));
+                failure = event.as_ref().err().map(|error| Error::new(format!("cannot watch GitSources: {error}")));
                 match event {
-                    Ok(Event::Init) => (known, is_listing) = (BTreeMap::new(), true),
+                    Ok(Event::Init) => {
+                        known.clear();
+                        is_listing = true;
+                    }
                     Ok(Event::InitDone) => is_listing = false,
                     Ok(Event::InitApply(source) | Event::Apply(source)) => {
-                        drop(known.insert(id_of(&source), Arc::new(source)))
+                        known.insert(id_of(&source), Arc::new(source));
                     }
-                    Ok(Event::Delete(source)) => drop(known.remove(&id_of(&source))),
+                    Ok(Event::Delete(source)) => {
+                        known.remove(&id_of(&source));
+                    }
                     Err(_) => {}
                 }
             }
@@ -162,32 +176,32 @@ impl Session {
                 failure.map(Err).or_else(|| (!is_listing).then(|| Ok(known.values().cloned().collect()))),
             )
         };
-        watcher::watcher(api, config).default_backoff().ready_chunks(1024).filter_map(take).boxed()
+        watcher::watcher(api, config).default_backoff().ready_chunks(1024).filter_map(apply_events).boxed()
     }
 
-    /// Acts as the caller, by the settings of `source`.
+    /// An agent with the settings of `source` and the permissions of the caller.
     pub(crate) fn agent(&self, source: &GitSource) -> Result<Agent> {
         let settings = Settings::new(&id_of(source), &source.spec, &self.shared.namespace)?;
         Ok(Agent::new(self.shared.clone(), id_of(source), settings.for_the_caller()))
     }
 
-    /// Reads the cluster's kinds again. A command does so only once by itself.
+    /// Repeats API discovery, which a session otherwise does only once.
     pub async fn rediscover(&self) -> Result<()> {
         Ok(self.shared.discovery.refresh().await.map(drop)?)
     }
 
-    /// The cluster's kinds, which are read once for a command.
+    /// The cluster's kinds. The first call runs API discovery.
     pub(crate) async fn catalog(&self) -> Result<Arc<mooring_cluster::Catalog>> {
         let known = self.shared.discovery.catalog();
         Ok(if known.is_empty() { self.shared.discovery.refresh().await? } else { known })
     }
 
-    pub(crate) async fn named(&self, text: &str) -> Result<Named> {
+    pub(crate) async fn parse_object(&self, text: &str) -> Result<ObjectArgument> {
         let (kind, namespace, name) = match text.split('/').collect::<Vec<_>>()[..] {
             [kind, name] if !name.is_empty() => (kind, None, name),
             [kind, namespace, name] if !name.is_empty() => (kind, Some(namespace.to_owned()), name),
             _ => {
-                return Err(Error(format!(
+                return Err(Error::new(format!(
                     "{text} names no object; write KIND/NAME or KIND/NAMESPACE/NAME, such as deploy/web"
                 )));
             }
@@ -195,31 +209,33 @@ impl Session {
         let mut kinds: Vec<_> =
             self.catalog().await?.watchable().filter(|resource| resource.is_called(kind)).cloned().collect();
         kinds.sort_by_key(|resource| (resource.kind.group.contains('.'), resource.kind.group.clone()));
-        kinds.first().ok_or_else(|| format!("the cluster has no kind {kind}; `kubectl api-resources` lists them"))?;
-        Ok(Named { kinds, namespace, name: name.to_owned() })
+        if kinds.is_empty() {
+            return Err(Error::new(format!("the cluster has no kind {kind}; `kubectl api-resources` lists them")));
+        }
+        Ok(ObjectArgument { kinds, namespace, name: name.to_owned() })
     }
 
-    /// The live object that `named` means. Without a namespace it is looked for in the source's default one.
-    pub(crate) async fn locate(&self, source: &GitSource, named: &Named) -> Result<(Arc<Resource>, ObjectId, Value)> {
-        let namespace = named.namespace.as_deref().or(default_namespace(source));
-        for resource in &named.kinds {
-            let id = ObjectId::new(
-                resource.kind.clone(),
-                namespace.filter(|_| resource.namespaced).unwrap_or_default(),
-                &named.name,
-            );
+    /// The live object that `argument` means. Without a namespace it is looked for in the source's default one.
+    pub(crate) async fn locate(
+        &self,
+        source: &GitSource,
+        argument: &ObjectArgument,
+    ) -> Result<(Arc<Resource>, ObjectId, Value)> {
+        let namespace = argument.namespace.as_deref().or(default_namespace(source)).unwrap_or_default();
+        for resource in &argument.kinds {
+            let id =
+                ObjectId::new(resource.kind.clone(), if resource.namespaced { namespace } else { "" }, &argument.name);
             if let Some(live) = self.shared.cluster.get(resource, &id).await? {
                 return Ok((resource.clone(), id, live));
             }
         }
-        Err(Error(format!(
-            "there is no such object in {}; for another namespace, write KIND/NAMESPACE/NAME",
-            namespace.unwrap_or_default()
+        Err(Error::new(format!(
+            "there is no such object in {namespace}; for another namespace, write KIND/NAMESPACE/NAME"
         )))
     }
 
-    /// The source that a live object belongs to, unless that is gone.
-    pub(crate) async fn living_owner(&self, id: &ObjectId, live: &Value) -> Result<Option<SourceId>> {
+    /// The GitSource that a live object belongs to, if that GitSource still exists.
+    pub(crate) async fn existing_owner(&self, id: &ObjectId, live: &Value) -> Result<Option<SourceId>> {
         let Some(owner) = self.shared.key.owner(id, live) else { return Ok(None) };
         Ok(self.find(&owner).await?.map(|_| owner))
     }

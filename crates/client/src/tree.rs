@@ -1,32 +1,36 @@
 //! The caller's working tree, and changes to it that have not been saved yet.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use mooring_api::GitSource;
 use mooring_core::text;
 use mooring_engine::is_same_repository;
-use mooring_git::{Commit, remotes_beside};
+use mooring_git::{Commit, FileKind, Snapshot, remotes_beside};
 use mooring_render::{Directory, Entry, EntryKind, Tree};
 
 use crate::error::{Error, Result};
 
-/// A folder that stands for a repository's root.
+/// A larger file is not compared with a commit, and counts as changed.
+const MAX_COMPARED_BYTES: usize = 64 << 20;
+
+/// The root folder of a checked-out repository.
 #[derive(Clone)]
 pub struct WorkingTree {
     pub(crate) root: PathBuf,
+    /// New file contents by path, which renders see and [`Self::save`] writes.
     drafts: BTreeMap<String, Vec<u8>>,
 }
 
-fn about(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |error| Error(format!("{}: {error}", text::line(&path.to_string_lossy(), 1000)))
+fn io_error(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |error| Error::new(format!("{}: {error}", text::line(&path.to_string_lossy(), 1000)))
 }
 
 impl WorkingTree {
-    /// The working tree around `path` or, without one, its folder; and the path from there.
+    /// The working tree that contains `path`, and `path` relative to it. Outside a repository, the root is its folder.
     pub fn around(path: &Path) -> Result<(Self, String)> {
-        let path = path.canonicalize().map_err(about(path))?;
+        let path = path.canonicalize().map_err(io_error(path))?;
         let folder = if path.is_dir() { &path } else { path.parent().unwrap_or(&path) };
         let root = folder.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(folder);
         let inside = path.strip_prefix(root).unwrap_or(&path).to_string_lossy().into_owned();
@@ -41,17 +45,45 @@ impl WorkingTree {
         remotes_beside(&self.root).iter().any(|remote| is_same_repository(remote, url))
     }
 
+    /// True if the files at or under `path` differ from those in `commit`, or cannot be read.
+    pub(crate) fn differs_from(&self, commit: &Commit, path: &str) -> bool {
+        let path = Vec::from_iter(path.split('/').filter(|name| !matches!(*name, "" | "."))).join("/");
+        commit.open().ok().and_then(|snapshot| self.equals(&snapshot, &path)) != Some(true)
+    }
+
+    /// `None` if something cannot be read.
+    fn equals(&self, snapshot: &Snapshot, path: &str) -> Option<bool> {
+        let committed = snapshot.look(path).ok()?.map(|(kind, _)| kind);
+        Some(match (committed, self.kind(path).ok()?) {
+            // Git does not record an empty folder, so a folder that only one side has is compared entry by entry.
+            (Some(FileKind::Folder) | None, Some(EntryKind::Folder)) => {
+                let mut names: BTreeSet<_> = self.list(path).ok()?.into_iter().map(|entry| entry.name).collect();
+                if committed.is_some() {
+                    names.extend(snapshot.list(path).ok()?.into_iter().map(|(name, _)| name));
+                }
+                names.remove(".git");
+                let child = |name| format!("{path}/{name}").trim_start_matches('/').to_owned();
+                names.iter().all(|name| self.equals(snapshot, &child(name)) == Some(true))
+            }
+            (Some(FileKind::File), Some(EntryKind::File)) | (Some(FileKind::Link), Some(EntryKind::Link)) => {
+                snapshot.read(path, MAX_COMPARED_BYTES).ok()?? == self.read(path, MAX_COMPARED_BYTES).ok()??
+            }
+            (Some(FileKind::Submodule), _) | (None, None) => true,
+            _ => false,
+        })
+    }
+
     /// Why this does not seem to be a clone of the source's repository.
     pub fn mismatch(&self, source: &GitSource) -> Option<String> {
-        let status =
+        let mut revisions =
             source.status.iter().flat_map(|status| status.fetched_revision.iter().chain(&status.synced_revision));
-        let is_clone = self.has_remote(&source.spec.url) || { status }.any(|revision| self.commit(revision).is_some());
+        let is_clone = self.has_remote(&source.spec.url) || revisions.any(|revision| self.commit(revision).is_some());
         let root = text::line(&self.root.to_string_lossy(), 1000);
         (!is_clone).then(|| format!("{root} has neither the source's repository as a remote nor its commit"))
     }
 
     /// Where `path` is once links are followed. It need not exist.
-    fn real(&self, path: &str) -> Result<String> {
+    fn resolve(&self, path: &str) -> Result<String> {
         let full = self.root.join(path.trim_start_matches('/'));
         let real =
             full.ancestors().find_map(|part| Some(part.canonicalize().ok()?.join(full.strip_prefix(part).ok()?)));
@@ -65,32 +97,33 @@ impl WorkingTree {
     }
 
     pub(crate) fn kind_of(&self, path: &str) -> Option<EntryKind> {
-        self.kind(&self.real(path).ok()?).ok()?
+        self.kind(&self.resolve(path).ok()?).ok()?
     }
 
     pub(crate) fn bytes(&self, path: &str) -> Result<Vec<u8>> {
-        let real = self.real(path)?;
+        let real = self.resolve(path)?;
         self.drafts
             .get(&real)
             .cloned()
-            .map_or_else(|| std::fs::read(self.root.join(real)).map_err(about(path.as_ref())), Ok)
+            .map_or_else(|| std::fs::read(self.root.join(real)).map_err(io_error(path.as_ref())), Ok)
     }
 
     pub(crate) fn draft(&mut self, path: &str, bytes: Vec<u8>) -> Result<()> {
-        self.drafts.insert(self.real(path)?, bytes);
+        self.drafts.insert(self.resolve(path)?, bytes);
         Ok(())
     }
 
-    /// A path for a new YAML file in `folder`.
-    pub(crate) fn free_path(&self, folder: &str, stem: &str) -> Result<String> {
+    /// An unused path for a new YAML file in `folder`.
+    pub(crate) fn unused_path(&self, folder: &str, stem: &str) -> Result<String> {
         let stem = stem.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
-        let (folder, stem) = (self.real(folder)?, format!("{:.200}", stem.trim_start_matches('.')));
+        let stem = format!("{:.200}", stem.trim_start_matches('.'));
+        let folder = self.resolve(folder)?;
         let path = |name: String| format!("{folder}/{name}.yaml").trim_start_matches('/').to_owned();
         let mut paths = [path(stem.clone())].into_iter().chain((2..).map(|number| path(format!("{stem}-{number}"))));
         Ok(paths.find(|path| !matches!(self.kind(path), Ok(Some(_)))).unwrap_or_default())
     }
 
-    /// Writes the changed files, each whole or not at all.
+    /// Writes the changed files, each one atomically.
     pub fn save(&self) -> Result<()> {
         let write = |path: &Path, bytes| {
             let folder = path.parent().unwrap_or(path);
@@ -103,7 +136,7 @@ impl WorkingTree {
         };
         self.drafts
             .iter()
-            .try_for_each(|(path, bytes)| write(&self.root.join(path), bytes).map_err(about(path.as_ref())))
+            .try_for_each(|(path, bytes)| write(&self.root.join(path), bytes).map_err(io_error(path.as_ref())))
     }
 
     fn drafted_in(&self, folder: &str) -> impl Iterator<Item = Entry> {

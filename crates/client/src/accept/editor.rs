@@ -1,4 +1,4 @@
-//! Putting a change where the source's renderer will find it.
+//! Editing the working tree so that the source renders a changed or new object.
 
 use mooring_api::{GitSource, Renderer};
 use mooring_core::fields::{between, carry};
@@ -13,8 +13,8 @@ use crate::recipe::Recipe;
 use crate::session::default_namespace;
 use crate::{Session, WorkingTree};
 
-/// A working tree with its drafts. Each change returns the files that it has touched.
-pub(super) struct Desk<'a> {
+/// Makes unsaved changes to a working tree. Each change returns the files that it has touched.
+pub(super) struct TreeEditor<'a> {
     session: &'a Session,
     source: &'a GitSource,
     recipe: &'a Recipe,
@@ -22,11 +22,11 @@ pub(super) struct Desk<'a> {
     /// The tree's latest render, unless the source's path does not exist yet.
     pub(super) rendered: Option<Target>,
     pub(super) path: &'a str,
-    /// The objects in plain files that the tree has to give at the end.
+    /// The objects that were written to plain files since the last render, which the next one has to produce.
     expected: Vec<ObjectId>,
 }
 
-impl<'a> Desk<'a> {
+impl<'a> TreeEditor<'a> {
     pub(super) fn new(
         session: &'a Session,
         source: &'a GitSource,
@@ -50,11 +50,13 @@ impl<'a> Desk<'a> {
         self.rendered.as_ref()?.manifests.get(id).cloned()
     }
 
-    /// Makes the change from `held` to `after`. What else the tree has changed since stays.
-    pub(super) fn change(&mut self, held: &Manifest, after: &Value) -> Result<Vec<String>> {
+    /// Makes the change from `applied` to `after`. Other edits that the working tree has made to the object stay.
+    pub(super) fn change(&mut self, applied: &Manifest, after: &Value) -> Result<Vec<String>> {
         let present =
-            self.manifest(&held.id).ok_or_else(|| "this working tree does not declare it; pull first".to_owned())?;
-        let (before, mut wanted, file) = (held.value(), present.value(), &*present.origin.file);
+            self.manifest(&applied.id).ok_or_else(|| "this working tree does not declare it; pull first".to_owned())?;
+        let file = &*present.origin.file;
+        let before = applied.value();
+        let mut wanted = present.value();
         carry(&between(&before, after), after, &mut wanted);
         match self.renderer() {
             _ if wanted == present.value() => Ok(Vec::new()),
@@ -67,58 +69,62 @@ impl<'a> Desk<'a> {
                 if is_stale {
                     self.check()?;
                 }
-                let present = self.manifest(&held.id).unwrap_or(present.clone());
+                let present = self.manifest(&applied.id).unwrap_or(present.clone());
                 let bytes = amend_object(&self.tree.bytes(file)?, &present, &before, after)
                     .map_err(|cause| format!("{}: {cause}", present.origin))?;
                 self.tree.draft(file, bytes)?;
-                self.expected.push(held.id.clone());
+                self.expected.push(applied.id.clone());
                 Ok(vec![file.to_owned()])
             }
             Renderer::Kustomize => self.patch(&present, &wanted),
             Renderer::Helm => {
                 let values = self.source.spec.helm.as_ref().and_then(|helm| helm.values_files.last());
-                Err(Error(format!(
+                Err(Error::new(format!(
                     "{file} makes it; set the value for that in {} or spec.helm.values",
                     values.map_or("values.yaml", |file| file)
                 )))
             }
-            _ => Err(Error(format!("{file} makes it; change it there, or in what that imports"))),
+            _ => Err(Error::new(format!("{file} makes it; change it there, or in what that imports"))),
         }
     }
 
     /// Adds an object. It names its namespace only if that is not the source's default.
     pub(super) fn add(&mut self, id: &ObjectId, mut object: Value) -> Result<Vec<String>> {
-        let is_default = default_namespace(self.source) == Some(&id.namespace);
-        object["metadata"].as_object_mut().filter(|_| is_default).and_then(|metadata| metadata.remove("namespace"));
-        let (object, stem) = (literal(&object), format!("{}-{}", id.name, id.kind.kind));
+        if default_namespace(self.source) == Some(&id.namespace)
+            && let Some(metadata) = object["metadata"].as_object_mut()
+        {
+            metadata.remove("namespace");
+        }
+        let object = literal(&object);
+        let stem = format!("{}-{}", id.name, id.kind.kind);
         let (file, bytes) = match self.renderer() {
             _ if self.manifest(id).is_some() => return Ok(Vec::new()),
             Renderer::Plain if self.tree.kind_of(self.path) == Some(EntryKind::File) => {
                 (self.path.to_owned(), append_object(&self.tree.bytes(self.path)?, &object)?)
             }
-            Renderer::Plain => (self.tree.free_path(self.path, &stem)?, to_yaml(&object).into()),
+            Renderer::Plain => (self.tree.unused_path(self.path, &stem)?, to_yaml(&object).into()),
             Renderer::Kustomize => return self.add_resource(id, &stem, &object),
-            Renderer::Helm => return Err(Error("add this to the chart's templates".to_owned())),
-            _ => return Err(Error("add this to what the Jsonnet returns".to_owned())),
+            Renderer::Helm => return Err(Error::new("add this to the chart's templates")),
+            _ => return Err(Error::new("add this to what the Jsonnet returns")),
         };
         self.tree.draft(&file, bytes)?;
         self.expected.push(id.clone());
         Ok(vec![file])
     }
 
-    /// Renders the drafts, and fails unless they give what they are meant to.
+    /// Renders the edited tree, and fails unless it produces every object that was written.
     pub(super) fn check(&mut self) -> Result<()> {
         if !self.expected.is_empty() {
             self.rendered = Some(
                 self.render(self.tree)
-                    .map_err(|error| format!("nothing is written, since the result would not render: {error}"))?,
+                    .map_err(|error| error.context("nothing is written, since the result would not render"))?,
             );
         }
-        let lost = std::mem::take(&mut self.expected).into_iter().find(|id| self.manifest(id).is_none());
-        lost.map_or(Ok(()), |id| {
-            Err(Error(format!(
+        match std::mem::take(&mut self.expected).into_iter().find(|id| self.manifest(id).is_none()) {
+            Some(id) => Err(Error::new(format!(
                 "nothing is written, since the file for {id} would not be read; see spec.include and spec.exclude"
-            )))
-        })
+            ))),
+            None => Ok(()),
+        }
     }
 }

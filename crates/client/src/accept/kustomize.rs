@@ -1,4 +1,4 @@
-//! Accepting into a kustomization. What a patch comes to depends on all else in it, so each is tried by a render.
+//! Accepting drift into a kustomization. A patch's effect depends on the rest of it, so each is checked by a render.
 
 use mooring_core::fields::{Difference, between, merge_patch};
 use mooring_core::id::ObjectId;
@@ -8,19 +8,20 @@ use mooring_engine::Target;
 use mooring_render::{EntryKind, KUSTOMIZATIONS, amend, literal, to_yaml};
 use serde_json::{Value, json};
 
-use super::desk::Desk;
+use super::editor::TreeEditor;
 use crate::error::{Error, Result};
 
-/// A new file beside the kustomization.
+/// The name, without extension, and the content of a new file beside the kustomization.
 type NewFile<'a> = Option<(&'a str, &'a Value)>;
 
-fn push(settings: &mut Value, list: &str, entry: Value) {
-    settings[list] = settings[list].as_array().into_iter().flatten().cloned().chain([entry]).collect();
+fn push(kustomization: &mut Value, list: &str, entry: Value) {
+    kustomization[list] = kustomization[list].as_array().into_iter().flatten().cloned().chain([entry]).collect();
 }
 
-impl Desk<'_> {
-    /// Drafts a file and a change to the kustomization, provided that they change `id` alone, and as `is_right` wants.
-    fn attempt(
+impl TreeEditor<'_> {
+    /// Adds a file and changes the kustomization. The edit is kept only if the render differs in the object `id` alone,
+    /// and `is_right` accepts that object. Returns the edited files, or `None` if the edit is not kept.
+    fn try_edit(
         &mut self,
         id: &ObjectId,
         new: NewFile,
@@ -30,19 +31,21 @@ impl Desk<'_> {
         let is_file = |path: &String| self.tree.kind_of(path) == Some(EntryKind::File);
         let mut candidates =
             KUSTOMIZATIONS.map(|name| format!("{}/{name}", self.path)).into_iter().chain([self.path.to_owned()]);
-        let top = candidates.find(is_file).unwrap_or_default().trim_start_matches('/').to_owned();
-        let (mut tree, mut files, mut name) = (self.tree.clone(), vec![top.clone()], String::new());
+        let path = candidates.find(is_file).unwrap_or_default().trim_start_matches('/').to_owned();
+        let mut tree = self.tree.clone();
+        let mut files = vec![path.clone()];
+        let mut name = String::new();
         if let Some((stem, content)) = new {
-            let file = tree.free_path(top.rsplit_once('/').map_or("", |(folder, _)| folder), stem)?;
+            let file = tree.unused_path(path.rsplit_once('/').map_or("", |(folder, _)| folder), stem)?;
             tree.draft(&file, to_yaml(content).into())?;
             file.rsplit('/').next().unwrap_or_default().clone_into(&mut name);
             files.insert(0, file);
         }
-        let change = |settings: &mut Value| {
-            change(settings, &name);
+        let change = |kustomization: &mut Value| {
+            change(kustomization, &name);
             Ok(())
         };
-        tree.draft(&top, amend(&tree.bytes(&top)?, 0, change).map_err(|cause| format!("{top}: {cause}"))?)?;
+        tree.draft(&path, amend(&tree.bytes(&path)?, 0, change).map_err(|cause| format!("{path}: {cause}"))?)?;
         let others =
             |target: &Target| Vec::from_iter(target.manifests.values().filter(|it| it.id != *id).map(|it| it.digest));
         let is_good = |target: &Target| {
@@ -50,51 +53,63 @@ impl Desk<'_> {
                 && Some(others(target)) == self.rendered.as_ref().map(others)
         };
         let Some(target) = self.render(&tree).ok().filter(is_good) else { return Ok(None) };
-        (*self.tree, self.rendered) = (tree, Some(target));
+        *self.tree = tree;
+        self.rendered = Some(target);
         Ok(Some(files))
     }
 
     pub(super) fn add_resource(&mut self, id: &ObjectId, stem: &str, object: &Value) -> Result<Vec<String>> {
-        let files = self.attempt(
+        let files = self.try_edit(
             id,
             Some((stem, object)),
-            |settings, file| push(settings, "resources", file.into()),
+            |kustomization, file| push(kustomization, "resources", file.into()),
             |_| true,
         )?;
         files.ok_or_else(|| {
-            Error("the kustomization would give it another name or namespace; add this where it keeps them".to_owned())
+            Error::new("the kustomization would give it another name or namespace; add this where it keeps them")
         })
     }
 
-    /// A strategic merge patch reads best. A JSON patch can say what that cannot, such as an order.
+    /// Tries a strategic merge patch first, which is easiest to read, and then a JSON patch, which can also reorder a
+    /// list. If neither works, it edits the kustomization's `images` and `replicas`, alone and with each patch.
     pub(super) fn patch(&mut self, present: &Manifest, wanted: &Value) -> Result<Vec<String>> {
-        let (id, before) = (&present.id, present.value());
+        let id = &present.id;
+        let before = present.value();
         let differences = between(&before, wanted);
         let mut merge = merge_patch(&differences, wanted);
-        (merge["apiVersion"], merge["kind"], merge["metadata"]["name"]) =
-            (json!(present.api_version), json!(id.kind.kind), json!(id.name));
-        let patches =
-            [Some(merge), Some(json!(json_patch::diff(&before, wanted)))].map(|patch| patch.as_ref().map(literal));
-        let has_namesake = self
+        merge["apiVersion"] = json!(present.api_version);
+        merge["kind"] = json!(id.kind.kind);
+        merge["metadata"]["name"] = json!(id.name);
+        let merge = literal(&merge);
+        let json_patch = literal(&json!(json_patch::diff(&before, wanted)));
+        let name_is_ambiguous = self
             .rendered
             .iter()
             .flat_map(|it| it.manifests.keys())
             .any(|it| (&it.kind, &it.name) == (&id.kind, &id.name) && it != id);
-        let (stem, plain) = (format!("{}-{}.patch", id.name, id.kind.kind), patches.iter().map(|patch| (patch, false)));
-        for (patch, tuned) in plain.chain([&None].into_iter().chain(&patches).map(|patch| (patch, true))) {
-            let change = |settings: &mut Value, file: &str| {
+        let stem = format!("{}-{}.patch", id.name, id.kind.kind);
+        let attempts = [
+            (Some(&merge), false),
+            (Some(&json_patch), false),
+            (None, true),
+            (Some(&merge), true),
+            (Some(&json_patch), true),
+        ];
+        for (patch, edits_transformers) in attempts {
+            let change = |kustomization: &mut Value, file: &str| {
                 // The kustomization's own prefix and suffix are added after its patches.
-                let name = id.name.strip_prefix(settings.text("/namePrefix")).unwrap_or(&id.name);
-                let mut target = json!({"kind": id.kind.kind, "name": name.strip_suffix(settings.text("/nameSuffix")).unwrap_or(name)});
-                if has_namesake {
+                let name = id.name.strip_prefix(kustomization.text("/namePrefix")).unwrap_or(&id.name);
+                let mut target = json!({"kind": id.kind.kind, "name": name.strip_suffix(kustomization.text("/nameSuffix")).unwrap_or(name)});
+                if name_is_ambiguous {
                     target["namespace"] = json!(id.namespace);
                 }
-                differences
-                    .iter()
-                    .filter(|_| tuned)
-                    .for_each(|difference| tune(settings, difference, target.text("/name")));
+                if edits_transformers {
+                    for difference in &differences {
+                        edit_transformer(kustomization, difference, target.text("/name"));
+                    }
+                }
                 if patch.is_some() {
-                    push(settings, "patches", json!({"path": file, "target": target}));
+                    push(kustomization, "patches", json!({"path": file, "target": target}));
                 }
             };
             let is_right = |result: &Manifest| {
@@ -102,13 +117,11 @@ impl Desk<'_> {
                     .iter()
                     .all(|it| result.generated.iter().any(|path| it.path.is_same_place(path, wanted)))
             };
-            if let Some(files) =
-                self.attempt(id, patch.as_ref().map(|patch| (stem.as_str(), patch)), change, is_right)?
-            {
+            if let Some(files) = self.try_edit(id, patch.map(|patch| (stem.as_str(), patch)), change, is_right)? {
                 return Ok(files);
             }
         }
-        Err(Error(format!(
+        Err(Error::new(format!(
             "no patch gives this, as a generator or a transformer has the last word; change it in {}",
             present.origin.file
         )))
@@ -116,13 +129,16 @@ impl Desk<'_> {
 }
 
 /// `images` and `replicas` come after the patches, so a value that they set has to be changed there.
-fn tune(settings: &mut Value, difference: &Difference, name: &str) {
-    let (Some(new), Some(old), path) = (&difference.desired, &difference.live, difference.path.to_string()) else {
-        return;
-    };
+fn edit_transformer(kustomization: &mut Value, difference: &Difference, name: &str) {
+    let (Some(new), Some(old)) = (&difference.desired, &difference.live) else { return };
+    let path = difference.path.to_string();
     let list = if path == "spec.replicas" { "replicas" } else { "images" };
-    for entry in
-        settings.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten().filter(|entry| entry.is_object())
+    for entry in kustomization
+        .get_mut(list)
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.is_object())
     {
         match (old.as_str().map(image_parts), new.as_str().map(image_parts)) {
             _ if list == "replicas" && entry["name"] == name => entry["count"] = new.clone(),
@@ -131,8 +147,11 @@ fn tune(settings: &mut Value, difference: &Difference, name: &str) {
             {
                 let repository = if entry["name"] == repository { "" } else { repository };
                 for (field, value) in [("newName", repository), ("newTag", tag), ("digest", digest)] {
-                    entry[field] = value.into();
-                    entry.as_object_mut().filter(|_| value.is_empty()).and_then(|fields| fields.remove(field));
+                    if !value.is_empty() {
+                        entry[field] = value.into();
+                    } else if let Some(fields) = entry.as_object_mut() {
+                        fields.remove(field);
+                    }
                 }
             }
             _ => {}

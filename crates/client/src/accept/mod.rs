@@ -1,6 +1,6 @@
-//! Working out what Git has to say for the cluster to be right as it is.
+//! Accepting drift: editing the working tree so that it declares what the cluster has.
 
-mod desk;
+mod editor;
 mod kustomize;
 
 use mooring_api::{DriftedField, GitSource, ObjectRef};
@@ -15,13 +15,13 @@ use mooring_engine::{Agent, Assessment, DiffRequest, strip_defaults};
 use serde::Serialize;
 use serde_json::Value;
 
-use self::desk::Desk;
+use self::editor::TreeEditor;
 use crate::drift::{diff, mask_of, purpose};
 use crate::error::{Error, Result};
 use crate::fields::{fields, masked};
 use crate::{Session, WorkingTree};
 
-const SECRET: &str = "a Secret's values are never written in the clear; change it in Git with sops";
+const SECRET_ADVICE: &str = "a Secret's values are never written in the clear; change it in Git with sops";
 
 /// What to accept. The default is all drift.
 #[derive(Clone, Debug, Default)]
@@ -38,14 +38,14 @@ pub struct Wish {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "outcome")]
 pub enum Outcome {
-    /// It is in these files now.
+    /// It was written to the working tree.
     Written {
-        /// From the working tree's root.
+        /// The edited files, relative to the working tree's root.
         files: Vec<String>,
     },
-    /// The working tree said so already.
+    /// The working tree already declares it that way.
     Present,
-    /// It takes a person.
+    /// It has to be edited by hand.
     Manual {
         /// Why, and where the change belongs.
         advice: String,
@@ -55,7 +55,7 @@ pub enum Outcome {
 /// One object that was to be accepted.
 #[derive(Clone, Debug, Serialize)]
 pub struct Accepted {
-    /// Which.
+    /// The object's kind, namespace and name.
     #[serde(flatten)]
     pub object: ObjectRef,
     /// What became of it.
@@ -73,175 +73,183 @@ impl Accepted {
         let outcome = match result {
             Ok(files) if files.is_empty() => Outcome::Present,
             Ok(files) => Outcome::Written { files },
-            Err(Error(advice)) => Outcome::Manual { advice },
+            Err(error) => Outcome::Manual { advice: error.message },
         };
         Self { object, outcome, fields: Vec::new(), manifest: None }
     }
 }
 
-fn holds_secret(value: &Value, mask: &Mask) -> bool {
+fn contains_secret(value: &Value, mask: &Mask) -> bool {
     let mut hidden = value.clone();
     mask.hide_in(&mut hidden, false);
     hidden != *value
 }
 
 impl Session {
-    /// Drafts the changes in `tree`, for the caller to save.
+    /// Makes the changes in `tree`. Nothing reaches the disk until the caller saves it.
     pub async fn accept(&self, source: &GitSource, tree: &mut WorkingTree, wish: &Wish) -> Result<Vec<Accepted>> {
-        let has_synced = source.status.as_ref().is_some_and(|status| status.fetched_revision.is_some());
-        tree.mismatch(source)
-            .filter(|_| has_synced)
-            .map_or(Ok(()), |why| Err(format!("{why}; run this in a clone of it")))?;
+        let has_fetched = source.status.as_ref().is_some_and(|status| status.fetched_revision.is_some());
+        if has_fetched && let Some(why) = tree.mismatch(source) {
+            return Err(Error::new(format!("{why}; run this in a clone of it")));
+        }
         let recipe = self.recipe(source).await?;
-        let held = self.held(source, &recipe, Some(tree)).await?;
-        let named = match &wish.object {
-            Some(object) => Some(self.named(object).await?),
+        let desired = self.desired_state(source, &recipe, Some(tree)).await?;
+        let argument = match &wish.object {
+            Some(object) => Some(self.parse_object(object).await?),
             None => None,
         };
-        let is_wanted = |id: &ObjectId| named.as_ref().is_none_or(|named| named.is(id));
-        let strays = match &named {
-            Some(_) if held.iter().any(|target| target.manifests.keys().any(is_wanted)) => None,
-            Some(named) => Some(vec![self.locate(source, named).await?.1]),
+        let is_wanted = |id: &ObjectId| argument.as_ref().is_none_or(|argument| argument.matches(id));
+        let unmanaged = match &argument {
+            Some(_) if desired.iter().any(|target| target.manifests.keys().any(is_wanted)) => None,
+            Some(argument) => Some(vec![self.locate(source, argument).await?.1]),
             None if wish.unmanaged => Some(self.unmanaged(source, Some(tree)).await?.iter().map(Into::into).collect()),
             None => None,
         };
-        let (mut desk, mut all) = (Desk::new(self, source, &recipe, tree)?, Vec::new());
-        let mask = mask_of(&held).with(&recipe.supplies.mask);
-        if let Some(strays) = strays {
-            for id in strays {
-                all.push(self.take_in(&id, &mut desk, &mask).await?);
+        let mut editor = TreeEditor::new(self, source, &recipe, tree)?;
+        let mut results = Vec::new();
+        let mask = mask_of(&desired).with(&recipe.supplies.mask);
+        if let Some(unmanaged) = unmanaged {
+            for id in unmanaged {
+                results.push(self.accept_unmanaged(&id, &mut editor, &mask).await?);
             }
-            return desk.check().map(|()| all);
+            return editor.check().map(|()| results);
         }
+        // The ignored fields are those that differ without the ignore rules, and not with them.
         let mut strict = source.clone();
-        strict.spec.ignore.retain(|_| !wish.ignored);
-        let (agent, strict_agent) = (self.agent(source)?, self.agent(&strict)?);
-        for (id, compared) in self.compare(&strict, &held, is_wanted).await? {
-            let Some(manifest) = held.iter().find_map(|target| target.manifests.get(&id)) else { continue };
+        if wish.ignored {
+            strict.spec.ignore.clear();
+        }
+        let agent = self.agent(source)?;
+        let strict_agent = self.agent(&strict)?;
+        for (id, compared) in self.compare(&strict, &desired, is_wanted).await? {
+            let Some(manifest) = desired.iter().find_map(|target| target.manifests.get(&id)) else { continue };
             let object = id.to_ref(&manifest.api_version);
             let (manifest, mut found) = match compared {
                 Ok((manifest, Some(found))) => (manifest, found),
                 Ok(_) if wish.ignored => continue,
                 Ok((manifest, None)) => {
-                    all.push(Accepted::new(
+                    results.push(Accepted::new(
                         object,
-                        Err(Error(format!("it has been deleted; to agree, remove it from {}", manifest.origin))),
+                        Err(Error::new(format!("it has been deleted; to agree, remove it from {}", manifest.origin))),
                     ));
                     continue;
                 }
-                // What the caller cannot compare is worth a word only if it is asked for, or known to differ.
+                // An object that lacks a key or variable is reported only if it was asked for, or has drifted.
                 Err(error) => {
                     let mut drifted =
                         source.status.iter().flat_map(|status| &status.drift).flat_map(|drift| &drift.objects);
-                    let matters = named.is_some()
+                    let matters = argument.is_some()
                         || manifest.awaits.is_none()
                         || drifted.any(|it| ObjectId::from(&it.object) == id);
-                    all.extend(matters.then(|| Accepted::new(object, Err(error))));
+                    results.extend(matters.then(|| Accepted::new(object, Err(error))));
                     continue;
                 }
             };
-            let question = DiffRequest {
+            let request = DiffRequest {
                 manifest: &manifest,
                 purpose: purpose(source),
                 previous: None,
                 autoscaled: false,
                 mask: &mask,
             };
-            let drift = if wish.ignored { diff(&agent, question).await?.map(|found| found.differences) } else { None };
-            let is_meant =
+            let drift = if wish.ignored { diff(&agent, request).await?.map(|found| found.differences) } else { None };
+            let is_accepted =
                 |it: &Difference| !it.is_mark() && !drift.iter().flatten().any(|other| other.path == it.path);
-            found.differences.retain(is_meant);
+            found.differences.retain(is_accepted);
             if found.differences.is_empty() {
                 continue;
             }
-            let after = self.agreeing(&strict_agent, question, &found, is_meant).await;
-            let result = after.and_then(|after| desk.change(&manifest, &after));
-            all.push(Accepted { fields: fields(&id, &found.differences, &mask), ..Accepted::new(object, result) });
+            let after = self.matching_manifest(&strict_agent, request, &found, is_accepted).await;
+            let result = after.and_then(|after| editor.change(&manifest, &after));
+            results.push(Accepted { fields: fields(&id, &found.differences, &mask), ..Accepted::new(object, result) });
         }
-        desk.check().map(|()| all)
+        editor.check().map(|()| results)
     }
 
-    async fn lean(&self, id: &ObjectId, live: &Value) -> Result<Value> {
-        self.tell(format!("Telling defaults from choices in {id}"));
+    async fn without_defaults(&self, id: &ObjectId, live: &Value) -> Result<Value> {
+        self.report_progress(format!("Telling defaults from choices in {id}"));
         let resource = self.shared.discovery.catalog().resource(&id.kind, live["apiVersion"].as_str());
         Ok(strip_defaults(&self.shared.cluster, &*resource.ok_or_else(|| format!("{id} is not served"))?, id, live)
             .await?)
     }
 
-    /// The manifest under which the server finds nothing that `is_meant` to differ.
-    async fn agreeing(
+    /// Edits the manifest until a dry run shows none of the differences for which `is_accepted` is true.
+    async fn matching_manifest(
         &self,
         agent: &Agent,
-        question: DiffRequest<'_>,
+        request: DiffRequest<'_>,
         found: &Assessment,
-        is_meant: impl Fn(&Difference) -> bool,
+        is_accepted: impl Fn(&Difference) -> bool,
     ) -> Result<Value> {
-        let (manifest, live) = (question.manifest, &found.live);
+        let manifest = request.manifest;
+        let live = &found.live;
         if manifest.id.kind.is_secret() {
-            return Err(Error(SECRET.to_owned()));
+            return Err(Error::new(SECRET_ADVICE));
         }
-        // A field of another API version has another name here, so all that the manifest lacks is taken for it.
-        let is_foreign = |it: &Difference| it.live.is_some() && it.path.get(live).is_none();
-        let (before, has_foreign) = (manifest.value(), found.differences.iter().any(is_foreign));
-        let adds = has_foreign || found.differences.iter().any(|it| it.desired.is_none());
-        let lean = if adds { self.lean(&manifest.id, live).await? } else { live.clone() };
-        let mut after = accepted(&before, &found.differences, live, &lean);
-        if has_foreign {
-            let mut lacking = between(&after, &export(&manifest.id, &lean));
+        // A field that was set through another API version has a different name in this one. Which is not known, so
+        // every field that the manifest lacks is added.
+        let is_in_other_version = |it: &Difference| it.live.is_some() && it.path.get(live).is_none();
+        let has_other_version = found.differences.iter().any(is_in_other_version);
+        let before = manifest.value();
+        let adds = has_other_version || found.differences.iter().any(|it| it.desired.is_none());
+        let explicit = if adds { self.without_defaults(&manifest.id, live).await? } else { live.clone() };
+        let mut after = accepted(&before, &found.differences, live, &explicit);
+        if has_other_version {
+            let mut lacking = between(&after, &export(&manifest.id, &explicit));
             lacking.retain(|it| it.live.is_none() && !it.path.to_string().starts_with("metadata"));
-            after = accepted(&after, &lacking, live, &lean);
+            after = accepted(&after, &lacking, live, &explicit);
         }
-        let purpose = if question.purpose == Purpose::Observe { Purpose::Observe } else { Purpose::Commit };
+        let purpose = if request.purpose == Purpose::Observe { Purpose::Observe } else { Purpose::Commit };
         let mut rest = Vec::new();
         for _ in 0..3 {
-            // What was taken for a default, and is none under the new manifest, is spelt out.
+            // A value that was left out as a default, and is no default under the new manifest, is added.
             after = accepted(&after, &rest, live, live);
             let document = Document::new(&after, manifest.origin.clone());
             let mut next = Manifest::new(document, &manifest.id.namespace, &self.shared.key);
             next.generated.clone_from(&manifest.generated);
             let verdict =
-                diff(agent, DiffRequest { manifest: &next, purpose, previous: Some(manifest), ..question }).await?;
+                diff(agent, DiffRequest { manifest: &next, purpose, previous: Some(manifest), ..request }).await?;
             rest = verdict
                 .into_iter()
                 .flat_map(|found| found.differences)
-                .filter(|it| is_meant(it) && !is_foreign(it))
+                .filter(|it| is_accepted(it) && !is_in_other_version(it))
                 .collect();
             if rest.is_empty() {
                 let leaks = between(&before, &after)
                     .iter()
                     .flat_map(|it| &it.desired)
-                    .any(|value| holds_secret(value, question.mask));
+                    .any(|value| contains_secret(value, request.mask));
                 return if leaks {
-                    Err(Error("the change holds a Secret's value; use a variable for it".to_owned()))
+                    Err(Error::new("the change holds a Secret's value; use a variable for it"))
                 } else {
                     Ok(after)
                 };
             }
         }
-        let paths = text::list(rest.iter().map(|it| it.path.show(question.mask, 100)), ", ", 300);
-        Err(Error(format!("no manifest was found that gives the live {paths}; edit {} by hand", manifest.origin)))
+        let paths = text::list(rest.iter().map(|it| it.path.show(request.mask, 100)), ", ", 300);
+        Err(Error::new(format!("no manifest was found that gives the live {paths}; edit {} by hand", manifest.origin)))
     }
 
-    async fn take_in(&self, id: &ObjectId, desk: &mut Desk<'_>, mask: &Mask) -> Result<Accepted> {
+    async fn accept_unmanaged(&self, id: &ObjectId, editor: &mut TreeEditor<'_>, mask: &Mask) -> Result<Accepted> {
         let resource =
             self.shared.discovery.catalog().resource(&id.kind, None).ok_or_else(|| format!("{id} is not served"))?;
         let object = id.to_ref(&resource.api_version);
         let clean = async {
-            (!id.kind.is_secret())
-                .then_some(())
-                .ok_or_else(|| "a Secret's values are never written in the clear; encrypt it with sops".to_owned())?;
+            if id.kind.is_secret() {
+                return Err(Error::new("a Secret's values are never written in the clear; encrypt it with sops"));
+            }
             let live = self.shared.cluster.get(&resource, id).await?.ok_or_else(|| "it is gone".to_owned())?;
-            self.living_owner(id, &live)
-                .await?
-                .map_or(Ok(()), |owner| Err(format!("it belongs to the GitSource {owner}")))?;
-            Result::Ok(export(id, &self.lean(id, &live).await?))
+            if let Some(owner) = self.existing_owner(id, &live).await? {
+                return Err(Error::new(format!("it belongs to the GitSource {owner}")));
+            }
+            Ok(export(id, &self.without_defaults(id, &live).await?))
         };
         Ok(match clean.await.map(|clean| (masked(id, clean.clone(), mask), clean)) {
             Ok((shown, clean)) => {
                 let result = if shown == clean {
-                    desk.add(id, clean)
+                    editor.add(id, clean)
                 } else {
-                    Err(Error("it holds a Secret's value; use a variable for that".to_owned()))
+                    Err(Error::new("it holds a Secret's value; use a variable for that"))
                 };
                 Accepted { manifest: Some(shown), ..Accepted::new(object, result) }
             }

@@ -1,16 +1,16 @@
-//! What a working tree would do to a cluster, or has done to an earlier commit.
+//! What a working tree would do to a cluster, or how it differs from an earlier commit.
 
 mod base;
 mod cluster;
-mod deletions;
+mod moves;
 mod rename;
 
-use mooring_api::{DeletionGuard, DriftedField, GitSourceSpec, ObjectRef, Occasion};
+use mooring_api::{DeletionGuard, DriftedField, GitSourceSpec, ObjectRef, Reason};
 use mooring_core::fields::between;
-use mooring_core::hooks;
 use mooring_core::id::ObjectId;
 use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
+use mooring_core::prune::{Decision, explain};
 use mooring_engine::Target;
 use serde::Serialize;
 use serde_json::Value;
@@ -45,13 +45,13 @@ pub enum Action {
 pub struct Step {
     /// What happens.
     pub action: Action,
-    /// To which.
+    /// The object's kind, namespace and name.
     #[serde(flatten)]
     pub object: ObjectRef,
     /// The GitSource that declares it, or did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
-    /// Where it is written.
+    /// The file that declares it, or did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
     /// How it changes, from `live` to `desired`.
@@ -59,31 +59,31 @@ pub struct Step {
     /// For a new object, its manifest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub manifest: Option<Value>,
-    /// Why, or what could not be checked.
+    /// The reason for the action, or what could not be checked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
-    /// What the API server warns of.
+    /// The API server's warnings from the dry run.
     pub warnings: Vec<String>,
-    /// The object that goes, and looks like this new one.
+    /// For a new object, a deleted one that looks the same.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub renamed_from: Option<ObjectRef>,
-    /// The object as it would be stored or, where no server has said, as it is rendered.
+    /// The object as it would be stored or, without a dry run, as it is rendered.
     #[serde(skip)]
     pub merged: Option<Value>,
     #[serde(skip)]
     shape: Option<rename::Shape>,
 }
 
-/// All that would happen.
+/// Everything that a commit would do.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Plan {
     /// The objects to which something happens.
     pub changes: Vec<Step>,
-    /// How many others there are.
+    /// How many declared objects stay as they are.
     pub unchanged: usize,
     /// Why the revision would be rejected.
     pub errors: Vec<String>,
-    /// What else is worth knowing.
+    /// What the plan could not see, and what may keep the operator from carrying it out.
     pub notes: Vec<String>,
 }
 
@@ -94,30 +94,44 @@ impl Plan {
     }
 
     fn finish(mut self) -> Self {
-        self.changes.sort_by_cached_key(|step| (step.source.clone(), step.action, ObjectId::from(&step.object)));
-        rename::flag(&mut self.changes);
+        self.changes.sort_by_cached_key(|step| (step.source.clone(), step.action, step.id()));
+        rename::mark_renames(&mut self.changes);
         self
     }
 }
 
 impl Step {
     fn new(action: Action, object: ObjectRef) -> Self {
-        let (source, file, fields, manifest, note, warnings, renamed_from, merged, shape) = Default::default();
-        Self { action, object, source, file, fields, manifest, note, warnings, renamed_from, merged, shape }
+        Self {
+            action,
+            object,
+            source: None,
+            file: None,
+            fields: Vec::new(),
+            manifest: None,
+            note: None,
+            warnings: Vec::new(),
+            renamed_from: None,
+            merged: None,
+            shape: None,
+        }
     }
 
+    fn id(&self) -> ObjectId {
+        (&self.object).into()
+    }
+
+    /// The step for a declared object, without its changed fields.
     fn of(action: Action, manifest: &Manifest, mask: &Mask) -> Self {
-        let (id, value) = (&manifest.id, manifest.value());
-        let shown = Some(masked(id, value.clone(), mask));
-        let (manifest_shown, shape) =
-            if action == Action::Create { (shown.clone(), Some(rename::Shape::of(&value))) } else { (None, None) };
-        Self {
-            file: Some(manifest.origin.to_string()),
-            manifest: manifest_shown,
-            merged: shown,
-            shape,
-            ..Self::new(action, id.to_ref(&manifest.api_version))
+        let value = manifest.value();
+        let mut step = Self::new(action, manifest.id.to_ref(&manifest.api_version));
+        step.file = Some(manifest.origin.to_string());
+        step.merged = Some(masked(&manifest.id, value.clone(), mask));
+        if action == Action::Create {
+            step.manifest = step.merged.clone();
+            step.shape = Some(rename::Shape::of(&value));
         }
+        step
     }
 
     /// The step from one manifest to the next, without a server.
@@ -129,35 +143,34 @@ impl Step {
         Self { fields: fields(&after.id, &differences, mask), ..Self::of(Action::Change, after, mask) }
     }
 
-    /// The deletion of an object that looked like `old`.
-    fn leaving(object: ObjectRef, old: Option<&Value>, guard: Option<DeletionGuard>) -> Self {
-        let step = Self { shape: old.map(rename::Shape::of), ..Self::new(Action::Delete, object) };
-        guard.map_or(step.clone(), |guard| step.held("deleting", guard))
+    /// The step for an object that is no longer declared. Its last `manifest` serves to recognise a rename.
+    fn undeclared(object: ObjectRef, manifest: Option<&Value>, decision: &Decision) -> Self {
+        if let Decision::Keep(why) = decision {
+            return Self::new(Action::Keep, object).with_note(why.to_string());
+        }
+        let mut step = Self { shape: manifest.map(rename::Shape::of), ..Self::new(Action::Delete, object) };
+        if let Decision::Wait(guard) = decision {
+            step.wait_for_approval("deleting", *guard);
+        }
+        step
     }
 
-    fn held(self, doing: &str, guard: DeletionGuard) -> Self {
-        Self { action: Action::Hold, ..self }
-            .noting(format!("{doing} it needs approval: {}", mooring_core::prune::explain(guard)))
+    fn wait_for_approval(&mut self, doing: &str, guard: DeletionGuard) {
+        self.action = Action::Hold;
+        self.note = Some(format!("{doing} it needs approval: {}", explain(guard)));
     }
 
-    fn noting(self, note: impl Into<String>) -> Self {
+    fn with_note(self, note: impl Into<String>) -> Self {
         Self { note: Some(note.into()), ..self }
     }
-}
-
-/// The hooks that run with a revision.
-fn hooks_of(target: &Target, is_first: bool) -> Vec<hooks::Step> {
-    let mut steps = hooks::steps(&target.hooks, if is_first { Occasion::Install } else { Occasion::Upgrade });
-    steps.retain(|step| step.task == hooks::Task::Run);
-    steps
 }
 
 fn refuse_empty(target: Target, spec: &GitSourceSpec) -> Result<Target> {
     if target.manifests.is_empty() && target.hooks.is_empty() && !spec.allow_empty {
         let path = spec.path.as_deref().unwrap_or_default();
-        return Err(Error(format!(
-            "there are no objects under '{path}'; check the path, or set spec.allowEmpty if that is meant"
-        )));
+        let message =
+            format!("there are no objects under '{path}'; check the path, or set spec.allowEmpty if that is meant");
+        return Err(Error::with_reason(Reason::EmptyRender, message));
     }
     Ok(target)
 }

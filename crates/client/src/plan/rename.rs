@@ -9,11 +9,11 @@ use serde_json::Value;
 use super::{Action, Step};
 
 /// The share of the smaller object's values that the other has to have.
-const ALIKE: f64 = 0.75;
-/// With more pairs than this, nobody reads which is which.
-const PAIRS: usize = 1_000_000;
+const MIN_SIMILARITY: f64 = 0.75;
+/// Every creation is compared with every deletion, so above this many pairs no rename is looked for.
+const MAX_PAIRS: usize = 1_000_000;
 
-/// The hashes of an object's values with their paths, less its name wherever that is the value.
+/// A hash of each value in an object together with its path. A value that equals the object's name is left blank.
 #[derive(Clone, Debug)]
 pub(super) struct Shape(HashSet<u64>);
 
@@ -38,7 +38,7 @@ impl Shape {
         Self(leaves)
     }
 
-    fn likeness(&self, other: &Self) -> f64 {
+    fn similarity(&self, other: &Self) -> f64 {
         match self.0.len().min(other.0.len()) {
             0 => f64::from(self.0 == other.0),
             size => self.0.intersection(&other.0).count() as f64 / size as f64,
@@ -46,26 +46,31 @@ impl Shape {
     }
 }
 
-pub(super) fn flag(steps: &mut [Step]) {
-    let (new, old): (Vec<_>, Vec<_>) =
+/// Sets `renamed_from` on each new object that looks like a deleted one. The most similar pairs are matched first.
+pub(super) fn mark_renames(steps: &mut [Step]) {
+    let (created, deleted): (Vec<_>, Vec<_>) =
         (0..steps.len()).filter(|&at| steps[at].shape.is_some()).partition(|&at| steps[at].action == Action::Create);
-    if new.len() * old.len() > PAIRS {
+    if created.len() * deleted.len() > MAX_PAIRS {
         return;
     }
-    let alike = |(new, old): (usize, usize)| {
-        let (one, other) =
-            Some((&steps[new], &steps[old])).filter(|(one, other)| one.object.kind == other.object.kind)?;
-        let likeness = one.shape.as_ref()?.likeness(other.shape.as_ref()?);
-        (likeness >= ALIKE)
-            .then(|| (likeness + strsim::jaro_winkler(&one.object.name, &other.object.name) / 10.0, new, old))
-    };
-    let mut pairs: Vec<_> =
-        new.iter().flat_map(|&new| old.iter().map(move |&old| (new, old))).filter_map(alike).collect();
+    let mut pairs = Vec::new();
+    for &new in &created {
+        pairs.extend(deleted.iter().filter_map(|&old| Some((score(&steps[new], &steps[old])?, new, old))));
+    }
     pairs.sort_by(|one, other| other.0.total_cmp(&one.0));
-    let mut taken = HashSet::new();
+    let mut matched = HashSet::new();
     for (_, new, old) in pairs {
-        if steps[new].renamed_from.is_none() && taken.insert(old) {
+        if steps[new].renamed_from.is_none() && matched.insert(old) {
             steps[new].renamed_from = Some(steps[old].object.clone());
         }
     }
+}
+
+/// How likely `new` is `old` under another name; `None` if they differ too much. Similar names break ties.
+fn score(new: &Step, old: &Step) -> Option<f64> {
+    if new.object.kind != old.object.kind {
+        return None;
+    }
+    let similarity = new.shape.as_ref()?.similarity(old.shape.as_ref()?);
+    (similarity >= MIN_SIMILARITY).then(|| similarity + strsim::jaro_winkler(&new.object.name, &old.object.name) / 10.0)
 }

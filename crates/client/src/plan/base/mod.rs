@@ -1,188 +1,214 @@
 //! A plan against another commit's render. It needs no cluster and no key.
 
+mod renders;
+
 use std::collections::{BTreeMap, HashSet};
 
-use mooring_api::{DeletionGuard, DeletionPolicy, GitSource, GitSourceStatus};
+use mooring_api::{DeletionPolicy, GitSource, GitSourceStatus};
+use mooring_core::hooks::{Effect, LastApplied, occasion, to_run};
 use mooring_core::id::{ObjectId, SourceId};
 use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
-use mooring_core::prune::{Published, Retention, guard, retention};
-use mooring_core::{hooks, text};
-use mooring_engine::{Facts, Files, RenderPool, Target, is_same_repository};
+use mooring_core::order::{Stage, defined_kind};
+use mooring_core::prune::{Candidate, Decision, Moves, Rules, Trigger, decide, guard};
+use mooring_core::text;
+use mooring_engine::{Files, Reading, RenderPool, Target};
+use mooring_git::Commit;
 
-use super::{Action, Plan, Step, hooks_of, refuse_empty};
-use crate::error::{Error, Result};
-use crate::recipe::{Recipe, made_up, parse_source, read_source};
+use self::renders::{Renders, fixed_ref};
+use super::moves::{Sibling, possible_moves};
+use super::{Action, Plan, Step};
+use crate::error::Result;
+use crate::recipe::{read_source, source_for_path};
 use crate::{Extras, Subject, id_of};
 
-/// Sources that one tree may lead to.
-const SOURCES: usize = 5000;
-
-/// One side of the comparison: a source, and all that it leads to.
-#[derive(Default)]
-struct Side {
-    sources: BTreeMap<SourceId, (GitSource, Target)>,
-    /// The sources that cannot be rendered.
-    broken: BTreeMap<SourceId, Error>,
-    notes: Vec<String>,
-}
-
-struct Walk<'a> {
-    subject: &'a Subject,
-    bench: &'a RenderPool,
-    extras: &'a Extras,
-}
+/// Every object of one side of the comparison, with the source that declares it.
+type Objects<'a> = BTreeMap<&'a ObjectId, (&'a SourceId, &'a Manifest)>;
 
 /// How the subject's working tree differs from its commit `base`. It blocks.
-pub fn against_base(subject: &Subject, base: &str, bench: &RenderPool, extras: &Extras) -> Result<Plan> {
+pub fn against_base(subject: &Subject, base: &str, pool: &RenderPool, extras: &Extras) -> Result<Plan> {
     let unknown = || format!("this clone has no commit {base}; fetch it first, as with `git fetch origin BRANCH`");
-    let (commit, walk) = (subject.tree.commit(base).ok_or_else(unknown)?, Walk { subject, bench, extras });
-    let (files, root) = (Files::Commit(&commit), id_of(&subject.source));
-    let mut new = walk.side(subject.source.clone(), Files::Tree(&subject.tree));
-    new.broken.remove(&root).map_or(Ok(()), Err)?;
-    let read = |file: &String| {
-        read_source(files, &made_up(&subject.tree, file, &root.namespace).ok()?, Some(&root.name), bench, extras).ok()
-    };
-    let old = walk.side(subject.file.as_ref().and_then(read).unwrap_or_else(|| subject.source.clone()), files);
-    let errors =
-        new.broken.iter().flat_map(|(id, error)| error.0.lines().map(move |line| format!("GitSource {id}: {line}")));
-    let mut plan = Plan { errors: errors.collect(), notes: new.notes.clone(), ..Plan::default() };
-    let as_new = |(id, error): (&SourceId, &Error)| {
-        format!(
-            "all of {} counts as new, since {base} gives no render: {}",
-            walk.name(id).unwrap_or("it".into()),
-            text::line(&error.0, 300)
-        )
-    };
-    plan.notes.extend(old.broken.iter().map(as_new));
-    walk.compare(&old, &new, &mut plan);
-    Ok(plan.finish())
-}
-
-impl Side {
-    fn objects(&self) -> BTreeMap<&ObjectId, (&SourceId, &Manifest)> {
-        self.sources
-            .iter()
-            .flat_map(|(source, (_, target))| target.manifests.iter().map(move |(id, it)| (id, (source, &**it))))
-            .collect()
+    let commit = subject.tree.commit(base).ok_or_else(unknown)?;
+    let root = id_of(&subject.source);
+    let mut new = Renders::of(subject.source.clone(), Files::Tree(&subject.tree), subject, pool, extras);
+    if let Some(failure) = new.failed.remove(&root) {
+        return Err(failure.error);
     }
+    // The file that the GitSource was read from may have changed too.
+    let old_root = subject.file.as_ref().and_then(|file| {
+        let reader = source_for_path(&subject.tree, file, &root.namespace).ok()?;
+        read_source(Files::Commit(&commit), &reader, Some(&root.name), pool, extras).ok()
+    });
+    let old_root = old_root.unwrap_or_else(|| subject.source.clone());
+    let old = Renders::of(old_root, Files::Commit(&commit), subject, pool, extras);
+
+    let targets = old.rendered.values().chain(new.rendered.values()).map(|(_, target)| target);
+    let comparison = Comparison {
+        subject,
+        operator_namespace: &extras.operator_namespace,
+        commit: &commit,
+        mask: targets.fold(Mask::default(), |mask, target| mask.with(&target.mask)),
+        before: objects(&old),
+        after: objects(&new),
+        old: &old,
+        new: &new,
+    };
+    Ok(comparison.plan(base))
 }
 
-impl Walk<'_> {
+fn objects(renders: &Renders) -> Objects<'_> {
+    let mut objects = Objects::new();
+    for (source, (_, target)) in &renders.rendered {
+        objects.extend(target.manifests.iter().map(|(id, manifest)| (id, (source, &**manifest))));
+    }
+    objects
+}
+
+/// The renders of the base commit and of the working tree.
+struct Comparison<'a> {
+    subject: &'a Subject,
+    operator_namespace: &'a str,
+    commit: &'a Commit,
+    old: &'a Renders,
+    new: &'a Renders,
+    before: Objects<'a>,
+    after: Objects<'a>,
+    mask: Mask,
+}
+
+impl Comparison<'_> {
+    fn plan(&self, base: &str) -> Plan {
+        let mut plan = Plan { notes: self.new.notes.clone(), ..Plan::default() };
+        for (id, failure) in &self.new.failed {
+            plan.errors.extend(failure.error.message.lines().map(|line| format!("GitSource {id}: {line}")));
+        }
+        for (id, failure) in &self.old.failed {
+            let name = self.name(id).unwrap_or("it".into());
+            let cause = text::line(&failure.error.message, 300);
+            plan.notes.push(format!("all of {name} counts as new, since {base} gives no render: {cause}"));
+        }
+        let mut add = |source: &SourceId, step: Step| plan.changes.push(Step { source: self.name(source), ..step });
+        for (id, (source, manifest)) in &self.after {
+            if self.is_unchanged(manifest) {
+                plan.unchanged += 1;
+            } else {
+                let before = self.before.get(id).map(|(_, before)| before.value());
+                add(source, Step::between(before.as_ref(), manifest, &self.mask));
+            }
+        }
+        for (id, (_, target)) in &self.new.rendered {
+            self.hooks(id, target).into_iter().for_each(|step| add(id, step));
+        }
+        for (id, (source, target)) in &self.old.rendered {
+            self.deletions(source, target).into_iter().for_each(|step| add(id, step));
+        }
+        plan.finish()
+    }
+
+    /// The source's name, unless it only stands in for a folder.
     fn name(&self, source: &SourceId) -> Option<String> {
         (self.subject.is_real || *source != id_of(&self.subject.source)).then(|| source.to_string())
     }
 
-    fn side(&self, root: GitSource, files: Files) -> Side {
-        let (mut side, mut seen, mut todo) = (Side::default(), HashSet::new(), vec![root]);
-        while let Some(source) = todo.pop().filter(|_| seen.len() < SOURCES) {
-            let id = id_of(&source);
-            if !seen.insert(id.clone()) {
+    fn is_unchanged(&self, manifest: &Manifest) -> bool {
+        self.before.get(&manifest.id).is_some_and(|(_, before)| before.digest == manifest.digest)
+    }
+
+    fn hooks(&self, source: &SourceId, target: &Target) -> Vec<Step> {
+        let old = self.old.rendered.get(source).map(|(_, target)| target);
+        let last = match old {
+            None => LastApplied::Nothing,
+            Some(old) if old.digest == target.digest => LastApplied::Same,
+            Some(_) => LastApplied::Different,
+        };
+        let exists = |id: &ObjectId| Stage::of(&id.kind) > Stage::Definitions && self.before.contains_key(id);
+        let effect = Effect {
+            writes: !target.manifests.values().all(|manifest| self.is_unchanged(manifest)),
+            has_only_hooks: target.manifests.is_empty(),
+            finds_existing: target.manifests.keys().any(exists),
+            goes_back: false,
+        };
+        let step = |hook: &Manifest| {
+            let before = old.and_then(|old| old.hooks.iter().find(|before| before.id == hook.id));
+            let before = before.map(|before| before.value());
+            Step { action: Action::Run, shape: None, ..Step::between(before.as_ref(), hook, &self.mask) }
+        };
+        to_run(&target.hooks, occasion(last, effect)).iter().map(|run| step(&run.hook)).collect()
+    }
+
+    /// The steps for the objects that `old_source` had at the base commit, and no longer has.
+    fn deletions(&self, old_source: &GitSource, old: &Target) -> Vec<Step> {
+        let id = id_of(old_source);
+        let new = self.new.rendered.get(&id);
+        if new.is_none() && self.new.has(&id) {
+            // It still exists, and what it declares is not known.
+            return Vec::new();
+        }
+        let is_undeclared = |manifest: &&Manifest| new.is_none_or(|(_, target)| !target.declares(&manifest.id));
+        let undeclared: Vec<_> = old.manifests.values().map(|manifest| &**manifest).filter(is_undeclared).collect();
+        if undeclared.is_empty() {
+            return Vec::new();
+        }
+        let candidates: Vec<_> = undeclared.iter().map(|manifest| self.candidate(&id, manifest)).collect();
+        let (trigger, enabled) = match new {
+            Some((source, _)) => (Trigger::Commit, source.spec.prune),
+            None => (Trigger::SourceDeleted, old_source.spec.deletion_policy == DeletionPolicy::Delete),
+        };
+        let rules = Rules {
+            trigger,
+            enabled,
+            survivors: old.manifests.len() - undeclared.len(),
+            unread: 0,
+            moves: self.moves(new.map_or(old_source, |(source, _)| source)),
+            status: &GitSourceStatus::default(),
+            approval: None,
+        };
+        let mut steps = Vec::new();
+        for (manifest, decision) in undeclared.iter().zip(decide(&candidates, &rules)) {
+            // An object that another source takes over is already in the plan, under that source.
+            if matches!(decision, Decision::Keep(_)) && self.after.contains_key(&manifest.id) {
                 continue;
             }
-            match self.render(&source, files, &mut side.notes) {
-                Ok(Some(target)) => {
-                    for child in target.manifests.values().filter(|manifest| manifest.id.kind.is_git_source()) {
-                        match parse_source(child.value()) {
-                            Ok(child) => todo.push(child),
-                            Err(error) => drop(side.broken.insert(
-                                SourceId::new(&child.id.namespace, &child.id.name),
-                                Error(format!("{}: {error}", child.origin)),
-                            )),
-                        }
-                    }
-                    side.sources.insert(id, (source, target));
-                }
-                Ok(None) => {
-                    side.notes.push(format!("the GitSource {id} follows another repository or ref, and is left out"))
-                }
-                Err(error) => drop(side.broken.insert(id, error)),
-            }
+            let step = Step::undeclared(manifest.id.to_ref(&manifest.api_version), Some(&manifest.value()), &decision);
+            steps.push(Step { file: Some(manifest.origin.file.to_string()), ..step });
         }
-        side
+        steps
     }
 
-    /// `None` for a source that this repository does not decide.
-    fn render(&self, source: &GitSource, files: Files, notes: &mut Vec<String>) -> Result<Option<Target>> {
-        let (Subject { tree, source: root, is_real, .. }, spec) = (self.subject, &source.spec);
-        let (is_root, wanted) = (id_of(source) == id_of(root), spec.git_ref.clone().unwrap_or_default());
-        let fixed = wanted.commit.as_ref().or(wanted.tag.as_ref()).filter(|_| !is_root).map(|name| tree.commit(name));
-        let own_branch = root.spec.git_ref.as_ref().and_then(|own| own.branch.as_ref());
-        let is_elsewhere = !(is_same_repository(&spec.url, &root.spec.url) || tree.has_remote(&spec.url))
-            || wanted.semver.is_some()
-            || wanted.branch.as_ref().zip(own_branch).is_some_and(|(one, other)| one != other);
-        if !is_root && (is_elsewhere || matches!(fixed, Some(None))) {
-            return Ok(None);
+    /// What the renders show about an object that `owner` no longer declares.
+    fn candidate(&self, owner: &SourceId, manifest: &Manifest) -> Candidate {
+        let id = &manifest.id;
+        let value = manifest.value();
+        let guard = guard(id, &value, &HashSet::new(), self.operator_namespace);
+        let mut candidate = Candidate::of(id.clone(), &value, guard);
+        // Objects move only between the sources of one namespace. That of a folder's source is not known.
+        let is_sibling = |other: &&SourceId| {
+            other.namespace == owner.namespace || self.name(owner).is_none() || self.name(other).is_none()
+        };
+        candidate.wanted_by = self.after.get(id).map(|(source, _)| *source).filter(is_sibling).cloned();
+        let mut declared = self.after.keys();
+        if id.kind.is_namespace() {
+            candidate.dependent = declared.find(|other| other.namespace == id.name).map(ToString::to_string);
+        } else if id.kind.is_crd() {
+            let (kind, _) = defined_kind(&value);
+            candidate.dependent = declared.find(|other| other.kind == kind).map(ToString::to_string);
         }
-        (self.extras.progress)(format!("Rendering {}", spec.path.as_deref().unwrap_or(".")));
-        let mut recipe = Recipe::offline(source, self.extras)?;
-        if is_root && !is_real {
-            recipe.relax();
-        }
-        let files = fixed.as_ref().and_then(Option::as_ref).map_or(files, Files::Commit);
-        let target = recipe.target(self.bench, files, Facts::Given(self.extras.capabilities.clone()), |kind| {
-            kind.seems_cluster_scoped().then_some(false)
-        })?;
-        notes.extend(recipe.lacks_values.then(|| format!("{} is rendered without its helm.valuesFrom", id_of(source))));
-        notes.extend_from_slice(&target.notes);
-        refuse_empty(target, spec).map(Some)
+        candidate
     }
 
-    fn compare(&self, old: &Side, new: &Side, plan: &mut Plan) {
-        let mask = [old, new]
-            .iter()
-            .flat_map(|side| side.sources.values())
-            .fold(Mask::default(), |mask, (_, target)| mask.with(&target.mask));
-        let (before, after) = (old.objects(), new.objects());
-        let mut add = |source: &SourceId, step: Step| plan.changes.push(Step { source: self.name(source), ..step });
-        for (id, (source, manifest)) in &after {
-            match before.get(id) {
-                Some((_, earlier)) if earlier.digest == manifest.digest => plan.unchanged += 1,
-                earlier => add(source, Step::between(earlier.map(|(_, it)| it.value()).as_ref(), manifest, &mask)),
+    fn moves(&self, source: &GitSource) -> Moves {
+        let root = id_of(&self.subject.source);
+        let follows_tree = |source: &GitSource| id_of(source) == root || fixed_ref(source).is_none();
+        let mut siblings = Vec::new();
+        for (id, failure) in self.new.failed.iter().filter(|(id, _)| id.namespace == id_of(source).namespace) {
+            let Some(mut sibling) = failure.source.clone() else { continue };
+            // A source that the base commit declares is taken to have been applied.
+            if self.old.has(id) {
+                sibling.status.get_or_insert_default().synced_digest = Some(String::new());
             }
+            let follows_same_ref = follows_tree(source) && follows_tree(&sibling);
+            siblings.push(Sibling { source: sibling, follows_same_ref, reading: Reading::Unable(None) });
         }
-        for (id, (_, target)) in &new.sources {
-            let earlier = old.sources.get(id).map(|(_, earlier)| &earlier.digest);
-            for hooks::Step { hook, .. } in
-                hooks_of(target, earlier.is_none()).iter().filter(|_| earlier != Some(&target.digest))
-            {
-                let was = old
-                    .sources
-                    .get(id)
-                    .and_then(|(_, it)| it.hooks.iter().find(|it| it.id == hook.id))
-                    .map(|it| it.value());
-                add(id, Step { action: Action::Run, shape: None, ..Step::between(was.as_ref(), hook, &mask) });
-            }
-        }
-        for (id, (source, target)) in old.sources.iter().filter(|(id, _)| !new.broken.contains_key(id)) {
-            let leaving: Vec<_> =
-                target.manifests.values().filter(|manifest| !after.contains_key(&manifest.id)).collect();
-            let is_declared = after
-                .keys()
-                .any(|it| it.kind.is_git_source() && (&it.namespace, &it.name) == (&id.namespace, &id.name));
-            let stay = match new.sources.get(id) {
-                Some((now, _)) => (!now.spec.prune).then_some("spec.prune is false"),
-                None if is_declared => continue,
-                None => (source.spec.deletion_policy == DeletionPolicy::Orphan)
-                    .then_some("its source goes, and leaves its objects"),
-            };
-            let mut status = GitSourceStatus::default();
-            status.objects = Some(target.manifests.len() as u32);
-            for manifest in &leaving {
-                let (object, value) = (manifest.id.to_ref(&manifest.api_version), manifest.value());
-                let mass =
-                    Published::new(&status).is_mass(&manifest.id, leaving.len()).then_some(DeletionGuard::MassDeletion);
-                let step = match stay.or((retention(&value) == Some(Retention::Keep)).then_some("it is marked to keep"))
-                {
-                    Some(why) => Step::new(Action::Keep, object).noting(why),
-                    None => Step::leaving(
-                        object,
-                        Some(&value),
-                        guard(&manifest.id, &value, &HashSet::new(), &self.extras.operator_namespace).or(mass),
-                    ),
-                };
-                add(id, Step { file: Some(manifest.origin.file.to_string()), ..step });
-            }
-        }
+        possible_moves(source, &siblings, Some(self.commit), &self.subject.tree)
     }
 }

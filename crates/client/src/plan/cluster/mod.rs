@@ -1,102 +1,138 @@
-//! A plan against the cluster, by the operator's own dry runs.
+//! A plan against the cluster, made with the operator's own dry runs and rules.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod apply;
+mod deletions;
+mod hooks;
+mod siblings;
+
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use mooring_api::{Approval, ConditionType, DeletionGuard, GitSource, Mode, names};
-use mooring_cluster::with_warnings;
+use kube::ResourceExt;
+use mooring_api::{Approval, ConditionType, GitSource, GitSourceStatus, Mode, ReasonClass, names};
 use mooring_core::export::export;
 use mooring_core::id::ObjectId;
 use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
-use mooring_core::object::Object;
 use mooring_core::observed::Detail;
-use mooring_core::order::{Obstacle, Remedies};
-use mooring_core::prune::Published;
-use mooring_core::text;
-use mooring_engine::{self as engine, Agent, Change, Files, Problem, Target};
+use mooring_core::select::applied_revision;
+use mooring_engine::{Agent, Files, Target};
 use serde_json::Value;
 
-use super::{Action, Plan, Step, hooks_of, refuse_empty};
+use super::{Plan, refuse_empty};
 use crate::error::{Error, Result};
-use crate::fields::{fields, masked};
 use crate::members::known_namespaces;
-use crate::session::default_namespace;
 use crate::{Session, Subject, id_of};
 
-/// One plan in the making.
-pub(super) struct Planner<'a> {
-    pub(super) session: &'a Session,
-    pub(super) subject: &'a Subject,
-    /// The source with the subject's spec and the cluster's status.
-    pub(super) source: GitSource,
-    pub(super) agent: Agent,
-    pub(super) target: Target,
-    /// What was applied last, if that is known for sure.
-    pub(super) previous: Option<Target>,
-    pub(super) owned: BTreeSet<ObjectId>,
-    pub(super) mask: Mask,
-    pub(super) plan: Plan,
+/// What the phases of one plan read.
+struct Planner<'a> {
+    session: &'a Session,
+    subject: &'a Subject,
+    /// The GitSource's status in the cluster; empty if it does not exist yet.
+    status: GitSourceStatus,
+    agent: Agent,
+    /// The render of the working tree.
+    target: Target,
+    /// The render that was applied last, if that is known for certain.
+    previous: Option<Target>,
+    /// The live objects that belong to the source.
+    owned: BTreeSet<ObjectId>,
+    mask: Mask,
 }
-
-/// A step, unless nothing happens; and for a replacement, its guard.
-type Checked = std::result::Result<Option<(Step, Option<DeletionGuard>)>, Problem>;
 
 impl Session {
     /// What the operator would do if the subject's working tree were pushed. Nothing is written.
     pub async fn plan(&self, subject: &Subject) -> Result<Plan> {
-        let live = if subject.is_real { self.find(&id_of(&subject.source)).await? } else { None };
-        let source = GitSource { status: live.as_ref().and_then(|live| live.status.clone()), ..subject.source.clone() };
-        let recipe = self.recipe(&source).await?;
-        let target = refuse_empty(self.render(&source, &recipe, Files::Tree(&subject.tree))?, &source.spec)?;
-        let mut plan = Plan { notes: target.notes.clone(), ..Plan::default() };
-        plan.notes.extend(circumstances(subject, &source, live.as_ref()));
-        let previous = self.previous(subject, live.as_ref()).await.unwrap_or_else(|error| {
-            plan.notes.push(format!("drift shows as a change too: {error}"));
-            None
-        });
-        let mut namespaces = known_namespaces(&source);
-        namespaces.extend(
-            previous.iter().chain([&target]).flat_map(|it| it.manifests.keys()).map(|id| id.namespace.to_string()),
-        );
-        namespaces.remove("");
-        let owned = self.owned(&source, &namespaces, Detail::Metadata, |_, _, _| ()).await?;
-        plan.notes.extend(owned.gap().map(|gap| format!("there may be more deletions: {gap}")));
-        let mask = previous.iter().fold(target.mask.clone(), |mask, previous| mask.with(&previous.mask));
-        let (agent, owned) = (self.agent(&source)?, owned.found.into_iter().map(|(id, ())| id).collect());
-        let mut planner = Planner { session: self, subject, source, agent, target, previous, owned, mask, plan };
-        let held_replacements = planner.applies().await;
-        planner.hooks().await;
-        planner.deletions(held_replacements).await?;
-        let source = subject.is_real.then(|| id_of(&subject.source).to_string());
-        planner.plan.changes.iter_mut().for_each(|step| step.source.clone_from(&source));
-        Ok(planner.plan.finish())
+        let mut plan = Plan::default();
+        let planner = Planner::new(self, subject, &mut plan.notes).await?;
+        let applied = planner.plan_applies(&mut plan).await;
+        planner.plan_deletions(applied.replacements, &mut plan).await?;
+        planner.plan_hooks(applied.effect, &mut plan).await;
+        if subject.is_real {
+            plan.changes.iter_mut().for_each(|step| step.source = Some(id_of(&subject.source).to_string()));
+        }
+        Ok(plan.finish())
     }
 
-    /// Without the key, only this render tells which objects Git changes.
-    async fn previous(&self, subject: &Subject, live: Option<&GitSource>) -> Result<Option<Target>> {
-        let applied =
-            live.and_then(|live| Some((live, live.status.as_ref().filter(|status| status.synced_digest.is_some())?)));
-        let Some((live, status)) = applied else { return Ok(None) };
-        let is_at_rest = |reason: &str| ["Succeeded", "DeletionHeld", "Pinned", "RolledBack"].contains(&reason);
-        let is_faithful = status.fetched_revision != status.synced_revision
-            || status.condition(ConditionType::Synced).is_some_and(|it| is_at_rest(&it.reason));
-        match &status.synced_revision {
-            Some(id)
-                if is_faithful
-                    && status.applying_revision.is_none()
-                    && Some(status.observed_generation) == live.metadata.generation =>
-            {
-                self.render_commit(live, &self.recipe(live).await?, id, Some(&subject.tree)).await.map(Some)
-            }
-            _ => Err(Error("the source is between two revisions".to_owned())),
+    async fn render_working_tree(&self, source: &GitSource, subject: &Subject) -> Result<Target> {
+        let target = self.render(source, &self.recipe(source).await?, Files::Tree(&subject.tree))?;
+        refuse_empty(target, &source.spec)
+    }
+
+    /// Renders the revision that was applied last. The digests on the live objects are keyed and the caller has no key,
+    /// so only this render shows which objects the working tree changes.
+    async fn render_applied(&self, subject: &Subject, live: Option<&GitSource>) -> Result<Option<Target>> {
+        let Some(live @ GitSource { status: Some(status), .. }) = live else { return Ok(None) };
+        let Some(revision) = applied_revision(status) else { return Ok(None) };
+        if status.applying_revision.is_some()
+            || Some(status.observed_generation) != live.metadata.generation
+            || may_have_unapplied_inputs(status)
+        {
+            return Err(Error::new("the source is between two revisions"));
         }
+        self.render_commit(live, &self.recipe(live).await?, revision, Some(&subject.tree)).await.map(Some)
     }
 }
 
-/// Why the plan may not be carried out as it stands.
-fn circumstances(subject: &Subject, source: &GitSource, live: Option<&GitSource>) -> Vec<String> {
-    let is_pinned = live.is_some_and(|live| kube::ResourceExt::annotations(live).contains_key(names::PINNED));
+impl<'a> Planner<'a> {
+    /// Renders the working tree and the applied revision, and lists what the source owns.
+    async fn new(session: &'a Session, subject: &'a Subject, notes: &mut Vec<String>) -> Result<Self> {
+        let live = if subject.is_real { session.find(&id_of(&subject.source)).await? } else { None };
+        let source = GitSource { status: live.as_ref().and_then(|live| live.status.clone()), ..subject.source.clone() };
+        let target = session.render_working_tree(&source, subject).await?;
+        notes.extend_from_slice(&target.notes);
+        notes.extend(caveats(subject, &source, live.as_ref()));
+        let previous = session.render_applied(subject, live.as_ref()).await.unwrap_or_else(|error| {
+            notes.push(format!("drift shows as a change too: {error}"));
+            None
+        });
+
+        let declared = previous.iter().chain([&target]).flat_map(|render| render.manifests.keys());
+        let mut namespaces = known_namespaces(&source);
+        namespaces.extend(declared.map(|id| id.namespace.to_string()).filter(|namespace| !namespace.is_empty()));
+        let owned = session.owned(&source, &namespaces, Detail::Metadata, |_, _, _| ()).await?;
+        notes.extend(owned.gap().map(|gap| format!("there may be more deletions: {gap}")));
+
+        Ok(Self {
+            session,
+            subject,
+            agent: session.agent(&source)?,
+            status: source.status.unwrap_or_default(),
+            mask: previous.iter().fold(target.mask.clone(), |mask, previous| mask.with(&previous.mask)),
+            owned: owned.found.into_iter().map(|(id, ())| id).collect(),
+            target,
+            previous,
+        })
+    }
+
+    /// The manifest that was last applied to this object, if that is known.
+    fn applied_manifest(&self, id: &ObjectId) -> Option<&Arc<Manifest>> {
+        let manifest = self.previous.as_ref()?.manifests.get(id)?;
+        // A replacement that waits for approval has not been applied, though its revision has.
+        let is_waiting = manifest.directives().replace
+            && self.status.pending_deletions.iter().any(|pending| ObjectId::from(&pending.object) == *id);
+        (!is_waiting).then_some(manifest)
+    }
+
+    /// The live object as a manifest, if it can be read.
+    async fn export_live(&self, id: &ObjectId) -> Option<Value> {
+        let shared = &self.session.shared;
+        let resource = shared.discovery.catalog().resource(&id.kind, None)?;
+        Some(export(id, &shared.cluster.get(&resource, id).await.ok()??))
+    }
+}
+
+/// True if the source is at its latest commit and still not synced. Its variables or values may then have changed
+/// since that commit was applied, so a render of it would not show what the cluster was given.
+fn may_have_unapplied_inputs(status: &GitSourceStatus) -> bool {
+    let synced = status.condition(ConditionType::Synced).map(|condition| ReasonClass::of(&condition.reason));
+    status.fetched_revision == status.synced_revision
+        && !matches!(synced, Some(ReasonClass::Done | ReasonClass::AppliedAndPaused | ReasonClass::RolledBack))
+}
+
+/// Why the operator may not carry out the plan as it stands.
+fn caveats(subject: &Subject, source: &GitSource, live: Option<&GitSource>) -> Vec<String> {
+    let is_pinned = live.is_some_and(|live| live.annotations().contains_key(names::PINNED));
     let has_drift = source.status.iter().flat_map(|status| &status.drift).any(|drift| drift.count > 0);
     let notes = [
         (!subject.is_real, "without --source or -f, no deletion is shown"),
@@ -111,216 +147,4 @@ fn circumstances(subject: &Subject, source: &GitSource, live: Option<&GitSource>
     ];
     let notes = notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned());
     notes.chain(live.and_then(|live| subject.tree.mismatch(live))).collect()
-}
-
-impl Planner<'_> {
-    fn before(&self, id: &ObjectId) -> Option<&Arc<Manifest>> {
-        // A replacement that waits has not been applied, though its revision has.
-        let mut pending = self.source.status.iter().flat_map(|status| &status.pending_deletions);
-        self.previous
-            .as_ref()?
-            .manifests
-            .get(id)
-            .filter(|it| !it.directives().replace || !pending.any(|it| ObjectId::from(&it.object) == *id))
-    }
-
-    /// Plans what is created and changed. Returns how many replacements wait for approval.
-    async fn applies(&mut self) -> usize {
-        let changed = self
-            .target
-            .manifests
-            .values()
-            .filter(|it| self.before(&it.id).is_none_or(|before| before.digest != it.digest));
-        let changed: Vec<_> = changed.cloned().collect();
-        let mut results = self.check_all(&changed).await;
-        if self.subject.is_real
-            && results.iter().any(|result| result.as_ref().is_err_and(|problem| problem.rival.is_some()))
-        {
-            self.declare_siblings().await;
-            results = self.check_all(&changed).await;
-        }
-        let replacements =
-            results.iter().flatten().flatten().filter(|(step, _)| step.action == Action::Replace).count();
-        let (status, remedies) = (self.source.status.clone().unwrap_or_default(), self.remedies());
-        let (published, mut held) = (Published::new(&status), 0);
-        for (manifest, result) in changed.iter().zip(results) {
-            let mass = published.is_mass(&manifest.id, replacements).then_some(DeletionGuard::MassDeletion);
-            let step = match result {
-                Ok(Some((step, guard)))
-                    if step.action == Action::Replace
-                        && let Some(guard) = guard.or(mass) =>
-                {
-                    held += 1;
-                    Some(step.held("replacing", guard))
-                }
-                Ok(step) => step.map(|(step, _)| step),
-                Err(problem) if self.may_pass(manifest, &problem, &remedies) => {
-                    Some(self.unchecked(manifest).noting("the server checks it once the rest is in place"))
-                }
-                Err(problem) => {
-                    self.plan.errors.push(Error::from(problem).0);
-                    None
-                }
-            };
-            self.plan.changes.extend(step);
-        }
-        self.plan.unchanged = self.target.manifests.len() - self.plan.changes.len() - self.plan.errors.len();
-        let blind =
-            changed.iter().filter(|it| it.awaits.is_some() && self.previous.is_none() && self.owned.contains(&it.id));
-        let blind: Vec<_> = blind.map(|manifest| &manifest.id).collect();
-        self.plan.notes.extend(blind.first().map(|_| {
-            format!("not compared, for want of a key or a variable: {}", text::list(blind.iter(), ", ", 300))
-        }));
-        held
-    }
-
-    fn remedies(&self) -> Remedies {
-        let mut remedies = Remedies::default();
-        let changed =
-            self.target.manifests.values().filter(|it| {
-                self.before(&it.id).map_or(!self.owned.contains(&it.id), |before| before.digest != it.digest)
-            });
-        changed.chain(&*self.target.hooks).for_each(|manifest| remedies.add(manifest, None));
-        remedies
-    }
-
-    fn may_pass(&self, manifest: &Manifest, Problem { obstacle, .. }: &Problem, remedies: &Remedies) -> bool {
-        let (spec, id) = (&self.source.spec, &manifest.id);
-
-        match obstacle {
-            Obstacle::BackendDown | Obstacle::Denied => false,
-            Obstacle::NoNamespace
-                if spec.create_namespace && default_namespace(&self.source) == Some(&id.namespace) =>
-            {
-                true
-            }
-            Obstacle::NoKind if manifest.directives().kind_may_be_missing => true,
-
-            _ => remedies.may_cure(id, obstacle),
-        }
-    }
-
-    fn unchecked(&self, manifest: &Manifest) -> Step {
-        match self.before(&manifest.id) {
-            None if self.owned.contains(&manifest.id) => Step::of(Action::Change, manifest, &self.mask),
-            before => Step::between(before.map(|before| before.value()).as_ref(), manifest, &self.mask),
-        }
-    }
-
-    async fn check_all(&self, changed: &[Arc<Manifest>]) -> Vec<Checked> {
-        let check = async |(index, manifest): (usize, &Arc<Manifest>)| {
-            self.session.tell(format!("Checking {index} of {}", changed.len()));
-            if let Some(what) = &manifest.awaits {
-                let is_news = self.previous.is_some() || !self.owned.contains(&manifest.id);
-                return Ok(is_news.then(|| {
-                    (self.unchecked(manifest).noting(format!("the server cannot check it without {what}")), None)
-                }));
-            }
-            let (checked, warnings) = with_warnings(&self.mask, self.check_as_owner(manifest)).await;
-            Ok(checked?.map(|(step, guard)| (Step { warnings, ..step }, guard)))
-        };
-        self.session.shared.at_once(changed.iter().enumerate().map(check).collect()).await
-    }
-
-    /// A folder that is of no source in particular is judged as whichever has each object.
-    async fn check_as_owner(&self, manifest: &Arc<Manifest>) -> Checked {
-        let checked = self.check(&self.agent, manifest).await;
-        let Some(owner) =
-            checked.as_ref().err().and_then(|problem| problem.rival.clone()).filter(|_| !self.subject.is_real)
-        else {
-            return checked;
-        };
-        match self.session.source(&owner).await.and_then(|owner| self.session.agent(&owner)) {
-            Ok(agent) => self.check(&agent, manifest).await,
-            Err(_) => checked,
-        }
-    }
-
-    async fn check(&self, agent: &Agent, manifest: &Arc<Manifest>) -> Checked {
-        let (id, mask, previous) = (&manifest.id, &self.mask, self.before(&manifest.id).cloned());
-        let change = Change { manifest: manifest.clone(), previous: previous.clone(), exists: true, autoscaled: false };
-        let step = match agent.check(&change, mask).await? {
-            engine::Action::Create => Step {
-                merged: Some(stored(id, agent.foresee(manifest, mask).await?, mask)),
-                ..Step::of(Action::Create, manifest, mask)
-            },
-            engine::Action::Replace(guard) => {
-                let before = match previous {
-                    Some(previous) => Some(previous.value()),
-                    None => self.exported(id).await,
-                };
-                let step = Step {
-                    action: Action::Replace,
-                    ..Step::between(before.as_ref().or(Some(&Value::Null)), manifest, mask)
-                };
-                return Ok(Some((step.noting("an immutable field changes"), guard)));
-            }
-            engine::Action::Update(Some(mut found)) => {
-                found.differences.retain(|difference| !difference.is_mark());
-                let note = match (found.adopting && self.subject.is_real, found.differences.is_empty()) {
-                    (true, _) => Some("the source takes it over".to_owned()),
-                    (false, true) if previous.is_none() => return Ok(None),
-                    (false, true) => Some("the cluster has this already, so only its marks change".to_owned()),
-                    (false, false) => {
-                        found.refusal.map(|refusal| format!("not all can be removed: {}", refusal.finding.message))
-                    }
-                };
-                let merged = found.outcome.map(|outcome| stored(id, outcome, mask));
-                Step {
-                    fields: fields(id, &found.differences, mask),
-                    merged,
-                    note,
-                    ..Step::of(Action::Change, manifest, mask)
-                }
-            }
-            engine::Action::Keep | engine::Action::Update(None) => return Ok(None),
-        };
-        Ok(Some((step, None)))
-    }
-
-    pub(super) async fn exported(&self, id: &ObjectId) -> Option<Value> {
-        let shared = &self.session.shared;
-        Some(export(id, &shared.cluster.get(&*shared.discovery.catalog().resource(&id.kind, None)?, id).await.ok()??))
-    }
-
-    async fn hooks(&mut self) {
-        let is_news = self
-            .previous
-            .as_ref()
-            .map_or(!self.plan.changes.is_empty(), |previous| previous.digest != self.target.digest);
-        let is_first = self.source.status.as_ref().is_none_or(|status| status.synced_digest.is_none())
-            && self.plan.changes.iter().all(|step| step.action == Action::Create)
-            && self.plan.unchanged == 0;
-        let (remedies, mut seen) = (self.remedies(), BTreeMap::new());
-        for step in hooks_of(&self.target, is_first).into_iter().filter(|_| is_news) {
-            seen.entry(step.hook.id.clone()).or_insert(step);
-        }
-        for step in seen.into_values() {
-            let manifest = Arc::new(step.hook.instance("plan", step.position.part, &self.session.shared.key));
-            let change = Change { manifest, previous: None, exists: false, autoscaled: false };
-            match self.agent.check_creation(&change, &self.mask).await {
-                Err(problem) if step.hook.awaits.is_none() && !self.may_pass(&step.hook, &problem, &remedies) => {
-                    self.plan.errors.push(Error::from(problem).0)
-                }
-                _ => self.plan.changes.push(Step::of(Action::Run, &step.hook, &self.mask)),
-            }
-        }
-    }
-}
-
-/// The server's answer without what is no part of the object's meaning. The keyed marks would be wrong.
-fn stored(id: &ObjectId, mut object: Value, mask: &Mask) -> Value {
-    let is_new = object.resource_version().is_empty();
-    if let Some(metadata) = object["metadata"].as_object_mut() {
-        metadata.retain(|name, _| {
-            name != "managedFields" && !(is_new && matches!(name.as_str(), "uid" | "creationTimestamp"))
-        });
-    }
-    if let Some(annotations) = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
-        annotations.retain(|name, _| {
-            ![names::OWNER, names::DIGEST, names::MOVED_FROM, "kubectl.kubernetes.io/last-applied-configuration"]
-                .contains(&name.as_str())
-        });
-    }
-    masked(id, object, mask)
 }

@@ -1,0 +1,110 @@
+//! The other GitSources in the namespace, to or from which the same commit may move objects.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use mooring_api::{GitSource, Mode};
+use mooring_core::prune::Moves;
+use mooring_core::select::applied_revision;
+use mooring_engine::{Declaration, Origin, Reading, Target, follow_the_same};
+
+use super::Planner;
+use crate::error::Result;
+use crate::id_of;
+use crate::plan::moves::{Sibling, possible_moves};
+use crate::recipe::parse_source;
+
+impl Planner<'_> {
+    /// Which of the undeclared objects may have moved to a sibling that cannot be rendered.
+    pub(super) async fn moves(&self, notes: &mut Vec<String>) -> Moves {
+        let source = &self.subject.source;
+        let (siblings, failures) = self.render_siblings().await;
+        // Deletions that wait from earlier commits are measured from before the first of those.
+        let baseline = self.status.prune_baseline.as_ref().and_then(|baseline| baseline.revision.as_deref());
+        let mut since = None;
+        if !siblings.is_empty()
+            && let Some(revision) = baseline.or(applied_revision(&self.status))
+            && let Ok(recipe) = self.session.recipe(source).await
+        {
+            since = self.session.commit(&recipe, revision, Some(&self.subject.tree)).await.ok();
+        }
+        let moves = possible_moves(source, &siblings, since.as_ref(), &self.subject.tree);
+        if moves == Moves::Unknown {
+            notes.extend(failures);
+        }
+        moves
+    }
+
+    /// Renders the siblings, and records what they declare where the dry runs and the deletions look for it. Returns
+    /// those whose objects stay unknown, and why renders have failed.
+    pub(super) async fn render_siblings(&self) -> (Vec<Sibling>, Vec<String>) {
+        let own = id_of(&self.subject.source);
+        let live = self.session.sources(&own.namespace).await.unwrap_or_default();
+        let live: BTreeMap<_, _> = live.into_iter().map(|source| (id_of(&source), source)).collect();
+        // Taken from the back, so that the spec in the commit wins over the one in the cluster.
+        let mut queue: Vec<_> = live.values().cloned().chain(declared_sources(&self.target)).collect();
+        let mut seen = HashSet::from([own.clone()]);
+        let mut unknown = Vec::new();
+        let mut failures = Vec::new();
+        while let Some(mut source) = queue.pop() {
+            let id = id_of(&source);
+            if id.namespace != own.namespace || !seen.insert(id.clone()) || source.spec.mode == Mode::Observe {
+                continue;
+            }
+            if let Some(live) = live.get(&id) {
+                source = GitSource { spec: source.spec, ..live.clone() };
+            }
+            let follows_same_ref = self.follows_same_ref(&source);
+            let reading = match self.render_sibling(&source, follows_same_ref).await {
+                Ok(Some(target)) => {
+                    queue.extend(declared_sources(&target));
+                    let all = vec![Arc::new(target)];
+                    let declaration =
+                        Declaration { claims: Some(all.clone()), wants: all.clone(), all, ..Declaration::default() };
+                    self.session.shared.peers.declare(&id, Some(declaration));
+                    continue;
+                }
+                Ok(None) if follows_same_ref => Reading::Unable(None),
+                Ok(None) => Reading::of_status(&source),
+                Err(error) => {
+                    failures.push(error.context(format_args!("the GitSource {id} cannot be rendered")).message);
+                    Reading::Unable(None)
+                }
+            };
+            unknown.push(Sibling { source, follows_same_ref, reading });
+        }
+        (unknown, failures)
+    }
+
+    /// What `sibling` would declare after the push. `None` if the operator would not render it, or if that cannot matter.
+    async fn render_sibling(&self, sibling: &GitSource, follows_same_ref: bool) -> Result<Option<Target>> {
+        if sibling.spec.suspend || sibling.metadata.deletion_timestamp.is_some() {
+            return Ok(None);
+        }
+        if follows_same_ref {
+            return self.session.render_working_tree(sibling, self.subject).await.map(Some);
+        }
+        // A source on another ref matters only if it already asks for objects of this one.
+        let own = id_of(&self.subject.source).to_string();
+        let waiting = sibling.status.as_ref().filter(|status| status.conflicts.contains(&own));
+        let Some(revision) = waiting.and_then(|status| status.fetched_revision.as_deref()) else { return Ok(None) };
+        let recipe = self.session.recipe(sibling).await?;
+        self.session.render_commit(sibling, &recipe, revision, Some(&self.subject.tree)).await.map(Some)
+    }
+
+    fn follows_same_ref(&self, sibling: &GitSource) -> bool {
+        let own = &self.subject.source.spec;
+        // Where one spec names a branch and the other no ref, the operator asks the Git server for the default branch.
+        // A plan may have no access to it, and goes by whether the two sources have fetched the same commit.
+        let fetched = sibling.status.as_ref().and_then(|status| status.fetched_revision.as_ref());
+        let have_diverged = fetched.zip(self.status.fetched_revision.as_ref()).is_some_and(|(one, other)| one != other);
+        follow_the_same(own, &sibling.spec)
+            || Origin::may_be_shared(None, &self.session.shared, own, &sibling.spec) && !have_diverged
+    }
+}
+
+/// The GitSources among the objects of a render.
+fn declared_sources(target: &Target) -> impl Iterator<Item = GitSource> {
+    let manifests = target.manifests.values().filter(|manifest| manifest.id.kind.is_git_source());
+    manifests.filter_map(|manifest| parse_source(manifest.value()).ok())
+}
