@@ -1,6 +1,6 @@
 //! `mooring plan` against a cluster.
 
-use mooring_tests::{AgeKey, Ran, World};
+use mooring_tests::{AgeKey, Ran, World, until};
 use serde_json::json;
 
 use crate::manifests::*;
@@ -121,4 +121,90 @@ fn a_caller_who_may_not_read_the_key_still_gets_a_plan_within_their_permissions(
         printed.contains("+   data.pin: ***") && !printed.contains("hunter") && !printed.contains("aHVudGVy"),
         "{printed}"
     );
+}
+
+#[test]
+fn a_takeover_keeps_the_fields_that_git_declares_too_and_drops_the_rest() {
+    let source = World::shared().source("plan-takeover");
+    for (name, manager) in [("flux", "kustomize-controller"), ("argo", "argocd-controller"), ("person", "kubectl")] {
+        let theirs = config_map(name, "red") + "  extra: theirs\n";
+        source.kubectl_with(&format!("apply --server-side --field-manager={manager} -f -"), &theirs);
+    }
+    let declared = ["flux", "argo", "person"].map(|name| config_map(name, "red")).concat();
+    let revision = source.push(&declared);
+    source.create(json!({"mode": "Observe", "adopt": true})).synced(&revision);
+
+    let plan = source.mooring("plan --source @ -o json").json();
+    assert_eq!(plan["changes"].as_array().unwrap().len(), 3, "{plan:#}");
+    for step in plan["changes"].as_array().unwrap() {
+        let paths = Vec::from_iter(step["fields"].as_array().unwrap().iter().map(|field| &field["path"]));
+        assert_eq!(paths, ["data.extra"], "{step:#}");
+    }
+    assert_eq!(source.mooring("plan --source @ -o yaml").out.matches("colour: red").count(), 3);
+
+    source.set(json!({"mode": "Apply"}));
+    for name in ["flux", "argo", "person"] {
+        let data = || source.get(&format!("configmaps/{name}"))["data"].take();
+        until("the takeover", data, |data| *data == json!({"colour": "red"}));
+    }
+}
+
+#[test]
+fn a_change_to_an_ignored_field_is_shown_exactly_if_the_operator_makes_it() {
+    let both = |colour| config_map("ours", colour) + &config_map("theirs", colour);
+    let spec = json!({"ignore": [{"paths": ["data.colour"]}]});
+    let source = World::shared().source("plan-ignored").start(&both("red"), spec);
+    source.edit("configmaps/theirs", "kubectl-edit", colour("green"));
+    source.repository.write("app.yaml", both("blue"));
+
+    let changes = source.mooring("plan --source @ -o json").json()["changes"].take();
+    assert_eq!(changes[0]["name"], "ours");
+    assert_eq!(changes[0]["fields"], json!([{"path": "data.colour", "live": "red", "desired": "blue"}]));
+    assert_eq!(changes[1]["fields"], json!([]));
+
+    source.synced(&source.repository.commit());
+    assert_eq!(source.get("configmaps/ours")["data"]["colour"], "blue");
+    assert_eq!(source.get("configmaps/theirs")["data"]["colour"], "green");
+}
+
+#[test]
+fn objects_that_are_marked_to_keep_do_not_count_towards_a_mass_deletion() {
+    let manifest = |index: usize| match config_map(&format!("c{index}"), "red") {
+        plain if index < 5 => annotated(&plain, "mooring.dev/prune", "disabled"),
+        plain => plain,
+    };
+    let source = World::shared().source("plan-kept").start(&String::from_iter((0..20).map(manifest)), json!({}));
+    source.set(json!({"approval": "Manual"})).sync();
+    source.repository.write("app.yaml", String::from_iter((12..20).map(manifest)));
+    for arguments in ["plan --source @", "plan --base HEAD"] {
+        assert_mentions(&source.mooring(arguments).exits(2), &["Plan: 7 to delete, 5 to keep, 8 unchanged."]);
+    }
+    let revision = source.repository.commit();
+    let status = source.wait("a plan", |status| status.0["plan"]["revision"] == revision);
+    assert_eq!(status.0["plan"]["delete"], 7);
+    source.annotate("approved", &revision).synced(&revision);
+    assert_eq!((0..20).filter(|index| source.has(&format!("configmaps/c{index}"))).count(), 13);
+}
+
+#[test]
+fn deletions_wait_for_a_broken_sibling_only_if_its_files_change() {
+    let source = World::shared().source("plan-doubt");
+    let sibling = World::shared().sibling("plan-doubt-sibling", &source);
+    let repository = &source.repository;
+    let revision = repository.write("a/app.yaml", config_maps(2)).write("b/app.yaml", config_map("b", "red")).commit();
+    source.create(json!({"path": "a"})).synced(&revision);
+    sibling.create(json!({"path": "./b/", "ref": {"branch": "main"}})).synced(&revision);
+    let revision = repository.write("b/app.yaml", "kind: [").commit();
+    source.synced(&revision);
+    sibling.stops_at(&revision, "RenderFailed");
+
+    repository.write("a/app.yaml", config_maps(1));
+    assert_mentions(&source.mooring("plan --source @").exits(2), &["delete ConfigMap plan-doubt/c1"]);
+    repository.write("b/new/more.yaml", config_map("c1", "blue"));
+    assert_mentions(
+        &source.mooring("plan --source @").exits(2),
+        &["hold ConfigMap plan-doubt/c1", "may have moved", "plan-doubt-sibling cannot be rendered: b/app.yaml:1"],
+    );
+    let status = source.stops_at(&repository.commit(), "DeletionHeld");
+    assert_eq!(status.0["pendingDeletions"][0]["reason"], "Move");
 }

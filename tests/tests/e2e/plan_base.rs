@@ -82,3 +82,24 @@ fn a_source_s_file_is_read_at_each_side_and_a_long_comment_is_cut() {
     assert!(comment.len() < 65_536);
     assert_mentions(&comment, &["900 to create", "default/c99 ", "cut short", "counts as new"]);
 }
+
+#[test]
+fn a_source_that_is_removed_takes_its_objects_along_but_not_its_data() {
+    let repository = Repository::default();
+    let url = "https://git.example.com/deploy.git";
+    repository.git(&format!("remote add origin {url}"));
+    let stays = child("stays", url, json!({}));
+    repository
+        .write("root/sources.yaml", child("goes", url, json!({"deletionPolicy": "Delete"})) + &stays)
+        .write("goes/app.yaml", config_maps(12) + &claim("disk"))
+        .write("stays/app.yaml", namespace("shop") + &config_map("inside", "red"))
+        .commit();
+    repository.write("root/sources.yaml", stays).write("stays/app.yaml", config_map("inside", "red"));
+    let expected = [
+        "hold GitSource default/goes",
+        "keep PersistentVolumeClaim shop/disk",
+        "it holds ConfigMap shop/inside",
+        "12 to delete, 1 to hold, 2 to keep",
+    ];
+    assert_mentions(&plan(&repository, "root --base HEAD").exits(2), &expected);
+}
