@@ -1,4 +1,4 @@
-//! Who acts for a source, and what all sources share.
+//! [`Agent`] makes the API requests for one source. [`Shared`] is the state that all sources use.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -24,37 +24,38 @@ use crate::place::Place;
 use crate::shares::Shares;
 use crate::{Destination, Peers, Problem, RenderPool, Settings};
 
-/// Objects that one source works on at once.
+/// How many objects one source works on concurrently.
 const AT_ONCE: usize = 16;
 
-/// For how long an answer to "is that GitSource still there?" is believed.
+/// How long the result of reading another GitSource is cached.
 const LIVENESS: Duration = Duration::from_secs(1);
 
+/// The objects that a GitSource is ready to hand to another source. `None` if that GitSource does not exist.
 type Releases = Option<Arc<[ObjectId]>>;
 
-/// What the sources of one process share.
+/// The clients and caches that all sources of one process share.
 pub struct Shared {
-    /// The cluster that has the GitSources, under the process's own identity.
+    /// The cluster that contains the GitSources, accessed with the process's own identity.
     pub cluster: Cluster,
-    /// Its kinds.
+    /// The cached API discovery of that cluster.
     pub discovery: Discovery,
-    /// The key for the marks.
+    /// The key that signs the ownership marks on applied objects.
     pub key: Key,
     /// The operator's namespace.
     pub namespace: String,
-    /// Which field managers are people.
+    /// Tells which field managers are tools that people use, as opposed to controllers.
     pub people: People,
     /// What each source declares in that cluster.
     pub peers: Peers,
-    /// The GitSource kind.
+    /// The API resource of the GitSource kind.
     pub git_sources: Arc<Resource>,
-    /// What commits are fetched and rendered with.
+    /// Fetches and renders commits.
     pub workbench: RenderPool,
     local: Arc<Destination>,
 }
 
 impl Shared {
-    /// Brings the parts together.
+    /// Creates the shared state. No request is sent yet.
     pub fn new(cluster: Cluster, key: Key, namespace: String, people: People, workbench: RenderPool) -> Self {
         let local = Arc::new(Destination::new(cluster.clone()));
         Self {
@@ -70,17 +71,17 @@ impl Shared {
         }
     }
 
-    /// The cluster that has the GitSources, as a destination for their objects.
+    /// The cluster that contains the GitSources, as a destination for their objects.
     pub fn local(&self) -> &Arc<Destination> {
         &self.local
     }
 
-    /// A GitSource as an object.
+    /// The object id of a GitSource.
     pub fn object_id(&self, source: &SourceId) -> ObjectId {
         ObjectId::new(self.git_sources.kind.clone(), &source.namespace, &source.name)
     }
 
-    /// Runs `work` several at a time, and returns the results in its order.
+    /// Runs the futures with limited concurrency, and returns their results in the original order.
     pub async fn at_once<T>(&self, work: Vec<impl Future<Output = T>>) -> Vec<T> {
         let numbered = work.into_iter().enumerate().map(|(index, one)| one.map(move |result| (index, result)));
         let numbered: Vec<_> = numbered.collect();
@@ -90,20 +91,20 @@ impl Shared {
     }
 }
 
-/// Acts for one source, under its identity.
+/// Makes the API requests for one source, impersonating its ServiceAccount if it has one.
 pub struct Agent {
     pub(crate) shared: Arc<Shared>,
     pub(crate) source: SourceId,
     pub(crate) destination: Arc<Destination>,
-    /// The destination, under the source's identity.
+    /// The client for the destination cluster, with the source's identity.
     pub(crate) cluster: Cluster,
-    /// What the source is to do.
+    /// The source's validated spec.
     pub settings: Settings,
     living: parking_lot::Mutex<HashMap<SourceId, (Instant, Releases)>>,
 }
 
 impl Agent {
-    /// The agent of `source`.
+    /// Creates the agent for `source`.
     pub fn new(shared: Arc<Shared>, source: SourceId, settings: Settings) -> Self {
         let destination = shared.local.clone();
         let cluster = match &settings.account {
@@ -113,10 +114,12 @@ impl Agent {
         Self { shared, source, destination, cluster, settings, living: Default::default() }
     }
 
+    /// True if the GitSource is outside the operator's namespace.
     pub(crate) fn is_tenant(&self) -> bool {
         *self.source.namespace != self.shared.namespace
     }
 
+    /// Waits for a permit from the limit of the source's namespace. The operator's namespace has no such limit.
     pub(crate) async fn take_share(&self, shares: &Shares) -> Place {
         if self.is_tenant() { Place::take(&shares.of(&self.source.namespace)).await } else { Place::default() }
     }
@@ -126,20 +129,20 @@ impl Agent {
         (self.take_share(&self.destination.tenant_permits).await, self.destination.bulk_permits.acquire().await)
     }
 
-    /// Like [`Shared::at_once`], for work that has to share the API server with that of all other sources.
+    /// Like [`Shared::at_once`], but each future also takes a permit from the limit that all sources share.
     pub async fn in_bulk<T>(&self, work: Vec<impl Future<Output = T>>) -> Vec<T> {
         let queued = work.into_iter().map(Box::pin).map(|one| async { (self.place_in_bulk().await, one.await).1 });
         self.shared.at_once(queued.collect()).await
     }
 
-    /// The manifest as it is applied.
+    /// The manifest with the source's ownership marks added, as it is sent to the API server.
     pub(crate) fn marked(&self, manifest: &Manifest) -> Value {
         let mut object = manifest.value();
         self.shared.key.mark(&mut object, &self.source, &manifest.id, manifest.digest);
         object
     }
 
-    /// What a watch would show of an object, with the source's own health checks.
+    /// Summarizes a live object as a watch would, and applies the source's custom health checks.
     pub(crate) fn observe(&self, resource: &Resource, object: &Value) -> ObservedObject {
         let mut sighting = ObservedObject::of(&resource.kind, object, resource.detail);
         if let Some(health) = self.settings.health_checks.assess(&resource.kind, object) {
@@ -148,14 +151,14 @@ impl Agent {
         sighting
     }
 
-    /// Why deleting this object needs approval.
+    /// The reason why deleting this object needs approval, if there is one.
     pub(crate) fn guard(&self, id: &ObjectId, live: &Value, claim_owners: &HashSet<String>) -> Option<DeletionGuard> {
         let is_itself =
             id.kind.is_git_source() && (&id.namespace, &id.name) == (&self.source.namespace, &self.source.name);
         guard(id, live, claim_owners, &self.shared.namespace).or(is_itself.then_some(DeletionGuard::Cascade))
     }
 
-    /// Where the manifest's object is served, by the catalog as last read.
+    /// Looks up the manifest's API resource in the cached discovery. Fails if the source cannot apply that kind.
     pub(crate) fn resource(&self, manifest: &Manifest) -> Result<Arc<Resource>, Problem> {
         let catalog = self.destination.discovery.catalog();
         let (kind, version) = (&manifest.id.kind, &*manifest.api_version);
@@ -195,7 +198,8 @@ impl Agent {
         Err(Problem::new(manifest, reason, obstacle, &cause))
     }
 
-    /// Reads discovery again if it lacks the kind of one of these. If that fails, each says so for itself.
+    /// Refreshes discovery if it lacks the kind of any of these manifests. A failure is only logged, since each
+    /// affected manifest then reports its own error.
     pub async fn discover(&self, manifests: Vec<&Manifest>) {
         let catalog = self.destination.discovery.catalog();
         if manifests.iter().any(|manifest| catalog.resource(&manifest.id.kind, Some(&manifest.api_version)).is_none())
@@ -205,7 +209,7 @@ impl Agent {
         }
     }
 
-    /// Which source holds a live object.
+    /// Finds out which source owns a live object. An owner that is gone or no longer declares it does not count.
     pub(crate) async fn holder(&self, id: &ObjectId, live: &Value) -> Result<Holder, ApiError> {
         let Some(owner) = self.shared.key.owner(id, live) else { return Ok(Holder::Nobody) };
         if owner == self.source {
@@ -218,7 +222,8 @@ impl Agent {
         Ok(if holds { Holder::Rival(owner) } else { Holder::Nobody })
     }
 
-    /// For a source that runs elsewhere or not yet: what its status says may have moved. `None` if it is gone.
+    /// Reads from a GitSource's status which objects it is ready to hand over. This is for a source whose render is not
+    /// known here, because it runs in another shard or has not started yet.
     async fn releases(&self, source: &SourceId) -> Result<Releases, ApiError> {
         if let Some((_, releases)) = self.living.lock().get(source).filter(|(asked, _)| asked.elapsed() < LIVENESS) {
             return Ok(releases.clone());

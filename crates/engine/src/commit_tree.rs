@@ -1,4 +1,4 @@
-//! A commit as the renderer reads it, and a record of what was read.
+//! Presents a commit to the renderer as a file tree, and records which paths the renderer reads.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
@@ -8,21 +8,23 @@ use std::rc::Rc;
 use mooring_git::{Commit, Content, FileKind, GitError, Remote, Snapshot};
 use mooring_render::{Entry, EntryKind, Tree};
 
-/// Submodules in one render, at any depth.
+/// The maximum number of submodules in one render, including nested ones.
 const SUBMODULES: usize = 200;
 const GITMODULES: &str = ".gitmodules";
 
-/// What a render saw, by path. The content counts only where it was read; that of a folder stands for all beneath it.
+/// The paths that a render looked at, each with its file type. The content hash is recorded only for paths that were
+/// read or listed. A folder's hash covers everything beneath it.
 #[derive(Default)]
 pub(crate) struct Footprint(BTreeMap<String, (Option<FileKind>, Option<Content>)>);
 
 impl Footprint {
+    /// True if the content hash of `path`, or of a folder above it, is recorded already.
     fn covers(&self, path: &str) -> bool {
         let above = path.match_indices('/').map(|(at, _)| &path[..at]);
         above.chain(["", path]).any(|path| self.0.get(path).is_some_and(|(_, content)| content.is_some()))
     }
 
-    /// Whether a render of `snapshot` would see the same.
+    /// True if every recorded path is the same in `snapshot`, so that rendering it would give the same result.
     pub(crate) fn matches(&self, snapshot: &Snapshot) -> bool {
         self.0.iter().all(|(path, (kind, content))| {
             snapshot.look(path).is_ok_and(|now| {
@@ -32,19 +34,19 @@ impl Footprint {
     }
 }
 
-/// Fetches a submodule: from the repository that names it, its URL and its commit.
+/// Fetches a submodule, given the parent repository, the submodule's URL and its commit id.
 pub(crate) type FetchSubmodule<'a> = dyn Fn(&Remote, &str, &str) -> Result<(Remote, Commit), GitError> + 'a;
 
-/// The commit itself, or a submodule.
+/// One repository at one commit: the source's own, or a submodule.
 struct Part {
     remote: Remote,
     snapshot: Snapshot,
 }
 
-/// A submodule, which is fetched when something in it is first looked at.
+/// A submodule. It is fetched when a path inside it is first accessed.
 struct Mount {
     parent: Rc<Part>,
-    /// Its path in the parent.
+    /// Its path in the parent repository.
     place: String,
     opened: OnceCell<Result<Rc<Part>, GitError>>,
 }
@@ -54,7 +56,7 @@ pub(crate) struct CommitTree<'a> {
     fetch: Option<&'a FetchSubmodule<'a>>,
     mounts: RefCell<BTreeMap<String, Rc<Mount>>>,
     pub(crate) footprint: RefCell<Footprint>,
-    /// The first failure to read what the commit has, and the repository that it was about.
+    /// The first Git error while reading files, and the repository in which it happened.
     pub(crate) trouble: OnceCell<(Remote, GitError)>,
 }
 
@@ -74,7 +76,7 @@ impl<'a> CommitTree<'a> {
             .map_err(io::Error::other)
     }
 
-    /// Looks at a path of a part, and records that.
+    /// Returns the file type at `path` in `repo`. Paths of the top-level repository are added to the read set.
     fn look(&self, part: &Rc<Part>, path: &str, with_content: bool) -> io::Result<Option<FileKind>> {
         let (found, footprint) = (self.io(part, part.snapshot.look(path))?, &mut self.footprint.borrow_mut());
         if Rc::ptr_eq(part, &self.root) && !footprint.covers(path) {
@@ -86,7 +88,7 @@ impl<'a> CommitTree<'a> {
         Ok(found.map(|found| found.0))
     }
 
-    /// The part that has what lies in the folder `folder`, and the folder's path in there.
+    /// Finds the innermost repository that contains `folder`, and the folder's path within that repository.
     fn enter<'p>(&self, folder: &'p str) -> io::Result<(Rc<Part>, &'p str)> {
         let ends = folder.match_indices('/').map(|(at, _)| at).chain([folder.len()]);
         let innermost =
@@ -118,7 +120,8 @@ impl<'a> CommitTree<'a> {
         Ok(Rc::new(Part { remote, snapshot: commit.open()? }))
     }
 
-    /// What the renderer is told of the entry at `path`, which is at `place` in `parent`.
+    /// Converts a Git file type for the renderer. If submodules are enabled, a submodule is registered and shown as a
+    /// folder. `paths` gives the entry's path in the whole tree, and its path in `parent`.
     fn present(&self, kind: FileKind, path: impl FnOnce() -> (String, String), parent: &Rc<Part>) -> EntryKind {
         match kind {
             FileKind::File => EntryKind::File,
@@ -139,7 +142,8 @@ fn join(folder: &str, name: &str) -> String {
     if folder.is_empty() { name.to_owned() } else { format!("{folder}/{name}") }
 }
 
-/// libgit2 would follow an `include` in this file to any other on the machine.
+/// Finds a submodule's URL in `.gitmodules`. libgit2's parser is not used, because it would follow an `include` to any
+/// file on the machine.
 fn submodule_url(gitmodules: &str, place: &str) -> Option<String> {
     let lines: Vec<_> = gitmodules.lines().map(str::trim).collect();
     let setting = |section: &[&str], wanted: &str| {

@@ -6,10 +6,10 @@ use mooring_core::export::is_never_default;
 use mooring_core::id::ObjectId;
 use serde_json::{Value, json};
 
-/// Dry runs for one object. What is left untried after these stays.
+/// The maximum number of dry runs for one object. Fields that are untested after that are kept.
 const TRIES: usize = 1000;
 
-/// `live` without the fields that come back by themselves when they are removed.
+/// Returns `live` without the fields that the API server fills in again when they are removed.
 pub async fn strip_defaults(
     cluster: &Cluster,
     resource: &Resource,
@@ -45,7 +45,8 @@ fn holds_a_choice(value: &Value) -> bool {
     value.as_object().is_some_and(|map| map.keys().any(|name| is_never_default(name)))
 }
 
-/// The first comes last, so that of `serviceAccount` and `serviceAccountName` the outdated one is tried first.
+/// Pushes the fields of `value` onto the stack `found` in reverse order, so that the deprecated `serviceAccount` is
+/// tested before `serviceAccountName`.
 fn fields_beneath<'a>(value: &'a Value, pointer: &str, found: &mut Vec<(String, &'a str, &'a Value)>) {
     for (name, value) in value.as_object().into_iter().flatten().rev().filter(|(name, _)| !is_never_default(name)) {
         found.push((pointer.to_owned(), name, value));

@@ -35,31 +35,31 @@ pub async fn lean(cluster: &Cluster, resource: &Resource, id: &ObjectId, live: &
     strip_defaults(cluster, resource, id, live).await
 }
 
-/// What is to become of one undeclared object, before the guards that count all of them.
+/// The decision about one undeclared object, before the guards that depend on the total number of deletions.
 #[deprecated = "use `Inspection`, and `mooring_core::prune::decide`"]
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fate {
-    /// It is gone, or not the source's.
+    /// It is gone, or the source does not own it.
     Settled,
-    /// It is being deleted. Has what its annotations say about order.
+    /// It is already being deleted. Contains its ordering annotations.
     Going(Directives),
-    /// It stays, for this reason.
+    /// It is kept, for this reason.
     Kept(String),
     /// It may be deleted.
     Doomed {
-        /// Why that needs approval.
+        /// The reason why the deletion needs approval, if there is one.
         guard: Option<DeletionGuard>,
         /// The UID that was checked.
         uid: String,
         /// The resource version that was checked.
         version: String,
-        /// What its annotations say about order.
+        /// Its ordering annotations.
         directives: Directives,
     },
 }
 
 impl Fate {
-    /// What the object's annotations say about order.
+    /// The object's ordering annotations.
     pub fn directives(&self) -> &Directives {
         match self {
             Self::Going(directives) | Self::Doomed { directives, .. } => directives,

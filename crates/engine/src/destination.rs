@@ -1,4 +1,4 @@
-//! A cluster that sources apply to, with all that they share about it.
+//! A cluster that sources apply to, with the caches and request limits that they share.
 
 use std::sync::Arc;
 
@@ -9,11 +9,13 @@ use crate::Peers;
 use crate::scan::Scans;
 use crate::shares::Shares;
 
-/// Objects that all sources together apply, audit or prune at once. Corrections do not count, and so never queue.
+/// How many objects all sources together may apply, audit or prune concurrently. Drift corrections are exempt, so they
+/// never queue behind a large rollout.
 const BULK_REQUESTS: usize = 64;
 const BULK_REQUESTS_PER_TENANT: usize = 16;
 
-/// Where a source's objects go. GitSources, their status and their Secrets are read through [`crate::Shared`] instead.
+/// The cluster that a source's objects are applied to. GitSources, their status and their Secrets are read through
+/// [`crate::Shared`] instead.
 pub struct Destination {
     pub(crate) cluster: Cluster,
     pub(crate) discovery: Discovery,
@@ -25,7 +27,7 @@ pub struct Destination {
 }
 
 impl Destination {
-    /// Nothing is sent yet.
+    /// Sends no request yet.
     pub(crate) fn new(cluster: Cluster) -> Self {
         Self {
             discovery: Discovery::new(cluster.clone()),
@@ -38,17 +40,17 @@ impl Destination {
         }
     }
 
-    /// The kinds that it serves.
+    /// The cached API discovery of this cluster.
     pub fn discovery(&self) -> &Discovery {
         &self.discovery
     }
 
-    /// What each source declares in it.
+    /// What each source declares in this cluster.
     pub fn peers(&self) -> &Peers {
         &self.peers
     }
 
-    /// Its watches, which all sources share.
+    /// The watches on this cluster, which all sources share.
     pub fn watches(&self) -> &Arc<Watches> {
         &self.watches
     }

@@ -1,4 +1,4 @@
-//! Asking a workload's Pods why it is not healthy.
+//! Explains an unhealthy workload from the status of its Pods.
 
 use mooring_cluster::{Query, Resource};
 use mooring_core::health::{pod_selector, pod_trouble};
@@ -11,13 +11,13 @@ use serde_json::Value;
 use crate::Agent;
 
 impl Agent {
-    /// What is wrong with the Pods of a manifest's object, if the source may list them. It has to be masked.
+    /// Describes what is wrong with a workload's Pods, if the source may list them. The caller must mask the text.
     pub async fn diagnose(&self, manifest: &Manifest) -> Option<String> {
         let live = self.cluster.get(&*self.resource(manifest).ok()?, &manifest.id).await.ok()??;
         self.pods_trouble(&manifest.id, &live).await
     }
 
-    /// The youngest Pod in trouble tells, since the older ones may be from the revision before.
+    /// Reports on the newest failing Pod, since older ones may belong to the previous revision.
     pub(crate) async fn pods_trouble(&self, id: &ObjectId, workload: &Value) -> Option<String> {
         let query = Query {
             namespace: id.namespace.to_string(),

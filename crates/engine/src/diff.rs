@@ -17,21 +17,21 @@ use serde_json::{Value, json};
 
 use crate::{Agent, Problem};
 
-/// How often an object is read again because it changed in the middle of a comparison.
+/// How many times an operation is tried when the object keeps changing between the read and the write.
 pub(crate) const ATTEMPTS: usize = 8;
 
 /// One object to compare.
 #[derive(Clone, Copy)]
 pub struct DiffRequest<'a> {
-    /// What Git says.
+    /// The desired state.
     pub manifest: &'a Manifest,
-    /// Why it is compared. A commit becomes an adoption where the object is not the source's yet.
+    /// Why it is compared. `Commit` is treated as `Adopt` if the source does not own the object yet.
     pub purpose: Purpose,
-    /// For a commit, what Git said before.
+    /// When applying a commit, the manifest that was applied before.
     pub previous: Option<&'a Manifest>,
-    /// Whether an autoscaler held the replica count at the last look.
+    /// True if an autoscaler controlled the replica count at the last comparison.
     pub autoscaled: bool,
-    /// The source's secret values.
+    /// The secret values to hide in messages.
     pub mask: &'a Mask,
 }
 
@@ -41,45 +41,45 @@ impl DiffRequest<'_> {
     }
 }
 
-/// What the server said.
+/// The result of a comparison.
 pub enum Verdict {
     /// The object does not exist.
     Missing,
-    /// It does.
+    /// The object exists.
     Found(Box<Assessment>),
 }
 
-/// How one version of a live object stands to its manifest, and how to make it conform.
+/// How one resource version of a live object differs from its manifest, and how to correct it.
 pub struct Assessment {
-    /// That version.
+    /// The live object that was compared.
     pub live: Value,
-    /// What a watch would show of it.
+    /// Its fingerprint and health, as a watch would report them.
     pub sighting: ObservedObject,
-    /// How it differs; empty if it does not.
+    /// The fields that differ. Empty if the object is in sync.
     pub differences: Vec<Difference>,
-    /// Whether an autoscaler holds its replica count.
+    /// True if an autoscaler controls its replica count.
     pub autoscaled: bool,
-    /// Why some or all of the differences cannot be removed.
+    /// Why some or all of the differences cannot be corrected.
     pub refusal: Option<Problem>,
     pub(crate) resource: Arc<Resource>,
-    /// Whether the source would take the object over.
+    /// True if applying would adopt the object.
     pub adopting: bool,
-    /// What the server would store.
+    /// The object as the API server would store it after the write.
     pub outcome: Option<Value>,
-    /// `None` where no write would help.
+    /// The writes that correct the object. `None` if no write would help.
     pub(crate) repair: Option<Repair>,
 }
 
 pub(crate) struct Repair {
-    /// Patches at other API versions, for fields that only those have.
+    /// Patches to send at other API versions, for fields that exist only in those versions.
     pub(crate) elsewhere: Vec<(Arc<Resource>, Value)>,
-    /// The `managedFields` to set before applying.
+    /// The `managedFields` to set first. They make Mooring the owner of the surplus fields, so the apply removes them.
     pub(crate) handover: Option<Value>,
     pub(crate) body: Value,
 }
 
 impl Assessment {
-    /// Whether a write would remove some of the differences.
+    /// True if a write would correct at least some of the differences.
     pub fn is_repairable(&self) -> bool {
         self.repair.is_some()
     }
@@ -113,14 +113,14 @@ impl Agent {
             return Err(Problem::new(manifest, Reason::Rejected, Obstacle::Other, &cause));
         }
         match self.diff_served(request).await {
-            // With its CRD gone, so is the object.
+            // If the CRD has been deleted, the object is gone too.
             Err(problem) if problem.obstacle == Obstacle::NoKind => match self.destination.discovery.refresh().await {
                 Ok(catalog) if matches!(catalog.lookup(&manifest.id.kind, None), Lookup::Absent) => {
                     Ok(Verdict::Missing)
                 }
                 _ => self.diff_served(request).await,
             },
-            // No watch tells when an APIService answers again.
+            // No watch reports that an APIService is available again, so discovery has to be refreshed.
             Err(problem) if problem.obstacle == Obstacle::BackendDown && self.resource(manifest).is_err() => {
                 self.discover(vec![manifest]).await;
                 self.diff_served(request).await
@@ -180,7 +180,7 @@ struct Outcome {
     repair: Option<Repair>,
 }
 
-/// The dry runs about one version of an object. Each fails with 409 if that version is no longer the stored one.
+/// The dry runs for one resource version of an object. Each fails with 409 if the object has changed since.
 struct DryRuns<'a> {
     agent: &'a Agent,
     request: DiffRequest<'a>,
@@ -193,7 +193,7 @@ impl DryRuns<'_> {
         &self.request.manifest.id
     }
 
-    /// Also returns whether an autoscaler holds the replica count.
+    /// Runs the comparison. Also returns whether an autoscaler controls the replica count.
     async fn assess(&self) -> Result<(Outcome, bool), ApiError> {
         let DiffRequest { manifest, purpose, previous, autoscaled, .. } = self.request;
         let desired = if purpose == Purpose::Observe {
@@ -249,14 +249,15 @@ impl DryRuns<'_> {
         self.agent.cluster.patch(self.resource, self.id(), &patch_to(self.live, outcome), Run::Dry).await
     }
 
-    /// The apply would pass. What people added is still in `merged`, and counts only if it is no default.
+    /// Continues after a successful dry-run apply. Fields that people added are still in `merged`. They count as drift
+    /// only if they stay away when removed, since otherwise they are defaults.
     async fn after_merge(&self, comparison: &Comparison<'_>, merged: Value) -> Result<Outcome, ApiError> {
         let all = comparison.surplus(&merged);
         let (mut surplus, mut outcome, mut refusal) = (all.clone(), None, None);
         while !surplus.is_empty() && outcome.is_none() {
             match self.try_outcome(&surplus.removed_from(&merged)).await {
                 Ok(answer) => outcome = Some(answer),
-                // Some fields can be set but never unset. The rest is still worth removing.
+                // Some fields cannot be unset once they are set. The others can still be removed.
                 Err(error) if error.reason() == Reason::Rejected => {
                     surplus = comparison.without_refused(&surplus, error.causes());
                     refusal.get_or_insert(error);
@@ -292,7 +293,7 @@ impl DryRuns<'_> {
             let patch = patch_to(&live, &surplus.removed_from(&live));
             let found = match cluster.patch(&resource, self.id(), &patch, Run::Dry).await {
                 Ok(outcome) => comparison.differences_within(&outcome, &live, &surplus),
-                // That version requires them, so they are how it spells what Git declares.
+                // That API version requires these fields, so they are its form of what Git declares, and not drift.
                 Err(error) if error.is_invalid() => continue,
                 Err(error) => return Err(error),
             };
@@ -302,7 +303,7 @@ impl DryRuns<'_> {
         Ok(patches)
     }
 
-    /// The apply would fail: because of what someone left in the object, or because of the manifest.
+    /// Continues after a rejected dry-run apply. Finds out whether a manual change or the manifest is the cause.
     async fn after_refusal(&self, comparison: &Comparison<'_>, refusal: ApiError) -> Result<Outcome, ApiError> {
         let mut tried = Surplus::default();
         for reach in Reach::ALL {
@@ -325,7 +326,7 @@ impl DryRuns<'_> {
                 Err(error) => return Err(error),
             }
         }
-        // An object that was made again with another immutable value has drifted, though no write can mend it.
+        // An object that was recreated with another immutable value has drifted, though no write can correct it.
         let differences = comparison.refused_differences(refusal.causes());
         if differences.is_empty() || matches!(self.request.purpose, Purpose::Commit | Purpose::Adopt) {
             return Err(refusal);

@@ -1,4 +1,4 @@
-//! What the Secrets of a GitSource say about its repository: the way in, and who may sign.
+//! Reads a GitSource's Git credentials and trusted signing keys from its Secrets.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::references::entries;
 use crate::{Reference, Referenced, git_finding};
 
-/// Hands the Secret that `field` names to `read`. Whatever is wrong with it comes under `reason`.
+/// Passes the Secret that the spec names in `field` to `read`. Any failure is reported with `reason`.
 fn use_secret<T, E: AsRef<str>>(
     (namespace, objects): (&str, &Referenced),
     name: &LocalRef,
@@ -23,7 +23,7 @@ fn use_secret<T, E: AsRef<str>>(
     reference.required(objects, field).and_then(read).map_err(|finding| Finding { reason, ..finding })
 }
 
-/// The repository, with its credentials.
+/// The repository that `spec` names, with its credentials.
 pub fn remote(
     spec: &GitSourceSpec,
     namespace: &str,
@@ -43,7 +43,7 @@ pub fn remote(
     Remote::new(&spec.url, credentials, allow_local).map_err(|error| git_finding(&error))
 }
 
-/// The keys that may sign commits, if they have to be signed.
+/// The keys that may sign commits. `None` if the spec does not ask for verification.
 pub fn signers(spec: &GitSourceSpec, namespace: &str, objects: &Referenced) -> Result<Option<Arc<Signers>>, Finding> {
     let read = |_: &Reference, secret: &Value| {
         let data = secret["data"].as_object().into_iter().flatten();
@@ -57,17 +57,17 @@ pub fn signers(spec: &GitSourceSpec, namespace: &str, objects: &Referenced) -> R
         .transpose()
 }
 
-/// Whether two URLs are of one repository.
+/// True if two URLs name the same repository.
 pub fn is_same_repository(one: &str, other: &str) -> bool {
     one == other || RepositoryId::of(one).zip(RepositoryId::of(other)).is_some_and(|(one, other)| one.is(&other))
 }
 
-/// Whether two sources follow the same ref of the same repository, by whichever URL.
+/// True if two sources follow the same ref of the same repository, even through different URLs.
 pub fn follow_the_same(one: &GitSourceSpec, other: &GitSourceSpec) -> bool {
     follows(one, other, |_| false)
 }
 
-/// The same, where a source with no ref follows the branch that `is_default` accepts.
+/// Like [`follow_the_same`], but a source without a ref also matches a branch for which `is_default` is true.
 pub(crate) fn follows(one: &GitSourceSpec, other: &GitSourceSpec, is_default: impl FnOnce(&str) -> bool) -> bool {
     fn branch(git_ref: &GitRef) -> Option<&str> {
         git_ref.branch.as_deref().map(|name| name.strip_prefix("refs/heads/").unwrap_or(name))

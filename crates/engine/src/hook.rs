@@ -1,4 +1,4 @@
-//! Running one hook, and tidying up after it.
+//! Runs one hook, and cleans up its object afterwards.
 
 use std::collections::HashSet;
 
@@ -20,21 +20,22 @@ use serde_json::{Value, json};
 use crate::diff::ATTEMPTS;
 use crate::{Action, Agent, Change, Problem};
 
-/// How a hook stands. The words are masked.
+/// The state of a hook. Secret values are masked in the messages.
 #[derive(Clone, Debug, PartialEq)]
 pub enum HookState {
-    /// The object of an earlier run has yet to disappear.
+    /// The object from an earlier run is still being deleted.
     Obstructed,
-    /// It has not ended, for this reason.
+    /// It has not finished. Contains what it is waiting for.
     Running(String),
-    /// It has ended well or, if it is nothing that runs, it exists.
+    /// It has completed. A kind that does not run to completion succeeds as soon as it exists.
     Succeeded,
     /// It has failed, for this reason.
     Failed(String),
 }
 
 impl Agent {
-    /// Takes a hook's object as far as it can go now. `started` says that it is on record as created.
+    /// Creates the hook's object if necessary, and returns its state without waiting. `started` is true if status
+    /// records that the object was already created.
     pub async fn run_hook(&self, change: &Change, started: bool, mask: &Mask) -> Result<HookState, Problem> {
         let (request, manifest) = (change.request(mask), &*change.manifest);
         let (resource, id) = (self.resource(manifest)?, &manifest.id);
@@ -69,7 +70,8 @@ impl Agent {
         Err(request.problem(&ApiError::contended()))
     }
 
-    /// What holds data or generated values, or is marked to keep, is updated in place.
+    /// True if the object is updated in place instead of being recreated for each run: it contains data or generated
+    /// values, or is annotated to be kept.
     fn outlasts_runs(&self, hook: &Manifest, id: &ObjectId, live: &Value) -> bool {
         let is_precious =
             !hook.generated.is_empty() || retention(live).is_some() || self.guard(id, live, &HashSet::new()).is_some();
@@ -78,7 +80,8 @@ impl Agent {
 
     async fn hook_state(&self, hook: &Manifest, resource: &Resource, live: &Value, mask: &Mask) -> HookState {
         let (sighting, kind) = (self.observe(resource, live), &hook.id.kind);
-        // A claim is not bound before a later hook mounts it, so only what has an end to reach is waited for.
+        // Only kinds that finish by themselves are waited for. A PersistentVolumeClaim, for example, may stay unbound
+        // until a later hook mounts it.
         let is_awaited = is_meant_to_end(kind, live) || kind.is_crd() || self.settings.health_checks.covers(kind);
         let mut ailments = [sighting.unfinished, sighting.ailment].into_iter().flatten().filter(|_| is_awaited);
         let failure = ailments.clone().find(|ailment| ailment.fails_at == Some(Timestamp::MIN));
@@ -88,7 +91,8 @@ impl Agent {
         if failure.is_some() { HookState::Failed(words) } else { HookState::Running(words) }
     }
 
-    /// Deletes what a run has made of a hook or, with `ttl`, lets it expire. Anything else of that name stays.
+    /// Deletes a hook's object or, with `ttl`, sets its `ttlSecondsAfterFinished`. An object of the same name that is
+    /// not this source's hook is left alone.
     pub async fn tidy_hook(
         &self,
         change: &Change,

@@ -1,4 +1,5 @@
-//! Answering Helm's `lookup`. Helm gets no token, but a secret URL on loopback at which it can read as the source.
+//! Serves Helm's `lookup` function. Helm gets no token. It gets an unguessable loopback URL, which proxies reads to the
+//! API server with the source's identity.
 
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-/// Serves until it is dropped.
+/// The proxy for one render. It stops when this is dropped.
 pub(crate) struct Lookups {
     pub(crate) url: String,
     shown: Arc<Mutex<Mask>>,
@@ -36,7 +37,7 @@ impl Lookups {
         Ok(Self { url, shown, _serving: serving.drop_guard() })
     }
 
-    /// The values of the Secrets that have been read.
+    /// The values of the Secrets that Helm has read, to hide in messages.
     pub(crate) fn mask(&self) -> Mask {
         self.shown.lock().clone()
     }
@@ -44,14 +45,14 @@ impl Lookups {
 
 async fn relay(reader: &Cluster, uri: &Uri, headers: &HeaderMap, shown: &Mutex<Mask>) -> Response {
     let is_discovery = matches!(uri.path(), "/api" | "/apis");
-    // All else comes as plain JSON, in which Secrets can be found.
+    // Other requests drop the Accept header, so the response is plain JSON in which Secrets can be recognized.
     let accept = headers.get(header::ACCEPT).filter(|_| is_discovery).cloned();
     let (head, mut body) = match reader.relay(uri.path().to_owned(), accept).await {
         Ok(answer) => answer.into_parts(),
         Err(error) => return (StatusCode::BAD_GATEWAY, error.show(&shown.lock())).into_response(),
     };
     if is_discovery {
-        // Helm would leave an API that is down out of its capabilities.
+        // Helm would leave a stale API group out of `.Capabilities`, so an outage would change the render.
         body =
             String::from_utf8_lossy(&body).replace(r#""freshness":"Stale""#, r#""freshness":"Current""#).into_bytes();
     } else if let Ok(object) = serde_json::from_slice::<Value>(&body) {

@@ -1,7 +1,7 @@
-//! Looking around the cluster before a deletion: what would go with an object.
+//! Finds the objects that a deletion would cascade to.
 //!
-//! These searches use the operator's identity, since a guard that a missing permission could blind would be none.
-//! Nothing that they find reaches the source but its own objects, and the fact that a deletion is unsafe.
+//! These searches use the operator's identity, so that a permission that the source lacks cannot bypass a deletion
+//! guard. The source learns only the names of its own objects, and that the deletion is unsafe.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -18,8 +18,8 @@ use serde_json::Value;
 use crate::{Agent, PruneCandidate, Target};
 
 impl Agent {
-    /// Lists the metadata of several kinds, and returns what `pick` makes of each object. A kind that the operator
-    /// may not list, or that has just gone, counts as empty.
+    /// Lists the metadata of several kinds, and collects what `pick` returns for each object. A kind that the operator
+    /// may not list, or that is no longer served, counts as empty.
     pub(crate) async fn search<T>(
         &self,
         resources: Vec<Arc<Resource>>,
@@ -44,7 +44,7 @@ impl Agent {
         Ok(found?.into_iter().flatten().collect())
     }
 
-    /// For a Namespace or CRD, something in it that must not go with it, in words.
+    /// For a Namespace or CRD, describes an object that would be deleted with it and must not be, if there is one.
     pub(crate) async fn occupant(
         &self,
         id: &ObjectId,
@@ -89,7 +89,7 @@ impl Agent {
             .next())
     }
 
-    /// The UIDs of all that owns a claim near these objects, directly or through others.
+    /// The UIDs of all direct and indirect owners of PersistentVolumeClaims in the candidates' namespaces.
     pub async fn claim_owners(&self, candidates: &[PruneCandidate]) -> Result<HashSet<String>, ApiError> {
         let namespaces: BTreeSet<_> = candidates.iter().map(|candidate| &*candidate.id.namespace).collect();
         let namespace = match Vec::from_iter(namespaces)[..] {

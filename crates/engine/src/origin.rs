@@ -15,7 +15,7 @@ use crate::{Agent, Inputs, Referenced, Shared, Target, TargetError, git_finding,
 #[derive(Clone, PartialEq)]
 pub struct Origin(pub(crate) Remote);
 
-/// A revision whose files are at hand.
+/// A revision whose files are in the local cache.
 pub struct Fetched(Commit);
 
 /// When to try again after a [`TargetError`].
@@ -30,47 +30,47 @@ pub enum Retry {
 }
 
 impl Fetched {
-    /// Its name.
+    /// The id of the revision.
     pub fn revision(&self) -> Revision {
         Revision::new(self.0.id())
     }
 }
 
 impl Origin {
-    /// The origin that `spec` names. `objects` are what its references hold.
+    /// The origin that `spec` names. `objects` contains the Secrets that the spec refers to.
     pub fn new(spec: &GitSourceSpec, namespace: &str, objects: &Referenced, shared: &Shared) -> Result<Self, Finding> {
         remote(spec, namespace, objects, shared.workbench.allowances.file_urls).map(Self)
     }
 
-    /// What a push webhook calls the origin of `spec`.
+    /// The repository path by which a push webhook identifies the origin of `spec`.
     pub fn webhook_name(spec: &GitSourceSpec) -> Option<String> {
         RepositoryId::of(&spec.url).map(|id| id.path)
     }
 
-    /// Its address, without any login.
+    /// The URL, without credentials.
     pub fn address(&self) -> &str {
         self.0.url()
     }
 
-    /// The revision that the source's ref points to, and when the server was asked. An answer that another source
-    /// asked for at `since` or later will do.
+    /// Fetches the revision that the source's ref points to, and returns it with the time of the request. The result of
+    /// another source's request is reused if that was made at `since` or later.
     pub async fn latest(&self, agent: &Agent, since: Instant) -> (Result<Fetched, TargetError>, Instant) {
         let (commit, asked) = agent.fetch(&self.0, since).await;
         (commit.map(Fetched).map_err(|error| TargetError::of_git(&error)), asked)
     }
 
-    /// The revision that `name` means. The server is asked only if it is not in the cache.
+    /// Fetches the revision with the id `name`. The server is contacted only if it is not in the cache.
     pub async fn fetch(&self, agent: &Agent, name: &str) -> Result<Fetched, TargetError> {
         let commit = agent.shared.workbench.git.fetch_commit(&self.0, name).await;
         commit.map(Fetched).map_err(|error| TargetError::of_git(&error))
     }
 
-    /// The same, from the cache alone.
+    /// Like [`Self::fetch`], but never contacts the server.
     pub async fn cached(&self, agent: &Agent, name: &str) -> Option<Fetched> {
         agent.shared.workbench.git.find(&self.0, name).await.map(Fetched)
     }
 
-    /// Renders a revision. What has not changed since one of the `earlier` renders is taken from that.
+    /// Renders a revision. Results of the `earlier` renders are reused for files that have not changed.
     pub async fn render(
         &self,
         agent: &Agent,
@@ -81,12 +81,12 @@ impl Origin {
         Target::build(agent, &self.0, fetched.0, inputs, earlier).await
     }
 
-    /// True if `target` was rendered from here.
+    /// True if `target` was rendered from this origin.
     pub fn has_made(&self, target: &Target) -> bool {
         target.remote() == Some(&self.0)
     }
 
-    /// True if the files under one of `paths` differ between two revisions, or if that cannot be told.
+    /// True if the files under any of `paths` differ between two revisions, or if they cannot be compared.
     pub async fn paths_differ(&self, agent: &Agent, revisions: [&str; 2], paths: Vec<String>) -> bool {
         let pool = &agent.shared.workbench;
         let [one, other] = revisions;
@@ -104,8 +104,8 @@ impl Origin {
         !matches!(pool.compute(compare).await, Ok(Some(())))
     }
 
-    /// True if the two specs may follow the same ref. `origin` is that of `own`. Until a listing has shown the default
-    /// branch, any branch may be it.
+    /// True if the two specs may follow the same ref. `origin` belongs to `own`. Until the server has reported its
+    /// default branch, any branch is assumed to be the default.
     pub fn may_be_shared(origin: Option<&Self>, shared: &Shared, own: &GitSourceSpec, other: &GitSourceSpec) -> bool {
         follows(own, other, |branch| {
             let default = origin.and_then(|origin| shared.workbench.git.default_branch(&origin.0));
@@ -115,7 +115,7 @@ impl Origin {
 }
 
 impl TargetError {
-    /// What a failure to fetch or read a commit comes to.
+    /// Classifies a failure to fetch or read a commit.
     pub(crate) fn of_git(error: &GitError) -> Self {
         match error {
             GitError::Unverified(_) | GitError::InvalidUrl(_) => Self::Broken(git_finding(error)),
@@ -129,7 +129,7 @@ impl TargetError {
         finding
     }
 
-    /// When it is worth another try.
+    /// When to retry.
     pub fn retry(&self) -> Retry {
         match self {
             Self::Broken(_) => Retry::Never,

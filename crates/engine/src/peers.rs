@@ -1,4 +1,4 @@
-//! What the sources of one operator declare, so that none takes or deletes what another wants.
+//! Tracks what each source of this operator declares, so that no source adopts or prunes another's objects.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,18 +9,18 @@ use tokio::sync::watch;
 
 use crate::Target;
 
-/// What one source tells the others.
+/// What one source publishes to the other sources.
 #[derive(Clone, Default)]
 pub struct Declaration {
-    /// The generation of the GitSource that this is about.
+    /// The generation of the GitSource that this describes.
     pub generation: Option<i64>,
-    /// How far it has come.
+    /// How far the source has got with fetching and rendering.
     pub reading: Reading,
-    /// The renders whose objects no other source may take, if it knows them.
+    /// The renders whose objects no other source may adopt. `None` if they are not known yet.
     pub claims: Option<Vec<Arc<Target>>>,
-    /// The renders whose objects it would take if their owner let go.
+    /// The renders whose objects the source would adopt if their current owner released them.
     pub wants: Vec<Arc<Target>>,
-    /// Every render that it holds, or may come to.
+    /// Every render that the source enforces, or may apply later.
     pub all: Vec<Arc<Target>>,
 }
 
@@ -39,7 +39,7 @@ impl PartialEq for Declaration {
     }
 }
 
-/// The declarations of the running sources. Clones share them.
+/// The declarations of all running sources. Clones share the same data.
 #[derive(Clone, Default)]
 pub struct Peers {
     sources: Arc<parking_lot::RwLock<HashMap<SourceId, Declaration>>>,
@@ -47,7 +47,7 @@ pub struct Peers {
 }
 
 impl Peers {
-    /// Says what a source declares or, with `None`, that it has ended.
+    /// Publishes a source's declaration. `None` removes it, when the source's task ends.
     pub fn declare(&self, source: &SourceId, declaration: Option<Declaration>) {
         if self.sources.read().get(source) == declaration.as_ref() {
             return;
@@ -59,22 +59,22 @@ impl Peers {
         self.changes.send_replace(());
     }
 
-    /// Tells when any source next declares something else, or ends.
+    /// Returns a receiver that is notified whenever a declaration changes or is removed.
     pub fn subscribe(&self) -> watch::Receiver<()> {
         self.changes.subscribe()
     }
 
-    /// What `source` has declared.
+    /// The current declaration of `source`.
     pub fn of(&self, source: &SourceId) -> Option<Declaration> {
         self.sources.read().get(source).cloned()
     }
 
-    /// Whether `source` holds on to `id`, if that is known.
+    /// Whether `source` still claims the object `id`. `None` if that is not known.
     pub(crate) fn claims(&self, source: &SourceId, id: &ObjectId) -> Option<bool> {
         Some(self.sources.read().get(source)?.claims.as_ref()?.iter().any(|target| target.declares(id)))
     }
 
-    /// Whether a source declares `id`. A tenant's word counts only for its own namespace.
+    /// True if any source declares `id`. A tenant's declaration counts only for objects in its own namespace.
     pub(crate) fn is_declared(&self, id: &ObjectId, operator_namespace: &str) -> bool {
         let sources = self.sources.read();
         let trusted = sources
@@ -83,7 +83,7 @@ impl Peers {
         trusted.flat_map(|(_, declared)| &declared.all).any(|target| target.declares(id))
     }
 
-    /// A source in the namespace of `owner` that would take `id` from it.
+    /// Finds another source in the namespace of `owner` that would adopt `id` if `owner` released it.
     pub fn wanted_by(&self, owner: &SourceId, id: &ObjectId) -> Option<SourceId> {
         let sources = self.sources.read();
         let mut neighbours =
@@ -93,7 +93,7 @@ impl Peers {
         found.map(|(source, _)| source.clone())
     }
 
-    /// Some object that a source other than `except` declares, and that `wanted` accepts.
+    /// Finds an object that matches `wanted` and is declared by a source other than `except`.
     pub(crate) fn find(&self, except: &SourceId, wanted: impl Fn(&ObjectId) -> bool) -> Option<ObjectId> {
         let sources = self.sources.read();
         let targets = sources.iter().filter(|(source, _)| *source != except).flat_map(|(_, declared)| &declared.all);

@@ -1,4 +1,4 @@
-//! A render's place in a pool, which it gives up while it waits for a server.
+//! A semaphore permit that a render can release while it waits for the network.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use mooring_render::Aside;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-/// The default is a place in no pool.
+/// The default value belongs to no semaphore, and so limits nothing.
 #[derive(Default)]
 pub(crate) struct Place(RefCell<Option<OwnedSemaphorePermit>>);
 
@@ -15,7 +15,7 @@ impl Place {
         Self(pool.clone().acquire_owned().await.ok().into())
     }
 
-    /// Gives the place up. Dropping the result blocks until there is one again.
+    /// Releases the permit. Dropping the result blocks the thread until the permit is acquired again.
     pub(crate) fn leave(&self) -> Away<'_> {
         Away(self, self.0.take().map(|permit| permit.semaphore().clone()))
     }

@@ -1,6 +1,6 @@
-//! Dry-running one changed object, and then writing it.
+//! Dry-runs one changed object, and then writes it.
 //!
-//! Thousands of these futures wait at once, so all but the path of a new object is boxed.
+//! Thousands of these futures can be pending at once. To keep them small, every path except creation is boxed.
 
 use std::sync::Arc;
 
@@ -20,13 +20,13 @@ use crate::{Agent, Assessment, DiffRequest, Problem, Verdict, Written};
 /// An object whose manifest is not known to have been applied.
 #[derive(Clone)]
 pub struct Change {
-    /// What Git says now.
+    /// The manifest to apply.
     pub manifest: Arc<Manifest>,
     /// What was applied before, if that is known.
     pub previous: Option<Arc<Manifest>>,
-    /// Whether the object is thought to exist. That only saves a request.
+    /// True if the object is believed to exist. This is only a hint, which saves a request.
     pub exists: bool,
-    /// Whether an autoscaler held its replica count at the last look.
+    /// True if an autoscaler controlled its replica count at the last comparison.
     pub autoscaled: bool,
 }
 
@@ -37,20 +37,20 @@ impl Change {
     }
 }
 
-/// What a change comes to. It has passed its dry run.
+/// The write that a change needs. It has passed its dry run.
 pub enum Action {
     /// Nothing: the manifest was applied already.
     Keep,
     /// Create the object.
     Create,
-    /// Change or adopt it. Without the assessment, which takes memory, it is judged again.
+    /// Update or adopt the object. The assessment may be dropped to save memory; the object is then compared again.
     Update(Option<Box<Assessment>>),
-    /// Delete it and create it. Has why that needs approval.
+    /// Delete and recreate the object. Contains the reason why that needs approval, if there is one.
     Replace(Option<DeletionGuard>),
 }
 
 impl Action {
-    /// Whether more would change than which source the object belongs to.
+    /// True if the action changes more than which source owns the object.
     pub fn is_news(&self, manifest: &Manifest) -> bool {
         match self {
             Self::Keep => false,
@@ -70,7 +70,7 @@ impl Agent {
         let (request, manifest) = (change.request(mask), &*change.manifest);
         let resource = self.resource(manifest)?;
         let dry_run = async || self.dry_run(&resource, manifest).await;
-        // For a new object one request is enough: the answer has no resource version.
+        // For a new object one request is enough: a dry run that creates returns no resource version.
         if !change.exists && manifest.unsendable().is_none() {
             match dry_run().await {
                 Ok(merged) if merged.resource_version().is_empty() => return Ok(Action::Create),
@@ -91,13 +91,13 @@ impl Agent {
         }
     }
 
-    /// What the server would store for an object that does not exist.
+    /// Dry-runs the creation of an object, and returns it as the API server would store it.
     pub async fn foresee(&self, manifest: &Manifest, mask: &Mask) -> Result<Value, Problem> {
         let merged = self.dry_run(&*self.resource(manifest)?, manifest).await;
         merged.map_err(|error| Problem::api(manifest, &error, mask))
     }
 
-    /// Writes a change. Returns how a watch will show the object, unless it is left to be compared again.
+    /// Writes a change. Returns the stored object as a watch will report it, or `None` if it still has to be compared.
     pub async fn carry_out(
         &self,
         change: &Change,

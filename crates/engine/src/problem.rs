@@ -12,16 +12,16 @@ use mooring_core::ownership::Claim;
 /// A failure that concerns one object.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
-    /// The category and the masked message, which starts with the file and the object.
+    /// The reason and the masked message. The message starts with the file and the object.
     pub finding: Finding,
-    /// What stands in the way.
+    /// The type of failure, for callers that handle some types specially.
     pub obstacle: Obstacle,
     /// The source that owns the object, if that is the cause.
     pub rival: Option<SourceId>,
 }
 
 impl Problem {
-    /// A failure with this cause, which holds no secret value.
+    /// Creates a problem. `cause` must not contain secret values.
     pub fn new(manifest: &Manifest, reason: Reason, obstacle: Obstacle, cause: &str) -> Self {
         Self { finding: Finding::new(reason, format!("{manifest}: {cause}")), obstacle, rival: None }
     }
@@ -36,7 +36,7 @@ impl Problem {
         Self::new(manifest, error.reason(), error.obstacle(), &format!("{cause}{advice}"))
     }
 
-    /// The problem with a claim, if it has one.
+    /// The problem to report if `claim` does not let the source write the object.
     pub(crate) fn of_claim(manifest: &Manifest, claim: &Claim) -> Option<Self> {
         let (reason, cause) = match claim {
             Claim::Mine | Claim::Adopt => return None,
@@ -57,7 +57,8 @@ impl Problem {
         Self { finding: Finding::new(self.finding.reason, format!("{}; {advice}", self.finding.message)), ..self }
     }
 
-    /// The finding for a source's status. Who lacks a permission depends on who asks, so that advice is added here.
+    /// The finding to show in a source's status. The advice about RBAC is added only here, because in the CLI it is the
+    /// user who lacks the permission, and not the ServiceAccount.
     pub fn for_status(&self) -> Finding {
         match self.obstacle {
             Obstacle::Denied => self.clone().advise("grant this to the source's ServiceAccount").finding,
@@ -65,7 +66,7 @@ impl Problem {
         }
     }
 
-    /// Whether the object is somebody else's.
+    /// True if another source or another tool manages the object.
     pub fn is_foreign(&self) -> bool {
         matches!(self.finding.reason, Reason::OwnershipConflict | Reason::ManagedElsewhere)
     }

@@ -18,11 +18,11 @@ use crate::{Agent, Target};
 pub struct PruneCandidate {
     /// The object.
     pub id: ObjectId,
-    /// Where it is served.
+    /// Its API resource.
     pub resource: Arc<Resource>,
 }
 
-/// The version of an object that was read. A deletion is made only if it is still the stored one.
+/// The UID and resource version that were read. The deletion fails if the object has changed since.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Precondition {
@@ -31,17 +31,17 @@ pub struct Precondition {
     pub(crate) version: String,
 }
 
-/// What a read of a [`PruneCandidate`] has shown.
+/// The result of reading a [`PruneCandidate`].
 pub enum Inspection {
-    /// It is gone, or is not the source's.
+    /// It is gone, or the source does not own it.
     NotOwned,
-    /// It is being deleted already. Has what its annotations say about order.
+    /// It is already being deleted. Contains its ordering annotations.
     Terminating(Directives),
-    /// It is there, and is the source's.
+    /// It exists, and the source owns it.
     Owned(Box<Candidate>, Precondition),
 }
 
-/// What the objects of one pass are read against.
+/// The inputs that are the same for all objects of one pruning pass.
 #[derive(Clone, Copy)]
 pub struct PruneScope<'a> {
     /// Why they are pruned.
@@ -65,7 +65,7 @@ impl Agent {
             return Ok(Inspection::Terminating(candidate.directives));
         }
         candidate.wanted_by = self.destination.peers.wanted_by(&self.source, id);
-        // The search takes many requests, so it is left out for an object that stays anyway.
+        // This search takes many requests, so it is skipped for an object that is kept anyway.
         if let (Some(target), None) = (scope.target, candidate.reason_to_keep(scope.trigger)) {
             candidate.dependent = self.occupant(id, &live, target).await?;
         }
@@ -73,7 +73,7 @@ impl Agent {
         Ok(Inspection::Owned(Box::new(candidate), precondition))
     }
 
-    /// The candidates that a commit with the render `target` would have among `objects`. Nothing is written.
+    /// Reads `objects`, and returns those that applying `target` would consider for pruning. Nothing is written.
     pub async fn inspect_all(&self, objects: &[PruneCandidate], target: &Target) -> Result<Vec<Candidate>, ApiError> {
         let claim_owners = &self.claim_owners(objects).await?;
         let scope = PruneScope { trigger: Trigger::Commit, target: Some(target), claim_owners };
@@ -86,8 +86,8 @@ impl Agent {
         Ok(candidates)
     }
 
-    /// Deletes an object that was read as `checked`. If it has changed since, it is read again, and goes only if it is
-    /// the same object under the same guard. Returns true if it was deleted.
+    /// Deletes an object that was inspected as `checked`. If it has changed since, it is inspected again, and deleted
+    /// only if its UID and its deletion guard are the same. Returns true if it was deleted.
     pub async fn prune(
         &self,
         object: &PruneCandidate,

@@ -1,4 +1,4 @@
-//! What a render made of each plain file, so that the next parses only the files that have changed.
+//! Caches the manifests of each plain YAML file, so that the next render parses only the files that have changed.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use mooring_cluster::Catalog;
 use mooring_core::manifest::Manifest;
 use mooring_render::FileHash;
 
+/// For each file, its content hash and the manifests that it contains.
 #[derive(Default)]
 pub(crate) struct ByFile(HashMap<Arc<str>, (FileHash, Vec<Arc<Manifest>>)>);
 
@@ -23,7 +24,7 @@ impl ByFile {
     }
 }
 
-/// The files of an earlier render with the same inputs, and the cluster's kinds as they are now.
+/// The files of an earlier render with the same inputs, and the cluster's current discovery data.
 #[derive(Default)]
 pub(crate) struct Recall(pub(crate) Arc<ByFile>, pub(crate) Arc<Catalog>);
 
@@ -31,7 +32,7 @@ impl Recall {
     pub(crate) fn get(&self, file: &str, content: FileHash) -> Option<&[Arc<Manifest>]> {
         let Self(files, catalog) = self;
         let (known, manifests) = files.0.get(file)?;
-        // Which namespace an object is in depends on its kind, which a CRD in another file may define.
+        // An object's namespace depends on the scope of its kind, which a CRD in another file may have changed.
         let is_placed = |manifest: &Arc<Manifest>| {
             catalog.is_namespaced(&manifest.id.kind) == Some(!manifest.id.namespace.is_empty())
         };

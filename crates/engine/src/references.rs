@@ -1,4 +1,4 @@
-//! The objects that a GitSource refers to, and what a render takes from them.
+//! Reads the objects that a GitSource's spec refers to, and extracts variables, Helm values and keys from them.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -18,11 +18,12 @@ use crate::Agent;
 /// An object in the GitSource's namespace that its spec names.
 #[derive(Clone, PartialEq)]
 pub struct Reference {
-    /// Where it is served.
+    /// Its API resource.
     pub resource: Arc<Resource>,
-    /// Which.
+    /// Its kind, namespace and name.
     pub id: ObjectId,
-    /// Whether it takes the source's own permission to read it. A Pod in the namespace could mount the others.
+    /// True if it is read with the source's identity. Plain references to Secrets and ConfigMaps are read as the
+    /// operator, since any Pod in the namespace could mount those anyway.
     as_source: bool,
 }
 
@@ -38,12 +39,12 @@ impl Reference {
         Self { id: ObjectId::new(resource.kind.clone(), namespace, &name.name), resource, as_source: false }
     }
 
-    /// A Secret.
+    /// A reference to a Secret.
     pub fn secret(namespace: &str, name: &LocalRef) -> Self {
         Self::core(SECRET, namespace, name)
     }
 
-    /// All that `spec` refers to, and whether the cluster serves the kinds of all.
+    /// Every object that `spec` refers to, and whether the cluster serves all of their kinds.
     pub fn all(spec: &GitSourceSpec, namespace: &str, catalog: &Catalog) -> (Vec<Self>, bool) {
         let values = spec.helm.iter().flat_map(|helm| &helm.values_from);
         let pairs = values.map(|from| (&from.config_map_ref, &from.secret_ref));
@@ -73,12 +74,12 @@ impl Reference {
         config_map.or_else(|| Some(Self::secret(namespace, secret.as_ref()?)))
     }
 
-    /// The object as it was read. `field` is where the spec names it.
+    /// Looks the object up in `objects`, and fails if it does not exist. `field` is the spec field that names it.
     pub fn required<'a>(&self, objects: &'a Referenced, field: &str) -> Result<&'a Value, Finding> {
         objects.get(&self.id).and_then(Option::as_ref).ok_or_else(|| self.complaint(field, "does not exist"))
     }
 
-    /// What is wrong with the object.
+    /// Builds the finding for a referenced object that is missing or unusable.
     pub fn complaint(&self, field: &str, cause: &str) -> Finding {
         Finding::new(Reason::InputMissing, format!("{}, named in {field}, {cause}", self.id))
     }
@@ -108,7 +109,7 @@ pub(crate) fn entries(id: &ObjectId, object: &Value) -> BTreeMap<String, String>
     keys.filter_map(|key| Some((key.clone(), text(key)?))).collect()
 }
 
-/// What a render takes from `objects`, which are those of [`Reference::all`].
+/// Collects the variables, Helm values, logins and keys for a render. `objects` are those of [`Reference::all`].
 pub fn supplies(
     spec: &GitSourceSpec,
     namespace: &str,

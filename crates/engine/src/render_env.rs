@@ -1,4 +1,4 @@
-//! What a render may reach beyond its own files: remote repositories and files, and what charts know of the cluster.
+//! Gives a render access to what is outside its own files: remote repositories, downloads and Helm's capabilities.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
@@ -18,42 +18,42 @@ use crate::lookup::Lookups;
 use crate::place::Place;
 use crate::recall::Recall;
 
-/// Where charts get their idea of the cluster from.
+/// Where Helm's `.Capabilities` and `lookup` get their data.
 pub enum Facts<'a> {
-    /// The caller.
+    /// Fixed values from the caller.
     Given(Capabilities),
-    /// The cluster. `lookup` reads it as `reader`, if there is one.
+    /// A live cluster.
     Live {
-        /// Its kinds.
+        /// Its API discovery.
         discovery: &'a Discovery,
-        /// The source's identity.
+        /// The client that `lookup` reads with, which has the source's identity.
         reader: Cluster,
-        /// Whether `lookup` is answered.
+        /// True if `lookup` is enabled.
         lookup: bool,
     },
 }
 
-/// How far one render may reach.
+/// What one render may access, and the state that it runs with.
 pub(crate) struct Reach<'a> {
-    /// Where remote repositories are kept.
+    /// The cache for remote repositories.
     pub git: &'a Cache,
-    /// The source's own repository, whose credentials count for others on its server.
+    /// The source's own repository. Its credentials are also used for other repositories on the same server.
     pub own: Option<&'a Remote>,
-    /// Why nothing may be fetched, if that is so.
+    /// If remote inputs are forbidden, the message that says so.
     pub refusal: Option<&'static str>,
-    /// Whether `file://` repositories may be named.
+    /// True if `file://` repositories are allowed.
     pub allow_local: bool,
-    /// What charts are told.
+    /// The cluster data for Helm charts.
     pub facts: Facts<'a>,
-    /// Set when nobody waits for the result any more.
+    /// Cancelled when the caller no longer waits for the result.
     pub abandoned: CancellationToken,
-    /// The render's place in its pool.
+    /// The render's permit from its pool.
     pub place: Place,
-    /// What need not be parsed again.
+    /// The manifests of unchanged files, which need not be parsed again.
     pub recall: Recall,
 }
 
-/// The [`Outside`] of one render. It blocks, on a thread that may.
+/// Implements [`Outside`] for one render. Its methods block, so they must run on a blocking thread.
 pub(crate) struct RenderEnv<'a> {
     reach: Reach<'a>,
     runtime: Handle,
@@ -63,22 +63,22 @@ pub(crate) struct RenderEnv<'a> {
 }
 
 impl<'a> RenderEnv<'a> {
-    /// RenderEnv whose requests run on `runtime`.
+    /// Network requests will run on `runtime`.
     pub fn new(reach: Reach<'a>, runtime: Handle) -> Self {
         Self { reach, runtime, lookups: OnceCell::new(), apis: OnceCell::new(), opened: RefCell::default() }
     }
 
-    /// The APIs that a chart was told of.
+    /// The API versions that were passed to Helm, if a chart was rendered.
     pub(crate) fn apis(&self) -> Option<Arc<BTreeSet<String>>> {
         self.apis.get().cloned()
     }
 
-    /// The first failure to read a remote repository that was opened.
+    /// The first Git error while reading files of a remote repository.
     pub(crate) fn trouble(&self) -> Option<(Remote, GitError)> {
         self.opened.borrow().iter().find_map(|tree| tree.trouble.get().cloned())
     }
 
-    /// Fetches the repository that `from` names as `url`.
+    /// Fetches the repository at `url`. Relative URLs and credentials are resolved against `from`.
     pub(crate) fn fetch(
         &self,
         from: Option<&Remote>,
@@ -90,7 +90,7 @@ impl<'a> RenderEnv<'a> {
             .map_or_else(|| Remote::new(url, Default::default(), *allow_local), |from| from.beside(url, *allow_local));
         let remote = remote.map_err(|error| GitError::InvalidUrl(error.to_string().replace("spec.url", "its URL")))?;
         let wanted = match reference {
-            // A full id can mean only one thing, so the server need not be up.
+            // A full commit id never moves, so a cached copy can be used while the server is down.
             Some(id) if id.len() == 40 && id.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
                 Wanted::Commit(id.to_owned())
             }

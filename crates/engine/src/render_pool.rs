@@ -1,4 +1,4 @@
-//! Where commits are fetched and rendered: pools that no one source or namespace can fill.
+//! Runs fetches and renders with limited concurrency, so that no single source or namespace can starve the others.
 
 use std::fmt;
 use std::sync::Arc;
@@ -18,7 +18,8 @@ use crate::shares::Shares;
 use crate::target::{Apis, render_reason};
 use crate::{Agent, Inputs, TargetError, git_finding};
 
-/// For plain manifests, and as many again for programs, so that neither waits for the other.
+/// The size of each of two pools: one for plain manifests, and one for renders that start a program such as Helm. With
+/// separate pools, neither kind waits for the other.
 const AT_ONCE: usize = 4;
 const AT_ONCE_FOR_A_TENANT: usize = 2;
 const FETCHES_FOR_A_TENANT: usize = 8;
@@ -26,7 +27,7 @@ const FETCHES_FOR_A_TENANT: usize = 8;
 const NO_REMOTE_INPUTS: &str =
     "remote inputs are for GitSources in the operator's namespace, unless the operator runs with --allow-remote-inputs";
 
-/// What sources may name.
+/// The optional kinds of input that sources are allowed to use.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Allowances {
     /// Repositories on this machine's disk.
@@ -35,11 +36,11 @@ pub struct Allowances {
     pub remote_inputs: bool,
 }
 
-/// What all sources fetch and render with.
+/// The Git cache and the concurrency limits that all sources fetch and render with.
 pub struct RenderPool {
-    /// The clones.
+    /// The cache of Git clones.
     pub git: Cache,
-    /// What sources may name.
+    /// The optional kinds of input that sources are allowed to use.
     pub allowances: Allowances,
     workshop: Workshop,
     plain: Arc<Semaphore>,
@@ -49,7 +50,7 @@ pub struct RenderPool {
 }
 
 impl RenderPool {
-    /// Brings the parts together.
+    /// Creates the pools.
     pub fn new(git: Cache, workshop: Workshop, allowances: Allowances) -> Self {
         let [plain, programs] = [(); 2].map(|()| Arc::new(Semaphore::new(AT_ONCE)));
         Self {
@@ -63,7 +64,7 @@ impl RenderPool {
         }
     }
 
-    /// Runs blocking work that starts no program.
+    /// Runs blocking work that starts no program, with a permit from the pool for plain manifests.
     pub(crate) async fn compute<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,
@@ -72,7 +73,7 @@ impl RenderPool {
         blocking(move || (work(), place).0).await
     }
 
-    /// What a failure to read a commit comes to. A damaged clone is thrown away, to be fetched again.
+    /// Classifies a failure to read a commit. A corrupt clone is deleted, so that it is fetched again.
     pub(crate) async fn failed(&self, remote: &Remote, error: &GitError) -> TargetError {
         if matches!(error, GitError::Cache(_)) {
             self.git.discard(remote).await;
@@ -81,14 +82,15 @@ impl RenderPool {
     }
 }
 
-/// The work runs on for a moment if its caller loses interest, so it holds its places itself.
+/// Runs `work` on a blocking thread. It keeps running for a moment if the caller is cancelled, so the closure must own
+/// its permits.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, TargetError> {
     let failed =
         |_| TargetError::Passing(Finding::new(Reason::RenderFailed, "the renderer stopped; see the operator's log"));
     tokio::task::spawn_blocking(work).await.map_err(failed)
 }
 
-/// What a render gave, and what it went by.
+/// The output of a render, and the API versions and files that it depended on.
 pub(crate) struct Render {
     pub(crate) rendered: Rendered,
     pub(crate) apis: Apis,
@@ -96,7 +98,7 @@ pub(crate) struct Render {
 }
 
 impl Agent {
-    /// The commit that the source's ref points to, and when the server was asked. See [`Cache::fetch`].
+    /// Fetches the commit that the source's ref points to, and returns the time of the request. See [`Cache::fetch`].
     pub async fn fetch(
         &self,
         remote: &Remote,
@@ -118,7 +120,7 @@ impl Agent {
         let (pool, is_tenant) = (&self.shared.workbench, self.is_tenant());
         let share = self.take_share(&pool.renders).await;
         let (remote, commit, inputs) = (remote.clone(), commit.clone(), inputs.clone());
-        // This only picks the pool. The render reports whatever is wrong.
+        // Errors are ignored here, since this only picks the pool. The render itself reports them.
         let (own, options) = ((remote.clone(), commit.clone()), inputs.render.clone());
         let is_plain = pool.compute(move || {
             CommitTree::open(&own.0, &own.1, None)
@@ -164,32 +166,32 @@ fn render_commit(
     let tree = CommitTree::open(remote, commit, submodules.then_some(&fetch))
         .map_err(|error| Box::new((remote.clone(), error)))?;
     let result = mooring_render::render(Job { tree: &tree, options, supplies, workshop, outside });
-    // A file that cannot be read may have been taken for one that is not there.
+    // The renderer may have treated an unreadable file as missing, so a read error overrides its result.
     tree.trouble.get().cloned().or_else(|| outside.trouble()).map(Box::new).map_or(Ok(()), Err)?;
     Ok(result.map(|rendered| Render { rendered, apis: outside.apis(), footprint: tree.footprint.take() }))
 }
 
-/// What a person has rendered.
+/// The files to render for the CLI or the web UI.
 #[derive(Clone, Copy)]
 pub enum Files<'a> {
-    /// Files that are in no commit.
+    /// Files outside a commit, such as a working tree.
     Tree(&'a dyn Tree),
     /// A commit.
     Commit(&'a Commit),
 }
 
-/// Why [`Files`] give no objects. Its text has one cause on each line.
+/// Why [`Files`] could not be rendered. The message has one cause on each line.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum FilesError {
     /// The commit cannot be read.
     Unreadable(Finding),
-    /// The renderer has refused the files.
+    /// The renderer rejected the files.
     Render(RenderError),
 }
 
 impl FilesError {
-    /// The reason that status would give.
+    /// The reason that the operator would report in status.
     pub fn reason(&self) -> Reason {
         match self {
             Self::Unreadable(finding) => finding.reason,
@@ -208,7 +210,8 @@ impl fmt::Display for FilesError {
 }
 
 impl RenderPool {
-    /// Renders for a person, outside the pools. It blocks, on a thread of a runtime that lets it.
+    /// Renders for the CLI or the web UI, without the concurrency limits. It blocks, and must be called on a thread of
+    /// a Tokio runtime where blocking is allowed.
     pub fn render_files(
         &self,
         files: Files,

@@ -1,4 +1,4 @@
-//! The writes that make an object conform.
+//! The writes that bring an object to its desired state.
 
 use mooring_cluster::{ApiError, Resource, Run};
 use mooring_core::conditions::Finding;
@@ -10,14 +10,14 @@ use serde_json::{Value, json};
 
 use crate::{Agent, Assessment, DiffRequest, Problem};
 
-/// No object has this version, so an apply that names it can create one but never change one.
+/// No object has this resource version, so an apply that sends it can create an object but never update one.
 const ONLY_CREATE: &str = "1";
 
-/// What came of a write.
+/// The result of a write.
 pub enum Written {
-    /// The object conforms, and this is how a watch will show it.
+    /// The write succeeded. Contains the stored object as a watch will report it.
     Done(ObservedObject),
-    /// The object changed after it was judged. It has to be judged again.
+    /// The object changed after it was compared, and has to be compared again.
     Outdated,
 }
 
@@ -35,7 +35,8 @@ impl Agent {
         }
     }
 
-    /// Creates the default namespace, if the spec asks for that and it does not exist. It gets no marks.
+    /// Creates the default namespace if `spec.createNamespace` is set and it does not exist. It gets no ownership
+    /// marks.
     pub async fn provide_namespace(&self) -> Result<(), Finding> {
         let (kind, name) = (GroupKind::new("", "Namespace"), &self.settings.inputs.render.namespace);
         let resource = self.destination.discovery.catalog().resource(&kind, None);
@@ -65,7 +66,8 @@ impl Agent {
         self.outcome(self.cluster.apply(&resource, &request.manifest.id, &body, Run::Real).await, &resource, request)
     }
 
-    /// Removes the differences that can be removed. Every write names the version that it was worked out for.
+    /// Corrects the differences that can be corrected. Each write is conditional on the resource version that was
+    /// compared.
     pub async fn repair(&self, request: DiffRequest<'_>, assessment: &Assessment) -> Result<Written, Problem> {
         self.outcome(self.write(&request.manifest.id, assessment).await, &assessment.resource, request)
     }
@@ -93,7 +95,8 @@ impl Agent {
         body["metadata"]["uid"] = live.uid().into();
         let result = self.cluster.apply(resource, id, &body, Run::Real).await;
         if repair.handover.is_some() && result.as_ref().is_err_and(|error| !error.is_conflict()) {
-            // While Mooring owns what it cannot remove, every later apply would fail too.
+            // Restore `managedFields`. While Mooring owns fields that it cannot remove, every later apply would fail
+            // too.
             let before = Some(&live["metadata"]["managedFields"]).filter(|before| before.is_array());
             let _ = self.set_managed_fields(resource, id, &version, before.unwrap_or(&json!([{}]))).await;
         }

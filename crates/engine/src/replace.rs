@@ -12,7 +12,7 @@ use crate::diff::ATTEMPTS;
 use crate::{Agent, Change, DiffRequest, Problem, PruneCandidate, Written};
 
 impl Agent {
-    /// Asks whether the object could be created, if it did not exist.
+    /// Dry-runs the creation of the object, as if it did not exist yet.
     pub async fn check_creation(&self, change: &Change, mask: &Mask) -> Result<(), Problem> {
         self.try_create(change.request(mask)).await
     }
@@ -28,13 +28,14 @@ impl Agent {
             .map_err(|error| request.problem(&error))
     }
 
-    /// Whether an update that met `refusal` can be a replacement, and why that would need approval.
+    /// Decides whether an update that failed with `refusal` can be done by deleting and recreating the object. If so,
+    /// returns the reason why that needs approval, if there is one.
     pub(crate) async fn consider_replacing(
         &self,
         request: DiffRequest<'_>,
         refusal: Problem,
     ) -> Result<Option<DeletionGuard>, Problem> {
-        // A manifest that is good for a new object can be at odds only with the old one.
+        // If the manifest is valid for a new object, the update can only have failed because of the existing one.
         if refusal.obstacle != Obstacle::Invalid || self.try_create(request).await.is_err() {
             return Err(refusal);
         }
@@ -47,7 +48,7 @@ impl Agent {
         Ok(self.replaceable(request).await?.and_then(|(_, guard)| guard))
     }
 
-    /// The live object and its guard, unless it is gone.
+    /// Checks that the object may be replaced. Returns it with its deletion guard, or `None` if it is gone.
     async fn replaceable(&self, request: DiffRequest<'_>) -> Result<Option<(Value, Option<DeletionGuard>)>, Problem> {
         let (manifest, id) = (request.manifest, &request.manifest.id);
         let candidate = PruneCandidate { id: id.clone(), resource: self.resource(manifest)? };
@@ -69,7 +70,7 @@ impl Agent {
         Err(Problem::new(manifest, reason, Obstacle::Other, cause))
     }
 
-    /// Replaces an object that needs no approval for that.
+    /// Deletes and recreates an object, unless the deletion needs approval.
     pub(crate) async fn replace(&self, request: DiffRequest<'_>) -> Result<Written, Problem> {
         let resource = self.resource(request.manifest)?;
         for _ in 0..ATTEMPTS {
@@ -82,7 +83,7 @@ impl Agent {
         Err(request.problem(&ApiError::contended()))
     }
 
-    /// Deletes this version of an object, if it is still the stored one.
+    /// Deletes the object, unless it has changed since it was read as `live`.
     pub(crate) async fn remove(
         &self,
         request: DiffRequest<'_>,

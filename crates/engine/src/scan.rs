@@ -1,4 +1,4 @@
-//! Looking through every kind for the objects of GitSources that have no status. Those that ask together share the lists.
+//! Searches every kind for the objects of GitSources that have no status. Concurrent callers share one scan.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -16,18 +16,19 @@ use tokio::time::Instant;
 
 use crate::Agent;
 
-/// For more sources than this, all marked objects are listed, since proxies limit the length of a URL.
+/// The most sources to name in a label selector, since proxies limit the length of a URL. With more, all objects that
+/// have the source label are listed.
 const NAMED: usize = 40;
-/// After a scan the API server gets as long a rest, up to this.
+/// After a scan, the next one waits as long as that scan took, but no longer than this.
 const LONGEST_REST: Duration = Duration::from_secs(1);
 
 type Kinds = HashMap<SourceId, BTreeSet<GroupKind>>;
 
 #[derive(Default)]
 pub(crate) struct Scans {
-    /// The scan that has not begun, and so can still be joined.
+    /// The scan that has not started yet, which more sources can still join.
     next: Mutex<Option<Arc<Scan>>>,
-    /// Held during a scan. Has when the next may begin.
+    /// The earliest time for the next scan. It is locked during a scan, so only one runs at a time.
     turn: tokio::sync::Mutex<Option<Instant>>,
 }
 
@@ -74,7 +75,8 @@ async fn kinds_of(sources: &HashSet<SourceId>, agent: &Agent) -> Result<Kinds, A
     let mut kinds = Kinds::new();
     for result in shared.at_once(searches).await {
         match result {
-            // One dead conversion webhook must not stop every new source. What it hides is only left standing.
+            // One unavailable conversion webhook must not block every new source. At worst, objects of that kind are
+            // not pruned.
             Err(error) if error.obstacle() == Obstacle::BackendDown => {}
             result => result?.into_iter().for_each(|(owner, kind)| _ = kinds.entry(owner).or_default().insert(kind)),
         }
@@ -83,7 +85,7 @@ async fn kinds_of(sources: &HashSet<SourceId>, agent: &Agent) -> Result<Kinds, A
 }
 
 impl Agent {
-    /// The kinds in which the source owns objects, by lists that begin after this call.
+    /// The kinds in which the source owns objects. The list requests start after this call, so the result is not stale.
     pub async fn scan(&self) -> Result<BTreeSet<GroupKind>, ApiError> {
         let scans = &self.destination.scans;
         let scan = scans.join(&self.source);

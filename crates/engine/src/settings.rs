@@ -11,7 +11,7 @@ use mooring_core::id::SourceId;
 use mooring_git::{Signers, Wanted};
 use mooring_render::{Options, Supplies};
 
-/// All that decides, besides the commit, which objects a source has.
+/// Everything besides the commit that determines a source's rendered objects.
 #[derive(Clone, PartialEq)]
 pub struct Inputs {
     pub(crate) render: Options,
@@ -19,36 +19,36 @@ pub struct Inputs {
     pub(crate) allow_empty: bool,
     pub(crate) submodules: bool,
     pub(crate) signers: Option<Arc<Signers>>,
-    /// Who `lookup` reads as.
+    /// The ServiceAccount that Helm's `lookup` reads as. A different one may see different objects.
     reader: Option<String>,
 }
 
 impl Inputs {
-    /// These inputs, with what the spec's references hold.
+    /// A copy of these inputs, with the values and signing keys that were read from the spec's references.
     pub fn with(&self, supplies: Arc<Supplies>, signers: Option<Arc<Signers>>) -> Self {
         Self { supplies, signers, ..self.clone() }
     }
 
-    /// Whether the two come from the same spec, whatever its references held.
+    /// True if both come from the same spec, even if the referenced Secrets and ConfigMaps differ.
     pub fn has_spec_of(&self, other: &Self) -> bool {
         *self == other.with(self.supplies.clone(), self.signers.clone())
     }
 }
 
-/// What a source is to do.
+/// A source's validated spec.
 #[derive(Clone)]
 pub struct Settings {
     /// The ref to follow.
     pub wanted: Wanted,
-    /// How often to ask for it.
+    /// How often to poll the ref.
     pub interval: Duration,
     /// How long a revision may take to become healthy.
     pub timeout: Duration,
-    /// How to tell the health of some kinds.
+    /// Custom health checks, by kind.
     pub health_checks: HealthChecks,
-    /// How to render it.
+    /// The options and values for rendering.
     pub inputs: Inputs,
-    /// The ServiceAccount to act as; `None` for the operator itself.
+    /// The ServiceAccount to impersonate. `None` to use the operator's own identity.
     pub account: Option<String>,
     pub(crate) ignore: IgnoreRules,
     pub(crate) adopt: bool,
@@ -56,12 +56,12 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// The same, with no ServiceAccount to act as.
+    /// The same settings without impersonation, so that requests use the caller's own identity.
     pub fn for_the_caller(self) -> Self {
         Self { account: None, ..self }
     }
 
-    /// Checks what the CRD's schema cannot.
+    /// Validates what the CRD's schema cannot, and fills in the defaults.
     pub fn new(source: &SourceId, spec: &GitSourceSpec, operator_namespace: &str) -> Result<Self, Finding> {
         let invalid = |message: String| Finding::new(Reason::InvalidSpec, message);
         let is_tenant = &*source.namespace != operator_namespace;

@@ -1,4 +1,4 @@
-//! Places that each tenant namespace has to itself, so that it takes only so many in a pool that all share.
+//! A concurrency limit for each tenant namespace, so that one tenant cannot use up a pool that all sources share.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -15,6 +15,7 @@ impl Shares {
         Self { size, by_namespace: Default::default() }
     }
 
+    /// The semaphore of a namespace. It is freed once nobody uses it.
     pub(crate) fn of(&self, namespace: &Arc<str>) -> Arc<Semaphore> {
         let mut shares = self.by_namespace.lock();
         shares.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| {

@@ -1,4 +1,4 @@
-//! Listing many kinds, as far as an identity may.
+//! Lists many kinds, and skips those that the caller may not list.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -17,22 +17,23 @@ use crate::{Agent, Destination, Shared};
 
 const AT_ONCE: usize = 8;
 
-/// What some lists showed.
+/// The combined result of several list requests.
 pub struct Survey<T> {
-    /// What was picked, in the order of the objects.
+    /// The selected objects, sorted by id.
     pub found: Vec<(ObjectId, T)>,
     /// The kinds that could not be listed.
     pub unseen: BTreeSet<GroupKind>,
 }
 
 impl<T> Survey<T> {
-    /// What could not be listed, in words.
+    /// A message that names the kinds that could not be listed, if there are any.
     pub fn gap(&self) -> Option<String> {
         (!self.unseen.is_empty()).then(|| format!("cannot list {}", text::list(self.unseen.iter(), ", ", 200)))
     }
 }
 
-/// Makes each list, and keeps what `pick` makes of its objects. A kind that is forbidden or down is passed over.
+/// Runs each list request, and collects what `pick` returns for each object. Forbidden and unavailable kinds are
+/// recorded in [`Survey::unseen`], and are not an error.
 pub async fn survey<T>(
     cluster: &Cluster,
     lists: Vec<(Arc<Resource>, Query, Detail)>,
@@ -66,14 +67,14 @@ pub async fn survey<T>(
 }
 
 impl Agent {
-    /// The objects in these namespaces that nothing looks after, as far as the source may list them.
+    /// The objects in these namespaces that no source, controller or tool manages, among those the source may list.
     pub async fn unmanaged(&self, namespaces: &BTreeSet<String>) -> Result<Survey<ObjectRef>, ApiError> {
         self.shared.unmanaged_in(&self.destination, &self.cluster, namespaces).await
     }
 }
 
 impl Shared {
-    /// The objects in these namespaces that nothing looks after, as far as `reader` may list them.
+    /// The objects in these namespaces that no source, controller or tool manages, among those `reader` may list.
     pub async fn unmanaged(
         &self,
         reader: &Cluster,

@@ -1,4 +1,4 @@
-//! From a commit to the objects that the cluster should have.
+//! Turns a commit into the desired state of the cluster.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -23,7 +23,7 @@ use crate::recall::ByFile;
 use crate::render_pool::Render;
 use crate::{Agent, Inputs};
 
-/// The APIs that a chart was told of, if there was a chart.
+/// The API versions that were passed to Helm. `None` if no chart was rendered.
 pub(crate) type Apis = Option<Arc<BTreeSet<String>>>;
 
 /// Status lists every kind and every Job, and has to stay small.
@@ -32,48 +32,48 @@ const JOBS: usize = 1000;
 const HOOKS: usize = 1000;
 const NOTES: usize = 10;
 
-/// What one commit, rendered with one set of inputs, asks for.
+/// The desired state: one commit, rendered with one set of inputs.
 #[derive(Clone)]
 pub struct Target {
     /// The commit.
     pub revision: Revision,
-    /// How it was rendered.
+    /// The inputs that it was rendered with.
     pub inputs: Inputs,
-    /// By what.
+    /// The renderer that was used.
     pub renderer: Renderer,
     /// Its objects.
     pub manifests: Arc<BTreeMap<ObjectId, Arc<Manifest>>>,
-    /// Its hooks, which are run and not held.
+    /// Its hooks. They run during a rollout, and are not checked for drift.
     pub hooks: Arc<[Arc<Manifest>]>,
-    /// The order among its objects.
+    /// The order in which its objects are applied.
     pub sequence: Arc<Sequence>,
-    /// The kinds and API versions among all these.
+    /// The kinds and API versions of all objects and hooks.
     pub versions: BTreeSet<(GroupKind, Arc<str>)>,
-    /// A keyed hash of all of them.
+    /// A keyed hash of all objects and hooks.
     pub digest: String,
     /// The values of its Secrets.
     pub mask: Mask,
-    /// What was skipped.
+    /// Notes for the user, such as which files were skipped.
     pub notes: Vec<String>,
-    /// Kinds that nothing was known of, and that were taken to have namespaces.
+    /// Kinds that neither the cluster nor a rendered CRD defines. They were assumed to be namespaced.
     guessed: BTreeSet<GroupKind>,
     apis: Arc<Mutex<Apis>>,
     footprint: Arc<Footprint>,
     files: Arc<ByFile>,
-    /// `None` for files that are in no commit.
+    /// `None` if the files did not come from a commit.
     origin: Option<(Remote, Commit)>,
 }
 
-/// Why a commit gives no target.
+/// Why a commit could not be fetched or rendered.
 #[derive(Clone, Debug, PartialEq)]
 pub enum TargetError {
-    /// The commit is at fault, and will be until it or the inputs change.
+    /// The commit is invalid. Retrying does not help until the commit or the inputs change.
     Broken(Finding),
     /// The failure is transient, or lies with the server; see [`Self::retry`].
     Passing(Finding),
 }
 
-/// A Git failure as status shows it.
+/// Converts a Git error to the reason and message that status shows.
 pub fn git_finding(error: &GitError) -> Finding {
     let reason = match error {
         GitError::InvalidUrl(_) => Reason::InvalidSpec,
@@ -90,8 +90,8 @@ pub fn git_finding(error: &GitError) -> Finding {
 }
 
 impl Target {
-    /// Renders `commit`, and gives each object its namespace. If one of the `earlier` targets read nothing that is
-    /// different in `commit`, its objects are taken over.
+    /// Renders `commit`, and gives each object its namespace. An `earlier` target is reused if none of the files that
+    /// it read has changed in `commit`.
     pub async fn build(
         agent: &Agent,
         remote: &Remote,
@@ -160,13 +160,14 @@ impl Target {
         Ok(Self { revision, origin: Some(origin), apis: Arc::new(apis.into()), footprint: footprint.into(), ..placed })
     }
 
-    /// Renders the same again, for new generated values.
+    /// Renders the same commit again, to get fresh generated values such as a chart's random passwords.
     pub async fn again(&self, agent: &Agent) -> Result<Self, TargetError> {
         let Some((remote, commit)) = self.origin.clone() else { return Ok(self.clone()) };
         Self::render(agent, &remote, commit, self.inputs.clone(), Arc::default()).await
     }
 
-    /// Gives each rendered object its namespace, and checks them as a whole. The result is of no commit.
+    /// Gives each rendered object its namespace, and checks for duplicates, limits and ordering errors. The result has
+    /// an empty revision and no commit.
     pub fn place(
         inputs: Inputs,
         rendered: Rendered,
@@ -194,7 +195,7 @@ impl Target {
         };
         for manifest in kept.into_iter().chain(documents.into_iter().map(place)) {
             if let Some(other) = manifests.insert(manifest.id.clone(), manifest.clone()) {
-                // The same whichever of the two was kept from an earlier render.
+                // Sorted, so that the message does not depend on which of the two came from the cache.
                 let (first, second) = ((&other.origin).min(&manifest.origin), (&other.origin).max(&manifest.origin));
                 errors.push(Diagnostic::new(
                     second.clone(),
@@ -260,12 +261,12 @@ impl Target {
         self.origin.as_ref().map(|(_, commit)| commit)
     }
 
-    /// Whether `id` is one of its objects, or what a run has made of one of its hooks.
+    /// True if `id` is one of its objects, or an object created for one of its hooks.
     pub fn declares(&self, id: &ObjectId) -> bool {
         self.manifests.contains_key(id) || self.hooks.iter().any(|hook| is_instance(&hook.id, id))
     }
 
-    /// Whether the same commit may come to other objects once the cluster has more.
+    /// True if the same commit may render differently later, once a missing kind or variable is available.
     pub fn is_provisional(&self) -> bool {
         !self.guessed.is_empty() || self.awaiting().next().is_some()
     }
@@ -285,12 +286,13 @@ impl Target {
         self.manifests.values().chain(&*self.hooks).filter(|manifest| manifest.awaits.is_some())
     }
 
-    /// Whether a chart was told of other APIs than the cluster has now.
+    /// True if the cluster's API versions have changed since they were passed to Helm.
     pub fn has_old_capabilities(&self, catalog: &Catalog) -> bool {
         self.apis.lock().as_ref().is_some_and(|apis| apis != catalog.apis())
     }
 
-    /// Whether a later render came to the same. If so, this one can stand for it, and its generated values stay.
+    /// True if `later` is the same render apart from generated values. This target can then stay in use and keep its
+    /// generated values, and it takes over the API versions recorded in `later`.
     pub fn absorbs(&self, later: &Self) -> bool {
         let same = self.revision == later.revision
             && self.digest == later.digest
@@ -303,7 +305,7 @@ impl Target {
         same
     }
 
-    /// Whether a kind has since turned out to have no namespaces, so that the target has to be built again.
+    /// True if a kind that was assumed to be namespaced is cluster-scoped, so the target has to be built again.
     pub fn is_outdated(&self, catalog: &Catalog) -> bool {
         self.guessed.iter().any(|kind| catalog.is_namespaced(kind) == Some(false))
     }

@@ -1,4 +1,4 @@
-//! When to try again.
+//! Retry delays: exponential backoff with jitter.
 
 use std::time::Duration;
 
@@ -7,12 +7,13 @@ use jiff::Timestamp;
 const FIRST: Duration = Duration::from_secs(1);
 const LONGEST: Duration = Duration::from_secs(30);
 
-/// The pause after this many failures in a row. It doubles, and varies so that sources do not retry in step.
+/// The delay after this many consecutive failures. It doubles each time, and has jitter so that sources do not all
+/// retry together.
 pub(crate) fn pause(failures: u32) -> Duration {
     spread(FIRST.saturating_mul(1 << failures.saturating_sub(1).min(16)).min(LONGEST))
 }
 
-/// Up to a fifth less than `duration`.
+/// Adds jitter: shortens `duration` by a random amount of up to 20%.
 pub(crate) fn spread(duration: Duration) -> Duration {
     duration.mul_f64(1.0 - fastrand::f64() / 5.0)
 }

@@ -1,4 +1,4 @@
-//! What every source's task is given.
+//! The state that all source tasks share.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,13 +24,14 @@ pub(crate) struct Context {
 
     pub(crate) audit_interval: Duration,
     pub(crate) shard: Shard,
-    /// Places for writing status. A commit changes that of every source on its repository.
+    /// Limits concurrent status writes, since one commit changes the status of every source on that repository.
     pub(crate) status_writes: Semaphore,
-    /// The cluster for what any operator may write, whether it leads or not.
+    /// A client whose writes do not require the leader Lease, for what a standby may write too.
     pub(crate) unfenced: Cluster,
 }
 
 impl Context {
+    /// Starts a watch on one object.
     pub(crate) fn follow(&self, resource: Arc<Resource>, id: ObjectId) -> Follower {
         let (mut subscription, key) = (
             Subscription::new(self.shared.local().watches().clone(), ""),
@@ -41,7 +42,7 @@ impl Context {
     }
 }
 
-/// Follows one of the operator's own objects.
+/// Watches one of the operator's own objects, such as its key Secret.
 pub(crate) struct Follower {
     cluster: Cluster,
     subscription: Subscription,
@@ -50,7 +51,7 @@ pub(crate) struct Follower {
 }
 
 impl Follower {
-    /// The object, the next time that it may have changed.
+    /// Waits until the object may have changed, and reads it. `None` if it does not exist.
     pub(crate) async fn next(&mut self) -> Option<Value> {
         self.subscription.wait().await;
         self.subscription.take();

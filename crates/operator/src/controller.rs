@@ -1,4 +1,4 @@
-//! Following the GitSources, and keeping one task for each.
+//! Watches the GitSources, and runs one task for each.
 //!
 //! This uses kube's `watcher` and not its `Controller`. A task has to learn that its GitSource is gone, and a
 //! `Controller` tells that only through a finalizer, which most GitSources must not have.
@@ -26,7 +26,7 @@ use crate::{backoff, shard, source};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
-/// Runs until `stopping`. Returns the tasks, which are then on their way to end.
+/// Runs until `stopping` is cancelled. Returns the tasks, which have been told to stop but may still be running.
 pub(crate) async fn follow(context: Arc<Context>, ready: &AtomicBool, stopping: &CancellationToken) -> TaskTracker {
     let (client, namespaces) = (context.shared.cluster.operator_client(), context.shared.cluster.namespaces());
     let watch = |namespace: &String| {
@@ -56,7 +56,7 @@ pub(crate) async fn follow(context: Arc<Context>, ready: &AtomicBool, stopping: 
         match event {
             Event::Init => drop(listings.insert(namespace, HashMap::new())),
             Event::InitApply(object) => listings.entry(namespace).or_default().extend(tasks.enter(object)),
-            // Tasks start only now, so that none takes a source that it depends on for missing.
+            // Tasks start only after the whole list is stored, so that none reports a dependency as missing.
             Event::InitDone => {
                 let listed = listings.remove(&namespace).unwrap_or_default();
                 let is_gone =
@@ -91,7 +91,7 @@ struct Tasks {
 }
 
 impl Tasks {
-    /// Puts the object in the directory, unless it cannot be read.
+    /// Puts the object into the source store, unless it could not be deserialized.
     fn enter(&mut self, object: DeserializeGuard<GitSource>) -> Option<(SourceId, Arc<GitSource>)> {
         let id = id_of(&object);
         let mut object = match object.0 {
@@ -113,7 +113,7 @@ impl Tasks {
         self.end(id);
     }
 
-    /// Hands the object to its task.
+    /// Sends the object to its task, and starts or stops that task as needed.
     fn apply(&mut self, id: SourceId, object: Arc<GitSource>) {
         match self.running.get(&id).filter(|task| task.updates.borrow().metadata.uid == object.metadata.uid) {
             _ if !self.context.shard.minds(&object) => self.end(&id),
@@ -127,7 +127,7 @@ impl Tasks {
         let (updates, mut receiver) = watch::channel(object);
         let (context, predecessor, source) = (self.context.clone(), self.ending.remove(&id), id.clone());
         let handle = self.tracker.spawn(async move {
-            // One writer for each name, also when a GitSource is deleted and made again at once.
+            // Wait for the previous task, so that a GitSource that is deleted and recreated never has two writers.
             if let Some(predecessor) = predecessor {
                 let _ = predecessor.await;
             }

@@ -11,7 +11,7 @@ use axum::routing::get;
 
 use crate::metrics::Metrics;
 
-/// Serves in the background, and returns the address that it got.
+/// Serves in the background, and returns the address that it is bound to.
 pub(crate) async fn serve(
     address: SocketAddr,
     metrics: Arc<Metrics>,

@@ -1,7 +1,7 @@
-//! Events about GitSources, each with its line in the log.
+//! Records Kubernetes Events about GitSources.
 //!
-//! kube's `Recorder` folds Events with one reason into a series and keeps only the first note. Here each one is a
-//! record of its own.
+//! kube's `Recorder` is not used, because it folds Events with the same reason into a series and keeps only the first
+//! message. Here each Event is a separate object.
 
 use std::sync::atomic::{AtomicI64, Ordering};
 
@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-/// Beyond this many unsent Events, sources wait for their turn.
+/// Once this many Events are unsent, recording another one waits.
 const QUEUE: usize = 2048;
 const AT_ONCE: usize = 4;
 const MESSAGE_BYTES: usize = 1024;
@@ -28,12 +28,12 @@ pub(crate) enum Severity {
 
 pub(crate) struct Events {
     queue: mpsc::Sender<Value>,
-    /// Makes names unique, and sorts them in the order of their Events.
+    /// A counter that makes Event names unique, and makes them sort in the order of recording.
     serial: AtomicI64,
 }
 
 impl Events {
-    /// The task ends when the `Events` are dropped and all are sent.
+    /// Starts the task that sends Events. It ends once the `Events` value is dropped and the queue is empty.
     pub(crate) fn start(cluster: Cluster) -> (Self, JoinHandle<()>) {
         let (queue, mut queued) = mpsc::channel::<Value>(QUEUE);
         let task = tokio::spawn(async move {

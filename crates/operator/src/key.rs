@@ -1,4 +1,4 @@
-//! The Secret that holds the key for the marks.
+//! The Secret that contains the key for signing ownership marks.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -23,7 +23,8 @@ impl Material {
         Key::new(&self.0)
     }
 
-    /// Puts the Secret back whenever it is deleted. Returns once it has another key, as from a backup.
+    /// Recreates the Secret whenever it is deleted. Returns if it contains a different key, as after a restore from
+    /// backup.
     pub(crate) async fn guard(self, context: &Context) {
         let (secrets, namespace) = (Resource::well_known("v1", "Secret", "secrets"), &context.shared.namespace);
         let mut follower =
@@ -31,7 +32,8 @@ impl Material {
         loop {
             let (mut secret, mut failures) = (follower.next().await, 0);
             while secret.is_none() {
-                // Whoever replaces it on purpose has to delete it first.
+                // The Secret is immutable, so replacing it starts with a deletion. Leave time for the new one to be
+                // created.
                 failures += 1;
                 tokio::time::sleep(backoff::pause(failures)).await;
                 tracing::warn!("the key Secret is gone; putting it back");
@@ -44,7 +46,7 @@ impl Material {
     }
 }
 
-/// Reads the key, or makes it at the first start. Waits for an API server that does not answer.
+/// Reads the key, or generates it at the first start. Retries while the API server is unavailable.
 pub(crate) async fn load(cluster: &Cluster, namespace: &str) -> Result<Material, Error> {
     let fail = |cause: String| Error::Key(format!("the key Secret {namespace}/{}: {cause}", names::KEY_SECRET));
     let mut fresh = [0; KEY_BYTES];

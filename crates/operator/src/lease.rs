@@ -1,4 +1,4 @@
-//! Leader election. Clocks are never compared: a Lease has lapsed when it has been seen unchanged for its duration.
+//! Leader election. Clocks are never compared: a Lease has expired once it has been seen unchanged for its duration.
 
 use std::time::{Duration, Instant};
 
@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 const DURATION: Duration = Duration::from_secs(15);
-/// For how long after sending a renewal the leader writes. The rest of the duration is for writes on their way.
+/// How long the leader may start writes after it sent a renewal. The rest of the duration lets in-flight writes finish.
 const WRITING: Duration = Duration::from_secs(10);
 const RENEWAL: Duration = Duration::from_secs(3);
-/// How often those who wait look.
+/// How often a standby reads the Lease.
 pub(crate) const POLL: Duration = Duration::from_secs(1);
 
 pub(crate) fn resource() -> std::sync::Arc<Resource> {
@@ -30,7 +30,7 @@ pub(crate) fn blank(id: &ObjectId) -> Value {
     json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata})
 }
 
-/// Tells from one look after another whether a Lease has a living holder.
+/// Tells from successive reads whether a Lease is still being renewed.
 #[derive(Default)]
 pub(crate) struct Observer(Option<(Value, Instant)>);
 
@@ -38,7 +38,7 @@ impl Observer {
     pub(crate) fn is_free(&mut self, lease: Option<&Value>) -> bool {
         let spec = lease.map_or(&Value::Null, |lease| &lease["spec"]);
         let is_released = spec.text("/holderIdentity").is_empty();
-        // Whoever held a Lease that has just been deleted does not know yet.
+        // The holder of a Lease that was just deleted still believes that it leads, so wait a full duration.
         let has_vanished = lease.is_none() && self.0.is_some();
         self.0.take_if(|(seen, _)| seen != spec);
         is_released && !has_vanished
@@ -67,7 +67,7 @@ impl Lease {
         lease["spec"]["holderIdentity"] == self.holder
     }
 
-    /// Writes this process in as the holder, if the Lease is still as `seen`.
+    /// Acquires or renews the Lease. Fails with a conflict if it has changed since it was read as `seen`.
     async fn take(&self, seen: Option<&Value>) -> Result<Value, ApiError> {
         let (begun, now) = (Instant::now(), format!("{:.6}", Timestamp::now()));
         let mut spec = seen.map_or(json!({}), |seen| seen["spec"].clone());
@@ -95,7 +95,7 @@ impl Lease {
             .await
     }
 
-    /// Waits until this process leads. `standing_by` is called each time that another is found to.
+    /// Waits until this process is the leader. `standing_by` is called each time another leader is seen.
     pub(crate) async fn acquire(&self, standing_by: impl Fn()) {
         let (mut observer, mut complaint) = (Observer::default(), None);
         loop {
@@ -117,8 +117,9 @@ impl Lease {
         }
     }
 
-    /// Renews until another has the Lease. With `may_lapse`, also past its duration: nobody else can then have acted
-    /// on its lapse without taking it.
+    /// Renews the Lease, and returns once it is lost. With `may_renew_expired`, renewal goes on after the Lease has
+    /// expired. That is safe only without shards, where no other operator can act on the expiry without acquiring this
+    /// Lease.
     pub(crate) async fn keep(&self, may_lapse: bool) {
         let (mut known, mut renewed) = (None, Instant::now());
         loop {
@@ -141,7 +142,7 @@ impl Lease {
         }
     }
 
-    /// Lets a standby take over at once.
+    /// Releases the Lease, so that a standby can take over immediately.
     pub(crate) async fn release(&self) {
         self.fence.open_until(None);
         let release = async {

@@ -36,44 +36,44 @@ use crate::metrics::Metrics;
 
 pub use crate::selector::Selector;
 
-/// How long work in hand may take once the operator is told to stop.
+/// How long in-flight work may take once the operator is told to stop.
 const STOP_GRACE: Duration = Duration::from_secs(10);
-/// How long the last Events may then keep a standby waiting.
+/// How long sending the last Events may then delay the release of the Lease.
 const EVENTS_GRACE: Duration = Duration::from_millis(500);
 const STATUS_WRITES_AT_ONCE: usize = 8;
 
-/// How the operator is run.
+/// The operator's configuration.
 #[derive(Debug)]
 pub struct Config {
-    /// Its cluster.
+    /// The kubeconfig for its cluster.
     pub kubeconfig: mooring_cluster::Kubeconfig,
-    /// Its own namespace, which holds its key.
+    /// Its own namespace, which contains the key Secret.
     pub namespace: String,
-    /// The only other namespaces that it looks at; empty for all.
+    /// The other namespaces that it watches. Empty for all namespaces.
     pub watch_namespaces: Vec<String>,
-    /// Whether it works only while it holds a Lease. A selector implies that.
+    /// True to work only while holding the leader Lease. A selector implies this.
     pub leader_elect: bool,
-    /// Its share of the sources.
+    /// The label selector for the GitSources of this shard.
     pub selector: Option<Selector>,
     /// Where metrics and probes are served.
     pub listen: SocketAddr,
     /// Where clones are kept.
     pub cache_dir: PathBuf,
-    /// The bytes that they may take together.
+    /// The size limit for all clones together, in bytes.
     pub cache_size: u64,
     /// Where push webhooks are received, if anywhere.
     pub webhook_listen: Option<SocketAddr>,
-    /// The Secret with their tokens.
+    /// The name of the Secret that contains the webhook tokens.
     pub webhook_secret: String,
-    /// What sources may name.
+    /// The optional kinds of input that sources are allowed to use.
     pub allowances: Allowances,
     /// How long a renderer may run.
     pub render_timeout: Duration,
     /// The bytes of memory that a renderer may take.
     pub render_memory: u64,
-    /// How often every object is compared, whatever the watches say.
+    /// How often every object is compared with Git, even if no watch has reported a change.
     pub audit_interval: Duration,
-    /// Which field managers are people.
+    /// Tells which field managers are tools that people use, as opposed to controllers.
     pub people: People,
     /// How to start the Git helper. The same program is the renderers' helper.
     pub helper: Helper,
@@ -89,16 +89,16 @@ pub enum Error {
     /// The address is taken or forbidden.
     #[error("cannot listen on {0}: {1}")]
     Listen(SocketAddr, std::io::Error),
-    /// The cache folder cannot be made.
+    /// The cache folder cannot be created.
     #[error("cannot use {0} as the cache: {1}")]
     Cache(PathBuf, std::io::Error),
-    /// The key can be neither read nor made.
+    /// The key Secret can be neither read nor created.
     #[error("{0}")]
     Key(String),
-    /// Another process may be working on its sources.
+    /// The leader Lease was lost, so another process may be reconciling the same sources.
     #[error("the Lease is lost, so another operator may have taken over; start again to stand by")]
     LeaseLost,
-    /// The Secret has another key than the one in use.
+    /// The key Secret contains a different key from the one in use.
     #[error("the key Secret has been replaced; start again to use it")]
     KeyReplaced,
     /// The metrics cannot be registered.
@@ -106,7 +106,7 @@ pub enum Error {
     Metrics(#[from] prometheus::Error),
 }
 
-/// Runs until `stop` resolves, and then finishes the requests in hand.
+/// Runs the operator until `stop` resolves, and then lets in-flight requests finish.
 pub async fn run(config: Config, stop: impl Future<Output = ()> + Send + 'static) -> Result<(), Error> {
     let stopping = CancellationToken::new();
     tokio::spawn({
@@ -140,7 +140,7 @@ pub async fn run(config: Config, stop: impl Future<Output = ()> + Send + 'static
         timeout: config.render_timeout,
         memory: config.render_memory,
     };
-    // A kill leaves the files of renders behind, decrypted ones among them.
+    // A killed process leaves its render folders behind, and they may contain decrypted files.
     workshop.clear_stages();
     let workbench = RenderPool::new(Cache::new(cache_dir.join("git"), config.helper), workshop, config.allowances);
     let context = Context {

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use prometheus::core::Collector;
 use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry, TextEncoder};
 
-/// Drifted objects of one source that get a series of their own.
+/// How many drifted objects of one source get a series of their own.
 const NAMED_OBJECTS: usize = 20;
 const BUCKETS: [f64; 11] = [0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0, 180.0, 600.0];
 const RESULTS: [&str; 2] = ["success", "failure"];
@@ -33,7 +33,7 @@ enum Gauge {
     Unmanaged,
 }
 
-/// In the order of [`Gauge`]: the name, the labels besides the source's, and the help.
+/// The name, the extra labels and the help text of each gauge, in the order of [`Gauge`].
 const GAUGES: [(&str, &[&str], &str); 12] = [
     ("mooring_source_info", &["mode", "suspended", "pinned"], "How the source is set up. Always 1."),
     ("mooring_source_condition", &["type", "status"], "1 if the condition has this status, else 0."),
@@ -69,7 +69,8 @@ pub(crate) struct Metrics {
     pub(crate) leader: prometheus::IntGauge,
     registry: Registry,
     tasks: prometheus::IntGauge,
-    /// Each source's lines for each gauge. As series of the registry they would take ten times the memory.
+    /// Each source's gauges, already in the text format. As series in the registry they would take ten times the
+    /// memory.
     gauges: Mutex<BTreeMap<SourceId, [String; GAUGES.len()]>>,
     detected: IntCounterVec,
     corrected: IntCounterVec,
@@ -112,7 +113,7 @@ impl Metrics {
         })
     }
 
-    /// The text in parts, each made when it is asked for, since the whole is megabytes for 1,000 sources.
+    /// Encodes the metrics lazily, one family at a time, since the whole text is megabytes for 1,000 sources.
     pub(crate) fn encode(self: Arc<Self>) -> impl Iterator<Item = prometheus::Result<String>> {
         self.tasks.set(tokio::runtime::Handle::current().metrics().num_alive_tasks() as i64);
         let registered =
@@ -127,7 +128,7 @@ impl Metrics {
     }
 }
 
-/// One source's series. They go when this is dropped.
+/// One source's series. They are removed when this is dropped.
 pub(crate) struct SourceMetrics {
     metrics: Arc<Metrics>,
     id: SourceId,
@@ -175,7 +176,7 @@ impl SourceMetrics {
         }
     }
 
-    /// Replaces the source's gauges. `drifted` has the oldest first.
+    /// Replaces the source's gauges. `drifted` must be sorted oldest first.
     pub(crate) fn show(
         &mut self,
         (spec, pinned): (&GitSourceSpec, bool),
@@ -202,7 +203,7 @@ impl SourceMetrics {
         set(Gauge::Managed, &[], status.objects.unwrap_or(0).into());
         set(Gauge::Drifted, &[], status.drift.as_ref().map_or(0, |drift| drift.count).into());
         set(Gauge::PendingDeletions, &[], status.pending_deletion_count.unwrap_or(0).into());
-        // Kinds of two groups can have one name, and a series must not come twice.
+        // Kinds in different API groups can have the same name, so duplicate series are removed.
         let named = drifted.iter().take(NAMED_OBJECTS).map(|drift| (drift.id(), drift.manager().unwrap_or_default()));
         for (kind, namespace, name, manager) in
             BTreeSet::from_iter(named.map(|(id, manager)| (id.kind.kind, id.namespace, id.name, manager)))

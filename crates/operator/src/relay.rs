@@ -1,7 +1,8 @@
-//! Telling the other operators of a push. A webhook reaches one Pod, which may be a standby or of another shard.
+//! Forwards push webhooks to the other operator Pods. A webhook reaches only one Pod, which may be a standby or belong
+//! to another shard.
 //!
-//! The word goes through the annotations of one Lease. There is one for each of 256 groups of repositories, so the
-//! object stays small, and a trigger that fires for the wrong repository costs one listing.
+//! Pushes are announced in the annotations of one Lease. Repositories are hashed into 256 annotations, so the object
+//! stays small. A hash collision costs only one needless listing of refs.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
@@ -15,13 +16,14 @@ use crate::context::Context;
 use crate::lease;
 
 const NAME: &str = "mooring-pushes";
-/// Ends the notes of this process, which has fired its own triggers already.
+/// Appended to the annotations that this process writes, so that it can ignore its own announcements.
 static SIGNATURE: LazyLock<String> = LazyLock::new(|| format!("{:016x}", fastrand::u64(..)));
 
 fn group(path: &str) -> String {
     format!("mooring.dev/push-{:.2}", blake3::hash(path.as_bytes()).to_hex().as_str())
 }
 
+/// Announces a push to the repositories with these paths.
 pub(crate) async fn pass_on<'a>(context: &Context, paths: impl IntoIterator<Item = &'a str>) {
     let (cluster, id, resource) = (&context.unfenced, lease::id(&context.shared.namespace, NAME), lease::resource());
     let mut note = lease::blank(&id);
@@ -36,7 +38,7 @@ pub(crate) async fn pass_on<'a>(context: &Context, paths: impl IntoIterator<Item
     }
 }
 
-/// Listens for ever.
+/// Watches the Lease forever, and triggers a fetch for each push that another Pod announces.
 pub(crate) async fn listen(context: Arc<Context>) {
     let mut follower = context.follow(lease::resource(), lease::id(&context.shared.namespace, NAME));
     let mut heard = BTreeMap::<String, Value>::new();

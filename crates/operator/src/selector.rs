@@ -1,4 +1,4 @@
-//! Label selectors, as kubectl takes them.
+//! Parses label selectors in kubectl's syntax.
 
 use std::str::FromStr;
 

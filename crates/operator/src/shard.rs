@@ -1,7 +1,8 @@
-//! Which sources are this operator's, and handing one over to another.
+//! Decides which sources this operator reconciles, and hands sources over between shards.
 //!
-//! An operator works on a source only while `status.shard` names its Lease. It takes that name out when its last request
-//! for the source has ended, and another puts its own in only then, or once that Lease has lapsed.
+//! An operator reconciles a source only while `status.shard` names its Lease. It clears that field once its last
+//! request for the source has finished. Another operator sets the field only when it is empty, or the named Lease has
+//! expired.
 
 use std::sync::Arc;
 
@@ -42,11 +43,12 @@ impl Shard {
         self.selector.0.matches(source.labels())
     }
 
+    /// True if the source's `status.shard` names this shard.
     fn has(&self, source: &GitSource) -> bool {
         self.name.is_some() && holder(source) == self.name.as_ref()
     }
 
-    /// Whether this operator has to do anything about the source, if only to let go of it.
+    /// True if this operator needs a task for the source, even if only to release it.
     pub(crate) fn minds(&self, source: &GitSource) -> bool {
         self.selects(source) || self.has(source)
     }
@@ -56,7 +58,8 @@ impl Shard {
     }
 }
 
-/// Takes the source or lets go of it, as its labels say. Returns once it is this operator's, or false at the task's end.
+/// Claims or releases the source in `status.shard`, according to its labels. Returns true once this operator may
+/// reconcile it, or false when the task is to end.
 pub(crate) async fn await_turn(
     context: &Context,
     id: &SourceId,
@@ -94,7 +97,7 @@ pub(crate) async fn await_turn(
                 tracing::warn!(source = %id, cause = error.show(&Mask::default()), "cannot hand the source over");
                 backoff::pause(failures)
             }
-            // The watch is about to bring the newer version.
+            // After a write or a conflict, the watch is about to deliver the newer version, which ends this wait.
             _ => backoff::pause(u32::MAX),
         };
         let _ = tokio::time::timeout(pause, updates.changed()).await;

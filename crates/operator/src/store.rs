@@ -1,4 +1,4 @@
-//! Every GitSource as last seen, for the sources that wait for each other.
+//! A cache of all GitSources, for sources that depend on each other.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 #[derive(Default)]
 pub(crate) struct SourceStore {
     sources: RwLock<BTreeMap<SourceId, Arc<GitSource>>>,
-    /// Each is told of the next change only.
+    /// Who is waiting for each source to change. A follower is notified once, and then removed.
     followers: Mutex<HashMap<SourceId, Vec<Weak<Notify>>>>,
 }
 
@@ -30,7 +30,7 @@ impl SourceStore {
         self.sources.read().get(id).cloned()
     }
 
-    /// The same, and `follower` is told when that is no longer so.
+    /// Like [`Self::get`], and also notifies `follower` the next time that the source changes.
     pub(crate) fn follow(&self, id: &SourceId, follower: &Arc<Notify>) -> Option<Arc<GitSource>> {
         let mut all = self.followers.lock();
         let followers = all.entry(id.clone()).or_default();

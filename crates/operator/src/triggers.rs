@@ -1,7 +1,7 @@
-//! Telling the sources of a repository that it has changed, so that they fetch at once.
+//! Notifies the sources of a repository that it has changed, so that they fetch immediately.
 //!
-//! A repository is known here by its path alone, since a server often has one name inside the cluster and another in
-//! its webhooks. A trigger that fires for the wrong server costs one listing of refs.
+//! A repository is identified by its path alone, since a server often has one host name inside the cluster and another
+//! in its webhooks. A trigger for the same path on another server costs only one listing of refs.
 
 use std::collections::HashMap;
 use std::time::Instant;
@@ -13,7 +13,7 @@ use tokio::sync::watch;
 pub(crate) struct RepoTriggers(Mutex<HashMap<String, watch::Sender<Instant>>>);
 
 impl RepoTriggers {
-    /// The receiver has the latest time at which the repository is known to have had something new.
+    /// Subscribes to a repository. The channel's value is the last time at which it is known to have changed.
     pub(crate) fn listen(&self, path: String) -> watch::Receiver<Instant> {
         let mut triggers = self.0.lock();
         triggers.retain(|_, trigger| trigger.receiver_count() > 0);
@@ -24,7 +24,7 @@ impl RepoTriggers {
         self.0.lock().keys().cloned().collect()
     }
 
-    /// Returns how many sources listen.
+    /// Triggers a fetch of these repositories. Returns how many sources are subscribed to them.
     pub(crate) fn fire<'a>(&self, paths: impl IntoIterator<Item = &'a str>, time: Instant) -> usize {
         let triggers = self.0.lock();
         let fire = |trigger: &watch::Sender<Instant>| {

@@ -1,4 +1,4 @@
-//! What is known of the cluster, for all open pages.
+//! The cached cluster state that all open browser tabs share.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,17 +20,17 @@ pub(crate) struct App {
     pub(crate) session: Session,
     pub(crate) tree: Option<WorkingTree>,
     pub(crate) read_only: bool,
-    /// Empty for all.
+    /// The namespace whose sources are shown. Empty for all namespaces.
     pub(crate) namespace: String,
-    /// Rings when a page may look different.
+    /// Notified whenever a page may need to be rendered again.
     pub(crate) changes: watch::Sender<()>,
     pub(crate) questions: Questions,
-    /// In the order of their ids.
+    /// Sorted by id.
     sources: Mutex<Arc<[Arc<GitSource>]>>,
-    /// Why they may be out of date.
+    /// The error while the watch on GitSources is down, during which `sources` may be stale.
     pub(crate) outage: Mutex<Option<String>>,
     inventories: Feed<Inventory>,
-    /// With the resource version of the source that it is about.
+    /// Each report comes with the resource version of the GitSource that it was computed for.
     drift: Feed<(String, DriftReport)>,
     events: Feed<Vec<Event>>,
     pub(crate) unmanaged: Feed<Vec<ObjectRef>>,
@@ -69,7 +69,8 @@ impl App {
         let follower = app.clone();
         tokio::spawn(async move {
             loop {
-                // A watch that comes back with no news says nothing, so only a new list shows that it is up again.
+                // A watch that reconnects is silent until something changes, so after an error the sources are listed
+                // again.
                 let outcome = versions.next().await.transpose().map(Option::unwrap_or_default);
                 *follower.outage.lock() = outcome
                     .map(|sources| *follower.sources.lock() = sources.into())
@@ -94,7 +95,7 @@ impl App {
         sources.binary_search_by(|source| id_of(source).cmp(id)).ok().map(|index| sources[index].clone())
     }
 
-    /// Runs work of the client, which may block, on a thread of its own.
+    /// Runs a call to `mooring_client` on a blocking thread, since such calls may block.
     pub(crate) async fn work<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl AsyncFnOnce(&Self) -> Result<T, String> + Send + 'static,
@@ -123,7 +124,7 @@ impl App {
         reading
     }
 
-    /// Whatever changes an object's health or makes it drift changes the source's status too.
+    /// The source's objects. They are read again when its status changes, which any change in health or drift causes.
     pub(crate) fn inventory(self: &Arc<Self>, source: &Arc<GitSource>) -> Reading<Inventory> {
         self.read(
             |app| &app.inventories,
@@ -132,7 +133,7 @@ impl App {
         )
     }
 
-    /// The whole drift, once it is known for this very version of the source.
+    /// The full drift report, once it has been computed for this resource version of the source.
     pub(crate) fn whole_drift(self: &Arc<Self>, source: &Arc<GitSource>) -> Option<DriftReport> {
         let read = async |app: &Self, source: &GitSource| {
             Ok((version(source).to_owned(), app.session.drift(source, app.tree.as_ref()).await))
@@ -145,7 +146,7 @@ impl App {
         self.read(|app| &app.events, (source, version(source)), async |app, source| app.session.events(source).await)
     }
 
-    /// This takes a list for each kind in each namespace, so only a commit or a refresh makes it due early.
+    /// This lists every kind in every namespace of the source, so only a commit or a refresh invalidates it early.
     pub(crate) fn strays(self: &Arc<Self>, source: &Arc<GitSource>) -> Reading<Vec<ObjectRef>> {
         let basis =
             format!("{:?}", source.status.as_ref().map(|status| (&status.synced_revision, &status.last_handled_sync)));

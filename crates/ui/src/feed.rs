@@ -1,4 +1,4 @@
-//! Readings that take requests. A page shows the last one, and has a newer one taken in the background.
+//! Caches results that take API requests. A page shows the cached result while a newer one is read in the background.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -7,24 +7,25 @@ use std::time::{Duration, Instant};
 use mooring_core::id::SourceId;
 use parking_lot::Mutex;
 
-/// The sources whose readings are kept.
+/// How many sources have their results cached.
 const KEPT: usize = 12;
-/// After a reading, the API server gets this many times as long a rest.
+/// After a read, the next one waits this many times as long as that read took, to limit the load on the API server.
 const REST: u32 = 3;
 
+/// `None` until the first read has finished.
 pub(crate) type Reading<T> = Option<Arc<Result<T, String>>>;
 
 pub(crate) struct Feed<T> {
     slots: Mutex<HashMap<SourceId, Slot<T>>>,
-    /// A reading is taken again after this long, even if nothing is known to have changed.
+    /// A result is read again after this long, even if nothing is known to have changed.
     life: Duration,
 }
 
 struct Slot<T> {
     reading: Reading<T>,
-    /// What the reading depends on, as it was when that was begun.
+    /// The version of the source when the read began. A different version makes the result stale.
     basis: String,
-    /// When the reading ended, and what it took. `None` while one is under way.
+    /// When the last read ended, and how long it took. `None` while a read is in progress.
     ended: Option<(Instant, Duration)>,
     begun: Instant,
     used: Instant,
@@ -35,7 +36,7 @@ impl<T> Feed<T> {
         Self { slots: Mutex::default(), life }
     }
 
-    /// The last reading, and whether the caller is to take another and [`put`](Self::put) it.
+    /// Returns the cached result, and true if the caller should read a new one and [`put`](Self::put) it.
     pub(crate) fn get(&self, source: &SourceId, basis: &str) -> (Reading<T>, bool) {
         let (mut slots, now) = (self.slots.lock(), Instant::now());
         let Some(slot) = slots.get_mut(source) else {
@@ -69,7 +70,7 @@ impl<T> Feed<T> {
         }
     }
 
-    /// Drops a reading that is known to be wrong now.
+    /// Drops a result that is known to be stale.
     pub(crate) fn forget(&self, source: &SourceId) {
         if let Some(slot) = self.slots.lock().get_mut(source) {
             (slot.reading, slot.basis) = (None, String::new());

@@ -1,4 +1,4 @@
-//! Keeping out other sites in the same browser, and other users of the machine.
+//! Rejects requests from other sites in the same browser, and from other users of the machine.
 //!
 //! The token is in the path and not in a cookie, since a browser sends cookies to every port of a host.
 
@@ -40,7 +40,7 @@ impl Guard {
         format!("http://{}/{}/", self.address, self.token)
     }
 
-    /// `routes`, whose paths begin with a place for the token.
+    /// Wraps `routes` in the checks. The first segment of each of their paths must be the token.
     pub(crate) fn around(self, routes: Router) -> Router {
         routes.layer(middleware::from_fn_with_state(Arc::new(self), keep))
     }
@@ -48,7 +48,7 @@ impl Guard {
     fn refusal(&self, request: &Request) -> Option<&'static str> {
         let text = |name| request.headers().get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
         let host = text(header::HOST).unwrap_or_default();
-        // Any other name could be made to point here by its owner. The port may be a tunnel's.
+        // Any other host name would allow DNS rebinding. The port is not checked, since a tunnel may change it.
         let is_local = |name: &str| {
             name == "localhost"
                 || name.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
@@ -56,7 +56,7 @@ impl Guard {
         if !host.parse::<Authority>().is_ok_and(|authority| is_local(authority.host())) {
             return Some("This page answers only to localhost and loopback addresses.");
         }
-        // Hashes compare in constant time.
+        // BLAKE3 hashes are compared in constant time, which strings are not.
         let token = request.uri().path().split('/').nth(1).unwrap_or_default();
         if blake3::hash(token.as_bytes()) != blake3::hash(self.token.as_bytes()) {
             return Some("Open the whole address that `mooring ui` has printed. It is another at each start.");

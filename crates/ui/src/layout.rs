@@ -1,6 +1,7 @@
-//! Placing a graph in columns, so that no line passes behind a box.
+//! Lays out a graph in columns, so that no line passes behind a box.
 //!
-//! Each connected part gets a band of its own. A line takes a lane in every column that it crosses.
+//! Each connected component gets a horizontal band of its own. A line reserves a thin slot, called a lane, in every
+//! column that it crosses.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
@@ -15,14 +16,14 @@ const LANE: i32 = 4;
 const BETWEEN_BANDS: i32 = 18;
 /// Room for the columns' titles.
 const TOP: i32 = 32;
-/// A line ends straight, for its arrow.
+/// The length of the straight end of a line, where its arrowhead goes.
 const TIP: i32 = 10;
 const MARGIN: i32 = 4;
 
 pub(crate) struct Layout {
     /// The top left corner of each box.
     pub(crate) corners: Vec<(i32, i32)>,
-    /// An SVG path for each edge, from the box that needs to the one that is needed.
+    /// An SVG path for each edge, from the dependent to its dependency.
     pub(crate) paths: Vec<String>,
     pub(crate) size: (i32, i32),
 }
@@ -31,7 +32,7 @@ pub(crate) fn left(column: usize) -> i32 {
     MARGIN + column as i32 * PITCH
 }
 
-/// A box or, after those, a lane.
+/// A box or a lane in a column. In the list of slots, all boxes come before the lanes.
 struct Slot {
     column: usize,
     height: i32,
@@ -48,7 +49,7 @@ pub(crate) fn layout(columns: &[usize], edges: &[Edge]) -> Layout {
         let mut route = vec![edge.from];
         for step in 1..start.abs_diff(end) {
             let column = if start < end { start + step } else { start - step };
-            // Lines of one sort to one box share their lanes.
+            // Lines of the same style that lead to the same box share their lanes.
             route.push(*lanes.entry((edge.to, edge.declared, column)).or_insert_with(|| {
                 slots.push(slot(column, LANE));
                 slots.len() - 1
@@ -69,7 +70,7 @@ pub(crate) fn layout(columns: &[usize], edges: &[Edge]) -> Layout {
     }
 }
 
-/// The slots of each connected part. All that stand alone come last, as one.
+/// The slots of each connected component. Boxes without any edge are grouped into one last band.
 fn bands(slots: &[Slot]) -> Vec<Vec<usize>> {
     let (mut bands, mut alone, mut seen) = (Vec::new(), Vec::new(), vec![false; slots.len()]);
     for start in 0..slots.len() {

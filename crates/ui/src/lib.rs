@@ -1,6 +1,6 @@
-//! The local web page: the cluster against Git, with the caller's permissions.
+//! The local web UI. It compares the cluster with Git, using the caller's permissions.
 //!
-//! Pages are made here, where `maud` escapes all text. The browser's script only swaps in newer ones, and sends clicks.
+//! HTML is rendered here, where `maud` escapes all text. The browser's script only swaps in updates and sends clicks.
 
 mod actions;
 mod app;
@@ -21,17 +21,17 @@ use tokio::net::TcpListener;
 use crate::app::App;
 use crate::guard::Guard;
 
-/// What is served, and where.
+/// The web UI's configuration.
 pub struct Config {
     /// The caller's cluster.
     pub session: Session,
     /// The working tree that drift can be accepted into.
     pub tree: Option<WorkingTree>,
-    /// The only namespace whose sources are shown. Without it, all that the caller may list.
+    /// The only namespace whose sources are shown. `None` for all that the caller may list.
     pub namespace: Option<String>,
     /// A loopback address.
     pub listen: SocketAddr,
-    /// Whether actions are refused.
+    /// True to refuse all actions.
     pub read_only: bool,
 }
 
@@ -47,7 +47,7 @@ pub enum Error {
     /// The address is taken or forbidden.
     #[error("cannot listen on {0}: {1}; see --listen")]
     Listen(SocketAddr, std::io::Error),
-    /// No token can be made.
+    /// The access token cannot be generated.
     #[error("there is no randomness: {0}")]
     Random(getrandom::Error),
     /// The sources cannot be listed.
@@ -55,7 +55,7 @@ pub enum Error {
     Cluster(#[from] mooring_client::Error),
 }
 
-/// A page that has its address.
+/// A web UI server that is bound to its address.
 pub struct Server {
     listener: TcpListener,
     guard: Guard,
@@ -63,7 +63,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// Takes the address, and makes sure that the sources can be listed.
+    /// Binds the address, and checks that the sources can be listed.
     pub async fn bind(config: Config) -> Result<Self, Error> {
         let listen =
             Some(config.listen).filter(|listen| listen.ip().is_loopback()).ok_or(Error::NotLoopback(config.listen))?;
@@ -73,12 +73,12 @@ impl Server {
         Ok(Self { listener, guard, app: App::start(config).await? })
     }
 
-    /// Where it is. The token in it is all that keeps others out.
+    /// The URL to open. The token in it is the only access control, so keep it secret.
     pub fn url(&self) -> String {
         self.guard.url()
     }
 
-    /// Serves for ever, on a multi-threaded runtime.
+    /// Serves forever. Needs a multi-threaded runtime.
     pub async fn run(self) -> std::io::Result<()> {
         axum::serve(self.listener, self.guard.around(routes::all(self.app))).await
     }

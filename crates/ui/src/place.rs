@@ -1,4 +1,4 @@
-//! Where in the page someone is. All of it is in the address, so that reloading and going back work.
+//! The view, search and page that the user has open. All of it is in the URL, so that reloading and going back work.
 
 use mooring_core::id::SourceId;
 use serde::Deserialize;
@@ -23,7 +23,7 @@ pub(crate) struct Place {
     pub(crate) search: String,
     /// The name of a filter, or empty.
     pub(crate) only: String,
-    /// From 0.
+    /// The page number, starting at 0.
     pub(crate) page: usize,
 }
 
@@ -40,7 +40,7 @@ impl Place {
         Self { search: search.to_owned(), ..self }
     }
 
-    /// The parts of the address that are not the default.
+    /// The query parameters that differ from their defaults.
     pub(crate) fn parts(&self) -> impl Iterator<Item = (&'static str, String)> {
         let view = if self.view == View::List { String::new() } else { format!("{:?}", self.view) };
         let page = if self.page == 0 { String::new() } else { self.page.to_string() };
@@ -58,7 +58,7 @@ impl Place {
         format!("./?{}", url::form_urlencoded::Serializer::new(String::new()).extend_pairs(self.parts()).finish())
     }
 
-    /// Whether every word of the search is in `text`, in any case.
+    /// True if `text` contains every word of the search, ignoring case.
     pub(crate) fn finds(&self, text: impl FnOnce() -> String) -> bool {
         let search = self.search.to_lowercase();
         search.is_empty()

@@ -1,4 +1,4 @@
-//! What is served at which path.
+//! The HTTP routes.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -16,9 +16,9 @@ use crate::app::App;
 use crate::place::Place;
 use crate::{actions, views};
 
-/// The least time between two versions of a page.
+/// The minimum time between two updates of a page.
 const PACE: Duration = Duration::from_millis(150);
-/// A page is looked at this often in any case, since times pass and readings come due.
+/// A page is rendered again at least this often, since relative times change and cached results expire.
 const TICK: Duration = Duration::from_secs(1);
 
 const STYLES: &str = concat!(
@@ -50,7 +50,7 @@ async fn page(State(app): State<Arc<App>>, Query(place): Query<Place>) -> Markup
     views::document(&app, &place)
 }
 
-/// The page's content now, and whenever it has changed.
+/// Streams the page's content as server-sent events: once now, and again whenever it changes.
 async fn live(State(app): State<Arc<App>>, Query(place): Query<Place>) -> impl IntoResponse {
     let start = (app.changes.subscribe(), app, place, String::new());
     let versions = futures::stream::unfold(start, async |(mut changes, app, place, shown)| {
@@ -59,7 +59,7 @@ async fn live(State(app): State<Arc<App>>, Query(place): Query<Place>) -> impl I
                 tokio::time::sleep(PACE).await;
                 let _ = tokio::time::timeout(TICK, changes.changed()).await;
             }
-            // In an event, a carriage return would end the line.
+            // In a server-sent event, a carriage return would end the line.
             let content = views::content(&app, &place).into_string().replace('\r', "&#13;");
             if content != shown {
                 return Some((Ok::<_, Infallible>(Event::default().data(&content)), (changes, app, place, content)));

@@ -1,11 +1,11 @@
-//! How a source stands, in one word.
+//! Sums up a source's conditions as one state, for badges, sorting and filters.
 
 use jiff::Timestamp;
 use mooring_api::{Condition, ConditionType, GitSource, GitSourceStatus, names};
 use mooring_client::Offer;
 use mooring_core::drift::Hold;
 
-/// What needs a person most comes first.
+/// Ordered by urgency: the state that most needs attention comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Standing {
     Failing,
@@ -35,7 +35,7 @@ pub(crate) fn drift_count(source: &GitSource) -> usize {
     status(source).drift.as_ref().map_or(0, |drift| drift.count as usize)
 }
 
-/// Whether a condition that is false for this reason is no failure.
+/// True if a condition that is `False` for this reason is only waiting or paused, and has not failed.
 pub(crate) fn is_routine(reason: &str) -> bool {
     ["Progressing", "DependencyNotReady", "Pinned", "AwaitingApproval", "DeletionHeld"].contains(&reason)
 }

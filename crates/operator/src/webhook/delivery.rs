@@ -1,4 +1,4 @@
-//! One delivery: whether it is genuine, and which repository it is about.
+//! Authenticates one webhook delivery, and finds the repository that it is about.
 
 use std::collections::BTreeSet;
 
@@ -8,11 +8,11 @@ use ring::hmac;
 use serde::Deserialize;
 use serde_json::Value;
 
-/// GitHub's, Bitbucket's, Gitea's and Forgejo's. Each has the body's HMAC-SHA256.
+/// The signature headers of GitHub, Bitbucket, Gitea and Forgejo. Each contains the HMAC-SHA256 of the body.
 const SIGNATURES: [&str; 4] = ["x-hub-signature-256", "x-hub-signature", "x-gitea-signature", "x-forgejo-signature"];
 const GITLAB: &str = "x-gitlab-token";
 
-/// What a sender offers to show that it knows a token.
+/// The signature or token with which a sender authenticates.
 pub(super) enum Proof {
     Signature(Vec<u8>),
     Token(Vec<u8>),
@@ -25,7 +25,7 @@ impl Proof {
         SIGNATURES.into_iter().find_map(signature).map(Self::Signature).or_else(token)
     }
 
-    /// Compares in constant time.
+    /// True if the sender knows `token`. Compares in constant time.
     pub(super) fn holds(&self, token: &[u8], body: &[u8]) -> bool {
         let key = hmac::Key::new(hmac::HMAC_SHA256, token);
         match self {
@@ -35,7 +35,7 @@ impl Proof {
     }
 }
 
-/// The paths by which a body names its repository; `None` if it is no JSON.
+/// The repository paths that a payload names. `None` if it is not JSON.
 pub(super) fn repositories(body: &[u8]) -> Option<BTreeSet<String>> {
     #[derive(Default, Deserialize)]
     #[serde(default)]
@@ -43,13 +43,13 @@ pub(super) fn repositories(body: &[u8]) -> Option<BTreeSet<String>> {
         repository: Value,
         project: Value,
     }
-    // GitHub sends a form unless it is told otherwise.
+    // By default, GitHub sends the JSON as a form field.
     let form = body.starts_with(b"payload=").then(|| url::form_urlencoded::parse(body).next()).flatten();
     let Push { repository, project } =
         serde_json::from_slice(form.as_ref().map_or(body, |(_, json)| json.as_bytes())).ok()?;
     let urls = [&repository["clone_url"], &repository["ssh_url"], &project["git_http_url"], &project["git_ssh_url"]];
     let urls = urls.into_iter().filter_map(|url| Some(RepositoryId::of(url.as_str()?)?.path));
-    // Bitbucket Cloud has only the first of these, and Data Center only the second.
+    // Bitbucket Cloud sends only `full_name`. Bitbucket Data Center sends only the project key and the slug.
     let keyed = repository["project"]["key"]
         .as_str()
         .zip(repository["slug"].as_str())

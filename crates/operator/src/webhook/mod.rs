@@ -1,4 +1,4 @@
-//! Push webhooks. A delivery only ever means "fetch now", so a forged one could do no more than a poll does.
+//! Receives push webhooks. A delivery only triggers a fetch, so a forged one could do no more than polling does.
 
 mod delivery;
 
@@ -19,14 +19,14 @@ use tokio::sync::{Mutex, Semaphore};
 use self::delivery::Proof;
 use crate::context::Context;
 
-/// GitHub sends no more.
+/// The largest payload that GitHub sends.
 const BODY_BYTES: usize = 25 << 20;
-/// For all deliveries at once.
+/// The memory limit for the bodies of all concurrent deliveries.
 const BUFFER_BYTES: usize = 64 << 20;
 const CONNECTIONS: usize = 256;
-/// For a whole connection. The providers give up after as long.
+/// The time limit for a whole connection. Git hosting providers time out after the same time.
 const DEADLINE: Duration = Duration::from_secs(10);
-/// Strangers cannot make the operator read its Secret more often than this.
+/// How long the tokens are cached, so that unauthenticated requests cannot flood the API server with reads.
 const TOKEN_LIFE: Duration = Duration::from_secs(2);
 
 type Refusal = (StatusCode, &'static str);
@@ -39,7 +39,7 @@ struct Receiver {
     buffer: Semaphore,
 }
 
-/// Serves for ever. Each entry of the Secret `secret` is a token.
+/// Serves forever. Each entry of the Secret named `secret` is an accepted token.
 pub(crate) async fn serve(listener: TcpListener, context: Arc<Context>, secret: String) {
     let receiver =
         Arc::new(Receiver { context, secret, tokens: Mutex::default(), buffer: Semaphore::new(BUFFER_BYTES) });
@@ -107,7 +107,8 @@ impl Receiver {
         });
         let genuine = read.await.ok().flatten().ok_or((StatusCode::UNAUTHORIZED, "the signature or token is wrong"))?;
         let paths = genuine.ok_or((StatusCode::BAD_REQUEST, "the body is not the JSON of a push"))?;
-        // First, or a push that another operator has just noted would be overwritten and not heard of here.
+        // Announce before fetching. The announcement may overwrite another Pod's before this one has seen it, and the
+        // fetch that follows then covers both pushes.
         let is_relayed = self.context.shard.name.is_some();
         if is_relayed {
             crate::relay::pass_on(&self.context, paths.iter().map(String::as_str)).await;

@@ -1,4 +1,4 @@
-//! Carrying out what a person has seen and agreed to.
+//! Carries out an action that the user has previewed and confirmed.
 
 use std::time::Duration;
 
@@ -13,12 +13,12 @@ use super::Failure;
 use crate::app::App;
 use crate::views::parts::exactly;
 
-/// How long the operator has to answer a rejection.
+/// How long to wait for the operator to act on a rejection.
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) enum Deed {
     Reject(Rejection),
-    /// With what was shown.
+    /// Also contains the changes that the user was shown.
     Accept(Wish, Value),
     Approve(Offer),
     Pin(Option<String>),
@@ -35,7 +35,7 @@ impl Deed {
         }
     }
 
-    /// Returns what to tell the person.
+    /// Returns the message to show to the user.
     pub(super) async fn carry_out(
         self,
         app: &App,
@@ -45,7 +45,7 @@ impl Deed {
         let (session, name) = (&app.session, id_of(source).name);
         Ok(match self {
             Self::Reject(rejection) => reject(app, source, &rejection).await?,
-            // The files may have been edited since the question, so its drafts are not the ones to save.
+            // The files may have been edited since the preview, so the changes are computed again and compared with it.
             Self::Accept(wish, shown) => {
                 let mut tree = app.tree.clone().ok_or("there is no working tree")?;
                 if json!(session.accept(source, &mut tree, &wish).await?) != shown {

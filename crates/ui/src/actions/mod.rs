@@ -1,4 +1,4 @@
-//! Actions. Each is first put as a question that shows what will happen, and an answer carries out only that.
+//! User actions. Each first shows a dialog with what will happen, and confirming it carries out exactly that.
 
 mod deed;
 mod question;
@@ -21,8 +21,9 @@ use crate::app::App;
 use crate::place::source_id;
 use crate::views::parts::{Tone, icon, plain};
 
-/// The questions that can be open at once, and for how long.
+/// How many dialogs can wait for confirmation at once.
 const OPEN: usize = 32;
+/// How long a dialog can be confirmed after it was opened.
 const PATIENCE: Duration = Duration::from_mins(10);
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
@@ -39,7 +40,7 @@ pub(crate) enum Action {
     Resume,
 }
 
-/// The last ticket that was given out, and what each open one stands for.
+/// The last ticket number that was issued, and the actions that wait for confirmation.
 #[derive(Default)]
 pub(crate) struct Questions(Mutex<(u64, VecDeque<Open>)>);
 
@@ -76,7 +77,7 @@ pub(crate) struct Wish {
 #[derive(Deserialize)]
 pub(crate) struct Answer {
     ticket: u64,
-    /// For a hold.
+    /// The duration, if the action is a hold.
     minutes: Option<u16>,
 }
 
@@ -137,7 +138,7 @@ fn toast(words: &str) -> Markup {
     html! { p { (icon(Tone::Good)) (plain(words)) } }
 }
 
-/// Focus starts on the way out, so that a stray Enter does nothing.
+/// The Cancel button has the focus, so that an accidental Enter does nothing.
 fn dialog(title: &str, body: Markup, confirmation: Option<(u64, &str, bool)>) -> Markup {
     html! {
         form method="dialog" {

@@ -1,4 +1,4 @@
-//! What an action would do, worked out as the command line does.
+//! Builds the preview of an action, with the same logic as the CLI.
 
 use maud::{Markup, html};
 use mooring_api::{GitSource, Mode};
@@ -12,17 +12,18 @@ use crate::standing::{drift_count, status};
 use crate::views::parts::{commit, copyable, object_name, plain};
 use crate::views::{drift, notices};
 
-/// The objects that a question shows in full.
+/// How many objects a dialog shows in full.
 const SHOWN: usize = 50;
 
 pub(super) enum Question {
-    /// There is nothing to ask.
+    /// The action needs no confirmation. Contains the message to show.
     Done(String),
-    /// There is nothing that the page can do.
+    /// The web UI cannot carry out the action, and explains why.
     Told {
         title: String,
         body: Markup,
     },
+    /// The action waits for the user's confirmation.
     Asked {
         title: String,
         body: Markup,

@@ -1,4 +1,4 @@
-//! What needs what: between sources, and between the objects of one.
+//! The dependency graphs: between sources, and between the objects of one source.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -77,7 +77,7 @@ pub(super) fn between_objects(app: &Arc<App>, place: &Place, source: &Arc<GitSou
         let mut found = Vec::from_iter(
             (0..graph.nodes.len()).filter(|node| place.finds(|| objects::searched(&graph.nodes[*node]))),
         );
-        // A link names one object, whose name may be the start of others.
+        // A link searches for one object's full name, which may be a prefix of others. An exact match wins.
         let named = found
             .iter()
             .copied()
@@ -101,7 +101,7 @@ pub(super) fn between_objects(app: &Arc<App>, place: &Place, source: &Arc<GitSou
 }
 
 struct Sources {
-    /// With those that are named and not known.
+    /// Includes sources that are named as a dependency but were not found.
     nodes: Vec<(SourceId, Option<Arc<GitSource>>)>,
     steps: Vec<usize>,
     operator_namespace: String,

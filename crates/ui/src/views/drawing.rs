@@ -1,4 +1,4 @@
-//! A graph as SVG, and the same in words.
+//! Draws a graph as SVG, with a table of the same edges for screen readers.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -12,25 +12,25 @@ use crate::layout::{HEIGHT, Layout, WIDTH, layout, left};
 pub(super) struct Figure {
     pub(super) kind: String,
     pub(super) name: String,
-    /// Its name in full.
+    /// The full name, for the tooltip.
     pub(super) title: String,
     pub(super) state: (Tone, &'static str),
     pub(super) href: String,
     pub(super) step: usize,
 }
 
-/// What a graph is of.
+/// Supplies the labels and links for the nodes of a graph.
 pub(super) trait Subject {
     fn figure(&self, node: usize) -> Figure;
     fn step_title(&self, step: usize) -> String;
-    /// How a discovered edge could be declared.
+    /// Shows how to declare an edge that was only discovered.
     fn offer(&self, edge: Edge) -> Markup;
 }
 
-/// The most boxes in one drawing.
+/// The maximum number of boxes in one drawing.
 const MOST: usize = 250;
 
-/// The middle is left out, since names tend to differ at their ends.
+/// Shortens `text` to `room` characters by cutting out the middle, since names tend to differ at their ends.
 fn fit(text: &str, room: usize) -> String {
     let letters = Vec::from_iter(plain(text).chars());
     if letters.len() <= room {
@@ -44,7 +44,7 @@ fn caption(Figure { kind, state: (tone, word), .. }: &Figure) -> String {
     fit(kind, 25 - state.chars().count()) + &state
 }
 
-/// Draws the nodes in `focus`, with all that they need or are needed by.
+/// Draws the nodes in `focus`, with their direct dependencies and dependents.
 pub(super) fn drawing(subject: &impl Subject, focus: &[usize], all: &[Edge], discovered: &str) -> Markup {
     let wanted = BTreeSet::from_iter(focus);
     let touching = Vec::from_iter(all.iter().filter(|edge| wanted.contains(&edge.from) || wanted.contains(&edge.to)));

@@ -1,4 +1,4 @@
-//! Git beside the cluster, field by field.
+//! Shows drift: the values in Git beside those in the cluster, field by field.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use crate::standing::status;
 
 const PAGE: usize = 25;
 const CORRECTIONS: usize = 20;
-/// The lines of one value, and the bytes of one line. `mooring drift` prints them all.
+/// The limits on lines per value, and on bytes per line. `mooring drift` prints values in full.
 const LINES: usize = 400;
 const LINE_BYTES: usize = 4096;
 
@@ -41,7 +41,7 @@ pub(super) fn tab(app: &Arc<App>, place: &Place, source: &Arc<GitSource>) -> Mar
     }
 }
 
-/// What the status of each source has.
+/// The drift of all sources, as far as their status lists it.
 pub(super) fn everywhere(app: &App, place: &Place) -> Markup {
     let sources = app.sources();
     let drift = || sources.iter().filter_map(|source| Some((&**source, status(source).drift.as_ref()?)));
@@ -156,7 +156,7 @@ pub(crate) fn fields(fields: &[DriftedField], live: &str) -> Markup {
     }
 }
 
-/// The two values, with the lines marked that the other lacks. Far from those, equal lines are left out.
+/// A side-by-side diff of the desired and the live value. Unchanged lines far from any change are left out.
 fn sides(field: &DriftedField) -> [Markup; 2] {
     let values = [&field.desired, &field.live].map(Option::as_deref);
     let [git, live] = values.map(|value| {
@@ -169,7 +169,7 @@ fn sides(field: &DriftedField) -> [Markup; 2] {
         })
     });
     let diff = TextDiff::configure().timeout(std::time::Duration::from_millis(50)).diff_slices(&git, &live);
-    // Masked values are the same on both sides.
+    // Masked values are equal on both sides, so there may be no changed lines. Everything is shown then.
     let groups =
         Some(diff.grouped_ops(3)).filter(|groups| !groups.is_empty()).unwrap_or_else(|| vec![diff.ops().to_vec()]);
     [(values[0], ChangeTag::Insert, git.len()), (values[1], ChangeTag::Delete, live.len())].map(|(value, other, total)| {

@@ -1,4 +1,4 @@
-//! The HTML of each place.
+//! Renders the HTML of each view.
 
 mod dependencies;
 mod drawing;
@@ -43,7 +43,7 @@ pub(crate) fn document(app: &Arc<App>, place: &Place) -> Markup {
     }
 }
 
-/// All that changes while the page is open.
+/// The part of the document that is updated while the page is open.
 pub(crate) fn content(app: &Arc<App>, place: &Place) -> Markup {
     let section = if place.source.is_empty() { place.view } else { View::List };
     let outage = app.outage.lock().clone();

@@ -1,4 +1,4 @@
-//! What a source waits for or is stuck on, each with what can be done about it.
+//! The banners that say what a source is waiting for or failing on, each with the action that resolves it.
 
 use maud::{Markup, html};
 use mooring_api::{ConditionType, GitSource, PlanSummary, names};
@@ -12,7 +12,7 @@ use crate::app::App;
 use crate::place::{Place, View};
 use crate::standing::{annotation, held_until, is_routine, status};
 
-/// The objects of an approval that are listed outside its dialog.
+/// How many objects of a pending approval the banner lists. The dialog lists all.
 const GLIMPSE: usize = 5;
 
 pub(super) fn all(app: &App, source: &GitSource) -> Markup {
@@ -59,7 +59,7 @@ pub(super) fn all(app: &App, source: &GitSource) -> Markup {
     }
 }
 
-/// What an approval would let go ahead, with up to `limit` of its objects.
+/// Describes what an approval would allow, and lists up to `limit` of its objects.
 pub(crate) fn approval(Offer { revision, plan, deletions, more_deletions }: &Offer, limit: usize) -> Markup {
     let more = |total: usize, listed: usize| html! { @if total > listed.min(limit) { li.faint { "and " (total - listed.min(limit)) " more" } } };
     html! {

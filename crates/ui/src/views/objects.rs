@@ -1,4 +1,4 @@
-//! A source's objects, by service.
+//! A source's objects, grouped by service.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use crate::standing::status;
 
 const PAGE: usize = 200;
 
-/// An object's health or, if that is good, its drift. The worst comes first.
+/// An object's health, and whether it has drifted. The worst state sorts first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct State(Health, std::cmp::Reverse<bool>);
 
@@ -34,7 +34,7 @@ impl From<State> for (Tone, &'static str) {
     }
 }
 
-/// The state of each member. Drift is taken from status, which may be newer than the inventory.
+/// The state of each object in the inventory. Drift is taken from status, which may be newer than the inventory.
 pub(super) fn states(source: &GitSource, inventory: &Inventory) -> Vec<State> {
     let drifted: HashSet<_> =
         status(source).drift.iter().flat_map(|drift| &drift.objects).map(|it| ObjectId::from(&it.object)).collect();

@@ -1,4 +1,4 @@
-//! All sources, trouble first.
+//! The list of all sources, with those that need attention first.
 
 use maud::{Markup, html};
 use mooring_api::GitSource;
@@ -87,7 +87,7 @@ fn row(standing: Standing, source: &GitSource) -> Markup {
     }
 }
 
-/// What differs or, since `Enforce` leaves little time to see that, what was corrected last.
+/// The current drift or else the latest correction, since `Enforce` mode corrects drift too quickly to see it.
 fn drift(source: &GitSource) -> Markup {
     let Some(drift) = &status(source).drift else { return html! {} };
     let Some(object) = drift.objects.first().or(drift.corrected.first()) else { return html! {} };

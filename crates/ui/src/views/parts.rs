@@ -1,4 +1,4 @@
-//! The small things that pages are made of.
+//! Small HTML components that the views share.
 
 use jiff::Timestamp;
 use maud::{Markup, html};
@@ -12,7 +12,7 @@ use crate::app::App;
 use crate::feed::Reading;
 use crate::standing::Standing;
 
-/// Each has a colour and a shape of its own, and always comes with words.
+/// The look of a status indicator. Each has its own icon, and is always shown with a label.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Tone {
     Good,
@@ -34,7 +34,7 @@ impl Tone {
         }
     }
 
-    /// An SVG path in a square of 16.
+    /// The icon, as an SVG path in a 16 by 16 box.
     pub(crate) fn shape(self) -> &'static str {
         match self {
             Self::Good => "M3 8.5l3.2 3.2L13 4.8",
@@ -61,7 +61,7 @@ impl From<Standing> for (Tone, &'static str) {
     }
 }
 
-/// One line of somebody else's text, in which nothing is invisible or turns the rest around.
+/// Makes untrusted text safe to show on one line: control characters and bidirectional overrides are escaped.
 pub(crate) fn plain(text: &str) -> String {
     text::line(text, usize::MAX)
 }
@@ -74,7 +74,7 @@ pub(crate) fn badge((tone, word): (Tone, &str)) -> Markup {
     html! { span.badge.(tone.class()) { (icon(tone)) (plain(word)) } }
 }
 
-/// To the minute only, so that a page does not change with every second.
+/// A relative time. It is rounded to minutes, so that the page does not change every second.
 pub(crate) fn ago(time: Timestamp) -> Markup {
     let minutes = Timestamp::now().duration_since(time).as_mins();
     let (size, unit) = [(1440, "d"), (60, "h")].into_iter().find(|(size, _)| minutes >= 2 * size).unwrap_or((1, "min"));
@@ -107,7 +107,7 @@ pub(crate) fn notice(tone: Tone, title: &str, body: Markup, actions: Markup) -> 
     html! { section.notice.(tone.class()) data-key=(title) { (icon(tone)) div { h2 { (title) } (body) } div.actions { (actions) } } }
 }
 
-/// Shows a reading, or that it is under way or has failed.
+/// Shows a cached result, or a placeholder while it is loading, or the error.
 pub(crate) fn when_read<T>(reading: &Reading<T>, what: &str, show: impl FnOnce(&T) -> Markup) -> Markup {
     match reading.as_deref() {
         None => html! { p.empty aria-busy="true" { "Reading " (what) "…" } },
@@ -116,7 +116,7 @@ pub(crate) fn when_read<T>(reading: &Reading<T>, what: &str, show: impl FnOnce(&
     }
 }
 
-/// Something to paste elsewhere.
+/// Text with a Copy button.
 pub(crate) fn copyable(text: &str) -> Markup {
     html! { div.copy { code { (plain(text)) } button type="button" data-copy=(plain(text)) { "Copy" } } }
 }

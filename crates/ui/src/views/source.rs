@@ -1,4 +1,4 @@
-//! One source: its head, its conditions and its tabs.
+//! The page of one source: its header, conditions and tabs.
 
 use std::sync::Arc;
 

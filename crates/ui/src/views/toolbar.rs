@@ -1,14 +1,14 @@
-//! Search, filters and pages. No page is long, however much there is.
+//! Search, filters and pagination.
 
 use maud::{Markup, html};
 
 use super::parts::{Tone, icon};
 use crate::place::Place;
 
-/// A filter's tone, its name, and how much it lets through.
+/// A filter's tone, its name, and the number of matching rows.
 pub(super) type Filter = (Tone, &'static str, usize);
 
-/// The filters that let something through are offered, and the chosen one.
+/// The search box and the filters. A filter without matches is hidden, unless it is selected.
 pub(super) fn toolbar(place: &Place, hint: &str, total: usize, filters: &[Filter]) -> Markup {
     let chip = |only: &str, label: Markup| {
         let there = Place { only: only.to_owned(), page: 0, ..place.clone() };
@@ -34,7 +34,7 @@ pub(super) fn toolbar(place: &Place, hint: &str, total: usize, filters: &[Filter
     }
 }
 
-/// The part of `all` that is on the page, and the links to the others.
+/// Returns the items on the current page, and the links to the previous and next pages.
 pub(super) fn paged<'a, T>(place: &Place, all: &'a [T], size: usize) -> (&'a [T], Markup) {
     let last = all.len().saturating_sub(1) / size;
     let page = place.page.min(last);

@@ -1,4 +1,4 @@
-//! The objects in a source's namespaces that nothing looks after.
+//! The objects in a source's namespaces that no source, controller or tool manages.
 
 use std::sync::Arc;
 
