@@ -20,18 +20,18 @@ use mooring_core::ownership::Holder;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::place::Place;
-use crate::shares::Shares;
+use crate::permit::Permit;
+use crate::tenant_limits::TenantLimits;
 use crate::{Destination, Peers, Problem, RenderPool, Settings};
 
 /// How many objects one source works on concurrently.
-const AT_ONCE: usize = 16;
+const CONCURRENT_OBJECTS: usize = 16;
 
 /// How long the result of reading another GitSource is cached.
-const LIVENESS: Duration = Duration::from_secs(1);
+const RELEASED_CACHE_TTL: Duration = Duration::from_secs(1);
 
 /// The objects that a GitSource is ready to hand to another source. `None` if that GitSource does not exist.
-type Releases = Option<Arc<[ObjectId]>>;
+type ReleasedObjects = Option<Arc<[ObjectId]>>;
 
 /// The clients and caches that all sources of one process share.
 pub struct Shared {
@@ -85,7 +85,7 @@ impl Shared {
     pub async fn at_once<T>(&self, work: Vec<impl Future<Output = T>>) -> Vec<T> {
         let numbered = work.into_iter().enumerate().map(|(index, one)| one.map(move |result| (index, result)));
         let numbered: Vec<_> = numbered.collect();
-        let mut results: Vec<_> = stream::iter(numbered).buffer_unordered(AT_ONCE).collect().await;
+        let mut results: Vec<_> = stream::iter(numbered).buffer_unordered(CONCURRENT_OBJECTS).collect().await;
         results.sort_by_key(|(index, _)| *index);
         results.into_iter().map(|(_, result)| result).collect()
     }
@@ -100,7 +100,7 @@ pub struct Agent {
     pub(crate) cluster: Cluster,
     /// The source's validated spec.
     pub settings: Settings,
-    living: parking_lot::Mutex<HashMap<SourceId, (Instant, Releases)>>,
+    released_cache: parking_lot::Mutex<HashMap<SourceId, (Instant, ReleasedObjects)>>,
 }
 
 impl Agent {
@@ -111,7 +111,7 @@ impl Agent {
             Some(account) => destination.cluster.acting_as(&source.namespace, account),
             None => destination.cluster.clone(),
         };
-        Self { shared, source, destination, cluster, settings, living: Default::default() }
+        Self { shared, source, destination, cluster, settings, released_cache: Default::default() }
     }
 
     /// True if the GitSource is outside the operator's namespace.
@@ -120,18 +120,21 @@ impl Agent {
     }
 
     /// Waits for a permit from the limit of the source's namespace. The operator's namespace has no such limit.
-    pub(crate) async fn take_share(&self, shares: &Shares) -> Place {
-        if self.is_tenant() { Place::take(&shares.of(&self.source.namespace)).await } else { Place::default() }
+    pub(crate) async fn tenant_permit(&self, limits: &TenantLimits) -> Permit {
+        if self.is_tenant() { Permit::acquire(&limits.of(&self.source.namespace)).await } else { Permit::default() }
     }
 
     /// Takes one of the permits that limit concurrent API requests, until the result is dropped.
     pub async fn place_in_bulk(&self) -> impl Send + '_ {
-        (self.take_share(&self.destination.tenant_permits).await, self.destination.bulk_permits.acquire().await)
+        (self.tenant_permit(&self.destination.tenant_permits).await, self.destination.bulk_permits.acquire().await)
     }
 
     /// Like [`Shared::at_once`], but each future also takes a permit from the limit that all sources share.
     pub async fn in_bulk<T>(&self, work: Vec<impl Future<Output = T>>) -> Vec<T> {
-        let queued = work.into_iter().map(Box::pin).map(|one| async { (self.place_in_bulk().await, one.await).1 });
+        let queued = work.into_iter().map(Box::pin).map(|one| async {
+            let _permit = self.place_in_bulk().await;
+            one.await
+        });
         self.shared.at_once(queued.collect()).await
     }
 
@@ -144,11 +147,11 @@ impl Agent {
 
     /// Summarizes a live object as a watch would, and applies the source's custom health checks.
     pub(crate) fn observe(&self, resource: &Resource, object: &Value) -> ObservedObject {
-        let mut sighting = ObservedObject::of(&resource.kind, object, resource.detail);
+        let mut observed = ObservedObject::of(&resource.kind, object, resource.detail);
         if let Some(health) = self.settings.health_checks.assess(&resource.kind, object) {
-            sighting.ailment = health.err().map(Box::new);
+            observed.ailment = health.err().map(Box::new);
         }
-        sighting
+        observed
     }
 
     /// The reason why deleting this object needs approval, if there is one.
@@ -161,7 +164,8 @@ impl Agent {
     /// Looks up the manifest's API resource in the cached discovery. Fails if the source cannot apply that kind.
     pub(crate) fn resource(&self, manifest: &Manifest) -> Result<Arc<Resource>, Problem> {
         let catalog = self.destination.discovery.catalog();
-        let (kind, version) = (&manifest.id.kind, &*manifest.api_version);
+        let kind = &manifest.id.kind;
+        let version = &*manifest.api_version;
         let served: Vec<_> = catalog.versions(kind).iter().map(|resource| resource.api_version.as_str()).collect();
         let (reason, obstacle, cause) = match catalog.lookup(kind, Some(version)) {
             Lookup::Served(resource) if !resource.watchable => (
@@ -215,22 +219,25 @@ impl Agent {
         if owner == self.source {
             return Ok(Holder::Me);
         }
-        let holds = match self.destination.peers.claims(&owner, id) {
+        let is_claimed = match self.destination.peers.claims(&owner, id) {
             Some(declares) => declares,
-            None => self.releases(&owner).await?.is_some_and(|released| !released.contains(id)),
+            None => self.released_objects(&owner).await?.is_some_and(|released| !released.contains(id)),
         };
-        Ok(if holds { Holder::Rival(owner) } else { Holder::Nobody })
+        Ok(if is_claimed { Holder::Rival(owner) } else { Holder::Nobody })
     }
 
     /// Reads from a GitSource's status which objects it is ready to hand over. This is for a source whose render is not
     /// known here, because it runs in another shard or has not started yet.
-    async fn releases(&self, source: &SourceId) -> Result<Releases, ApiError> {
-        if let Some((_, releases)) = self.living.lock().get(source).filter(|(asked, _)| asked.elapsed() < LIVENESS) {
-            return Ok(releases.clone());
+    async fn released_objects(&self, source: &SourceId) -> Result<ReleasedObjects, ApiError> {
+        if let Some((_, released_objects)) =
+            self.released_cache.lock().get(source).filter(|(read_at, _)| read_at.elapsed() < RELEASED_CACHE_TTL)
+        {
+            return Ok(released_objects.clone());
         }
-        let (asked, resource) = (Instant::now(), &self.shared.git_sources);
+        let read_at = Instant::now();
+        let resource = &self.shared.git_sources;
         let id = self.shared.object_id(source);
-        let releases = self.shared.cluster.get(resource, &id).await?.map(|mut object| {
+        let released_objects = self.shared.cluster.get(resource, &id).await?.map(|mut object| {
             let status: GitSourceStatus = serde_json::from_value(object["status"].take()).unwrap_or_default();
             let is_current =
                 status.synced_revision == status.fetched_revision && source.namespace == self.source.namespace;
@@ -238,7 +245,7 @@ impl Agent {
                 status.pending_deletions.iter().filter(|pending| is_current && pending.reason == DeletionGuard::Move);
             moving.map(|pending| (&pending.object).into()).collect()
         });
-        self.living.lock().insert(source.clone(), (asked, releases.clone()));
-        Ok(releases)
+        self.released_cache.lock().insert(source.clone(), (read_at, released_objects.clone()));
+        Ok(released_objects)
     }
 }

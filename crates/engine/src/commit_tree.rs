@@ -9,15 +9,15 @@ use mooring_git::{Commit, Content, FileKind, GitError, Remote, Snapshot};
 use mooring_render::{Entry, EntryKind, Tree};
 
 /// The maximum number of submodules in one render, including nested ones.
-const SUBMODULES: usize = 200;
+const MAX_SUBMODULES: usize = 200;
 const GITMODULES: &str = ".gitmodules";
 
 /// The paths that a render looked at, each with its file type. The content hash is recorded only for paths that were
 /// read or listed. A folder's hash covers everything beneath it.
 #[derive(Default)]
-pub(crate) struct Footprint(BTreeMap<String, (Option<FileKind>, Option<Content>)>);
+pub(crate) struct ReadSet(BTreeMap<String, (Option<FileKind>, Option<Content>)>);
 
-impl Footprint {
+impl ReadSet {
     /// True if the content hash of `path`, or of a folder above it, is recorded already.
     fn covers(&self, path: &str) -> bool {
         let above = path.match_indices('/').map(|(at, _)| &path[..at]);
@@ -38,26 +38,26 @@ impl Footprint {
 pub(crate) type FetchSubmodule<'a> = dyn Fn(&Remote, &str, &str) -> Result<(Remote, Commit), GitError> + 'a;
 
 /// One repository at one commit: the source's own, or a submodule.
-struct Part {
+struct Repo {
     remote: Remote,
     snapshot: Snapshot,
 }
 
 /// A submodule. It is fetched when a path inside it is first accessed.
 struct Mount {
-    parent: Rc<Part>,
+    parent: Rc<Repo>,
     /// Its path in the parent repository.
-    place: String,
-    opened: OnceCell<Result<Rc<Part>, GitError>>,
+    repo_path: String,
+    opened: OnceCell<Result<Rc<Repo>, GitError>>,
 }
 
 pub(crate) struct CommitTree<'a> {
-    root: Rc<Part>,
+    root: Rc<Repo>,
     fetch: Option<&'a FetchSubmodule<'a>>,
     mounts: RefCell<BTreeMap<String, Rc<Mount>>>,
-    pub(crate) footprint: RefCell<Footprint>,
+    pub(crate) read_set: RefCell<ReadSet>,
     /// The first Git error while reading files, and the repository in which it happened.
-    pub(crate) trouble: OnceCell<(Remote, GitError)>,
+    pub(crate) read_error: OnceCell<(Remote, GitError)>,
 }
 
 impl<'a> CommitTree<'a> {
@@ -66,71 +66,73 @@ impl<'a> CommitTree<'a> {
         commit: &Commit,
         fetch: Option<&'a FetchSubmodule<'a>>,
     ) -> Result<Self, GitError> {
-        let root = Rc::new(Part { remote: remote.clone(), snapshot: commit.open()? });
-        Ok(Self { root, fetch, mounts: RefCell::default(), footprint: RefCell::default(), trouble: OnceCell::new() })
+        let root = Rc::new(Repo { remote: remote.clone(), snapshot: commit.open()? });
+        Ok(Self { root, fetch, mounts: RefCell::default(), read_set: RefCell::default(), read_error: OnceCell::new() })
     }
 
-    fn io<T>(&self, part: &Part, result: Result<T, GitError>) -> io::Result<T> {
+    fn io<T>(&self, repo: &Repo, result: Result<T, GitError>) -> io::Result<T> {
         result
-            .inspect_err(|error| drop(self.trouble.set((part.remote.clone(), error.clone()))))
+            .inspect_err(|error| drop(self.read_error.set((repo.remote.clone(), error.clone()))))
             .map_err(io::Error::other)
     }
 
     /// Returns the file type at `path` in `repo`. Paths of the top-level repository are added to the read set.
-    fn look(&self, part: &Rc<Part>, path: &str, with_content: bool) -> io::Result<Option<FileKind>> {
-        let (found, footprint) = (self.io(part, part.snapshot.look(path))?, &mut self.footprint.borrow_mut());
-        if Rc::ptr_eq(part, &self.root) && !footprint.covers(path) {
-            footprint.0.insert(
-                path.to_owned(),
-                (found.map(|found| found.0), found.filter(|_| with_content).map(|found| found.1)),
-            );
+    fn look(&self, repo: &Rc<Repo>, path: &str, with_content: bool) -> io::Result<Option<FileKind>> {
+        let found = self.io(repo, repo.snapshot.look(path))?;
+        let read_set = &mut self.read_set.borrow_mut();
+        if Rc::ptr_eq(repo, &self.root) && !read_set.covers(path) {
+            let content = if with_content { found.map(|(_, content)| content) } else { None };
+            read_set.0.insert(path.to_owned(), (found.map(|(kind, _)| kind), content));
         }
         Ok(found.map(|found| found.0))
     }
 
     /// Finds the innermost repository that contains `folder`, and the folder's path within that repository.
-    fn enter<'p>(&self, folder: &'p str) -> io::Result<(Rc<Part>, &'p str)> {
+    fn enter<'p>(&self, folder: &'p str) -> io::Result<(Rc<Repo>, &'p str)> {
         let ends = folder.match_indices('/').map(|(at, _)| at).chain([folder.len()]);
         let innermost =
             ends.filter_map(|end| Some((self.mounts.borrow().get(&folder[..end])?.clone(), end))).next_back();
         let Some((mount, end)) = innermost else { return Ok((self.root.clone(), folder)) };
-        self.look(&mount.parent, &mount.place, true)?;
+        self.look(&mount.parent, &mount.repo_path, true)?;
         self.look(&mount.parent, GITMODULES, true)?;
-        let part = self.io(&mount.parent, mount.opened.get_or_init(|| self.mount(&mount)).clone())?;
-        Ok((part, folder[end..].trim_start_matches('/')))
+        let repo = self.io(&mount.parent, mount.opened.get_or_init(|| self.mount(&mount)).clone())?;
+        Ok((repo, folder[end..].trim_start_matches('/')))
     }
 
-    fn locate(&self, path: &str) -> io::Result<(Rc<Part>, String)> {
+    fn locate(&self, path: &str) -> io::Result<(Rc<Repo>, String)> {
         let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
-        self.enter(folder).map(|(part, folder)| (part, join(folder, name)))
+        self.enter(folder).map(|(repo, folder)| (repo, join(folder, name)))
     }
 
-    fn mount(&self, Mount { parent, place, .. }: &Mount) -> Result<Rc<Part>, GitError> {
-        let refuse = |cause: &str| GitError::InvalidUrl(format!("the submodule {place} {cause}"));
-        if self.mounts.borrow().values().filter(|mount| mount.opened.get().is_some()).count() >= SUBMODULES {
-            return Err(refuse(&format!("is one of more than {SUBMODULES}")));
+    fn mount(&self, Mount { parent, repo_path, .. }: &Mount) -> Result<Rc<Repo>, GitError> {
+        let refuse = |cause: &str| GitError::InvalidUrl(format!("the submodule {repo_path} {cause}"));
+        if self.mounts.borrow().values().filter(|mount| mount.opened.get().is_some()).count() >= MAX_SUBMODULES {
+            return Err(refuse(&format!("is one of more than {MAX_SUBMODULES}")));
         }
         let settings = parent.snapshot.look(GITMODULES)?.filter(|(kind, _)| *kind == FileKind::File);
         let settings =
             settings.map(|_| parent.snapshot.read(GITMODULES, 1 << 20)).transpose()?.flatten().unwrap_or_default();
-        let found =
-            (submodule_url(&String::from_utf8_lossy(&settings), place), parent.snapshot.look(place)?, self.fetch);
+        let found = (
+            submodule_url(&String::from_utf8_lossy(&settings), repo_path),
+            parent.snapshot.look(repo_path)?,
+            self.fetch,
+        );
         let (Some(url), Some((_, id)), Some(fetch)) = found else { return Err(refuse("has no url in .gitmodules")) };
         let (remote, commit) = fetch(&parent.remote, &url, &id.to_string())?;
-        Ok(Rc::new(Part { remote, snapshot: commit.open()? }))
+        Ok(Rc::new(Repo { remote, snapshot: commit.open()? }))
     }
 
     /// Converts a Git file type for the renderer. If submodules are enabled, a submodule is registered and shown as a
     /// folder. `paths` gives the entry's path in the whole tree, and its path in `parent`.
-    fn present(&self, kind: FileKind, path: impl FnOnce() -> (String, String), parent: &Rc<Part>) -> EntryKind {
+    fn entry_kind(&self, kind: FileKind, paths: impl FnOnce() -> (String, String), parent: &Rc<Repo>) -> EntryKind {
         match kind {
             FileKind::File => EntryKind::File,
             FileKind::Folder => EntryKind::Folder,
             FileKind::Link => EntryKind::Link,
             FileKind::Submodule if self.fetch.is_none() => EntryKind::Submodule,
             FileKind::Submodule => {
-                let (path, place) = path();
-                let mount = || Rc::new(Mount { parent: parent.clone(), place, opened: OnceCell::new() });
+                let (path, repo_path) = paths();
+                let mount = || Rc::new(Mount { parent: parent.clone(), repo_path, opened: OnceCell::new() });
                 self.mounts.borrow_mut().entry(path).or_insert_with(mount);
                 EntryKind::Folder
             }
@@ -144,7 +146,7 @@ fn join(folder: &str, name: &str) -> String {
 
 /// Finds a submodule's URL in `.gitmodules`. libgit2's parser is not used, because it would follow an `include` to any
 /// file on the machine.
-fn submodule_url(gitmodules: &str, place: &str) -> Option<String> {
+fn submodule_url(gitmodules: &str, repo_path: &str) -> Option<String> {
     let lines: Vec<_> = gitmodules.lines().map(str::trim).collect();
     let setting = |section: &[&str], wanted: &str| {
         let (_, value) = section
@@ -155,32 +157,35 @@ fn submodule_url(gitmodules: &str, place: &str) -> Option<String> {
     };
     let mut sections = lines.split(|line| line.starts_with('['));
     setting(
-        sections.find(|section| setting(section, "path").is_some_and(|path| path.trim_end_matches('/') == place))?,
+        sections
+            .find(|section| setting(section, "path").is_some_and(|path| path.trim_end_matches('/') == repo_path))?,
         "url",
     )
 }
 
 impl Tree for CommitTree<'_> {
     fn kind(&self, path: &str) -> io::Result<Option<EntryKind>> {
-        let (part, place) = self.locate(path)?;
-        Ok(self.look(&part, &place, false)?.map(|kind| self.present(kind, || (path.to_owned(), place), &part)))
+        let (repo, repo_path) = self.locate(path)?;
+        Ok(self
+            .look(&repo, &repo_path, false)?
+            .map(|kind| self.entry_kind(kind, || (path.to_owned(), repo_path), &repo)))
     }
 
     fn list(&self, folder: &str) -> io::Result<Vec<Entry>> {
-        let (part, place) = self.enter(folder)?;
-        self.look(&part, place, true)?;
+        let (repo, repo_path) = self.enter(folder)?;
+        self.look(&repo, repo_path, true)?;
         let entry = |(name, kind): (String, FileKind)| Entry {
-            kind: self.present(kind, || (join(folder, &name), join(place, &name)), &part),
+            kind: self.entry_kind(kind, || (join(folder, &name), join(repo_path, &name)), &repo),
             name,
         };
-        Ok(self.io(&part, part.snapshot.list(place))?.into_iter().map(entry).collect())
+        Ok(self.io(&repo, repo.snapshot.list(repo_path))?.into_iter().map(entry).collect())
     }
 
     fn read(&self, path: &str, limit: usize) -> io::Result<Option<Vec<u8>>> {
-        let (part, place) = self.locate(path)?;
-        if !self.footprint.borrow().covers(path) {
-            self.look(&part, &place, true)?;
+        let (repo, repo_path) = self.locate(path)?;
+        if !self.read_set.borrow().covers(path) {
+            self.look(&repo, &repo_path, true)?;
         }
-        self.io(&part, part.snapshot.read(&place, limit))
+        self.io(&repo, repo.snapshot.read(&repo_path, limit))
     }
 }

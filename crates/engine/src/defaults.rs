@@ -7,7 +7,7 @@ use mooring_core::id::ObjectId;
 use serde_json::{Value, json};
 
 /// The maximum number of dry runs for one object. Fields that are untested after that are kept.
-const TRIES: usize = 1000;
+const MAX_DRY_RUNS: usize = 1000;
 
 /// Returns `live` without the fields that the API server fills in again when they are removed.
 pub async fn strip_defaults(
@@ -16,14 +16,16 @@ pub async fn strip_defaults(
     id: &ObjectId,
     live: &Value,
 ) -> Result<Value, ApiError> {
-    let (mut stripped, mut removals, mut todo) = (live.clone(), Vec::new(), Vec::new());
+    let mut stripped = live.clone();
+    let mut removals = Vec::new();
+    let mut todo = Vec::new();
     fields_beneath(live, "", &mut todo);
-    for _ in 0..TRIES {
+    for _ in 0..MAX_DRY_RUNS {
         let Some((parent, name, value)) = todo.pop() else { break };
         let pointer = format!("{parent}/{}", name.replace('~', "~0").replace('/', "~1"));
         removals.push(json!({"op": "remove", "path": pointer}));
         let is_default = match cluster.patch(resource, id, &json!(removals), Run::Dry).await {
-            Ok(outcome) => content(&outcome).eq(content(live)) && !holds_a_choice(value),
+            Ok(outcome) => content(&outcome).eq(content(live)) && !has_explicit_field(value),
             Err(error) if error.reason() == Reason::Rejected => false,
             Err(error) => return Err(error),
         };
@@ -41,7 +43,7 @@ fn content(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
     object.as_object().into_iter().flatten().filter(|(name, _)| !matches!(name.as_str(), "metadata" | "status"))
 }
 
-fn holds_a_choice(value: &Value) -> bool {
+fn has_explicit_field(value: &Value) -> bool {
     value.as_object().is_some_and(|map| map.keys().any(|name| is_never_default(name)))
 }
 

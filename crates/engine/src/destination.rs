@@ -7,7 +7,7 @@ use tokio::sync::Semaphore;
 
 use crate::Peers;
 use crate::scan::Scans;
-use crate::shares::Shares;
+use crate::tenant_limits::TenantLimits;
 
 /// How many objects all sources together may apply, audit or prune concurrently. Drift corrections are exempt, so they
 /// never queue behind a large rollout.
@@ -22,7 +22,7 @@ pub struct Destination {
     pub(crate) peers: Peers,
     pub(crate) scans: Scans,
     pub(crate) bulk_permits: Semaphore,
-    pub(crate) tenant_permits: Shares,
+    pub(crate) tenant_permits: TenantLimits,
     watches: Arc<Watches>,
 }
 
@@ -36,7 +36,7 @@ impl Destination {
             peers: Peers::default(),
             scans: Scans::default(),
             bulk_permits: Semaphore::new(BULK_REQUESTS),
-            tenant_permits: Shares::new(BULK_REQUESTS_PER_TENANT),
+            tenant_permits: TenantLimits::new(BULK_REQUESTS_PER_TENANT),
         }
     }
 

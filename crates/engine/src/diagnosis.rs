@@ -14,11 +14,11 @@ impl Agent {
     /// Describes what is wrong with a workload's Pods, if the source may list them. The caller must mask the text.
     pub async fn diagnose(&self, manifest: &Manifest) -> Option<String> {
         let live = self.cluster.get(&*self.resource(manifest).ok()?, &manifest.id).await.ok()??;
-        self.pods_trouble(&manifest.id, &live).await
+        self.describe_failing_pod(&manifest.id, &live).await
     }
 
     /// Reports on the newest failing Pod, since older ones may belong to the previous revision.
-    pub(crate) async fn pods_trouble(&self, id: &ObjectId, workload: &Value) -> Option<String> {
+    pub(crate) async fn describe_failing_pod(&self, id: &ObjectId, workload: &Value) -> Option<String> {
         let query = Query {
             namespace: id.namespace.to_string(),
             labels: Some(pod_selector(&id.kind, workload)?),
@@ -26,7 +26,7 @@ impl Agent {
         };
         let mut youngest = None;
         let each = |pod: Value| {
-            let trouble = pod_trouble(&pod).filter(|_| !pod.is_terminating());
+            let trouble = if pod.is_terminating() { None } else { pod_trouble(&pod) };
             youngest = youngest
                 .take()
                 .max(trouble.map(|trouble| (pod.text("/metadata/creationTimestamp").to_owned(), trouble)));

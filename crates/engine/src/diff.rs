@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use crate::{Agent, Problem};
 
 /// How many times an operation is tried when the object keeps changing between the read and the write.
-pub(crate) const ATTEMPTS: usize = 8;
+pub(crate) const CONFLICT_ATTEMPTS: usize = 8;
 
 /// One object to compare.
 #[derive(Clone, Copy)]
@@ -72,7 +72,7 @@ pub struct Assessment {
 
 pub(crate) struct Repair {
     /// Patches to send at other API versions, for fields that exist only in those versions.
-    pub(crate) elsewhere: Vec<(Arc<Resource>, Value)>,
+    pub(crate) other_version_patches: Vec<(Arc<Resource>, Value)>,
     /// The `managedFields` to set first. They make Mooring the owner of the surplus fields, so the apply removes them.
     pub(crate) handover: Option<Value>,
     pub(crate) body: Value,
@@ -130,8 +130,9 @@ impl Agent {
     }
 
     async fn diff_served(&self, request: DiffRequest<'_>) -> Result<Verdict, Problem> {
-        let (manifest, resource) = (request.manifest, self.resource(request.manifest)?);
-        for _ in 0..ATTEMPTS {
+        let manifest = request.manifest;
+        let resource = self.resource(request.manifest)?;
+        for _ in 0..CONFLICT_ATTEMPTS {
             let Some(live) = self.cluster.get(&resource, &manifest.id).await.map_err(|e| request.problem(&e))? else {
                 return Ok(Verdict::Missing);
             };
@@ -143,7 +144,9 @@ impl Agent {
             if request.purpose != Purpose::Observe {
                 let holder = self.holder(&manifest.id, &live).await.map_err(|error| request.problem(&error))?;
                 let claim = claim(holder, &live, &manifest.value(), self.settings.adopt);
-                Problem::of_claim(manifest, &claim).map_or(Ok(()), Err)?;
+                if let Some(problem) = Problem::of_claim(manifest, &claim) {
+                    return Err(problem);
+                }
                 if (request.purpose, claim) == (Purpose::Commit, Claim::Adopt) {
                     request.purpose = Purpose::Adopt;
                 }
@@ -152,7 +155,8 @@ impl Agent {
                 Err(error) if error.is_conflict() => {}
                 Err(error) => return Err(request.problem(&error)),
                 Ok((Outcome { differences, refusal, repair, stored: outcome }, autoscaled)) => {
-                    let (refusal, adopting) = (refusal.map(|e| request.problem(&e)), request.purpose == Purpose::Adopt);
+                    let refusal = refusal.map(|e| request.problem(&e));
+                    let adopting = request.purpose == Purpose::Adopt;
                     let sighting = self.observe(&resource, &live);
                     let assessment = Assessment {
                         live,
@@ -253,7 +257,9 @@ impl DryRuns<'_> {
     /// only if they stay away when removed, since otherwise they are defaults.
     async fn after_merge(&self, comparison: &Comparison<'_>, merged: Value) -> Result<Outcome, ApiError> {
         let all = comparison.surplus(&merged);
-        let (mut surplus, mut outcome, mut refusal) = (all.clone(), None, None);
+        let mut surplus = all.clone();
+        let mut outcome = None;
+        let mut refusal = None;
         while !surplus.is_empty() && outcome.is_none() {
             match self.try_outcome(&surplus.removed_from(&merged)).await {
                 Ok(answer) => outcome = Some(answer),
@@ -266,9 +272,13 @@ impl DryRuns<'_> {
             }
         }
         let mut differences = comparison.differences(outcome.as_ref().unwrap_or(&merged), Some(&merged), &surplus);
-        let elsewhere = self.in_other_versions(comparison, &merged, &mut differences).await?;
+        let other_version_patches = self.in_other_versions(comparison, &merged, &mut differences).await?;
         let handover = comparison.handover(&surplus, Some(&merged));
-        let repair = (!differences.is_empty()).then(|| Repair { elsewhere, handover, body: comparison.body().clone() });
+        let repair = (!differences.is_empty()).then(|| Repair {
+            other_version_patches,
+            handover,
+            body: comparison.body().clone(),
+        });
         let stuck = all.without(&surplus);
         if !stuck.is_empty() {
             differences.extend(comparison.differences_within(&stuck.removed_from(self.live), self.live, &stuck));
@@ -282,7 +292,8 @@ impl DryRuns<'_> {
         merged: &Value,
         differences: &mut Vec<Difference>,
     ) -> Result<Vec<(Arc<Resource>, Value)>, ApiError> {
-        let (cluster, catalog) = (&self.agent.cluster, self.agent.destination.discovery.catalog());
+        let cluster = &self.agent.cluster;
+        let catalog = self.agent.destination.discovery.catalog();
         let mut patches = Vec::new();
         for (version, surplus) in comparison.surplus_in_other_versions(merged) {
             let Some(resource) = catalog.resource(&self.id().kind, Some(&version)) else { continue };
@@ -313,13 +324,14 @@ impl DryRuns<'_> {
             }
             match self.try_outcome(&comparison.guess(&surplus)).await {
                 Ok(outcome) => {
-                    let (handover, body) = (comparison.handover(&surplus, None), comparison.body().clone());
+                    let handover = comparison.handover(&surplus, None);
+                    let body = comparison.body().clone();
                     let differences = comparison.differences(&outcome, None, &surplus);
                     return Ok(Outcome {
                         differences,
                         refusal: None,
                         stored: Some(outcome),
-                        repair: Some(Repair { elsewhere: Vec::new(), handover, body }),
+                        repair: Some(Repair { other_version_patches: Vec::new(), handover, body }),
                     });
                 }
                 Err(error) if error.reason() == Reason::Rejected => tried = surplus,

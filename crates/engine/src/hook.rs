@@ -17,7 +17,7 @@ use mooring_core::ownership::{Claim, claim};
 use mooring_core::prune::retention;
 use serde_json::{Value, json};
 
-use crate::diff::ATTEMPTS;
+use crate::diff::CONFLICT_ATTEMPTS;
 use crate::{Action, Agent, Change, Problem};
 
 /// The state of a hook. Secret values are masked in the messages.
@@ -37,9 +37,11 @@ impl Agent {
     /// Creates the hook's object if necessary, and returns its state without waiting. `started` is true if status
     /// records that the object was already created.
     pub async fn run_hook(&self, change: &Change, started: bool, mask: &Mask) -> Result<HookState, Problem> {
-        let (request, manifest) = (change.request(mask), &*change.manifest);
-        let (resource, id) = (self.resource(manifest)?, &manifest.id);
-        for _ in 0..ATTEMPTS {
+        let request = change.request(mask);
+        let manifest = &*change.manifest;
+        let resource = self.resource(manifest)?;
+        let id = &manifest.id;
+        for _ in 0..CONFLICT_ATTEMPTS {
             let live = match self.cluster.get(&resource, id).await.map_err(|error| request.problem(&error))? {
                 None if started => return Ok(HookState::Failed("was deleted before it had ended".to_owned())),
                 None => {
@@ -57,8 +59,10 @@ impl Agent {
             }
             let holder = self.holder(id, &live).await.map_err(|error| request.problem(&error))?;
             let claim = claim(holder, &live, &manifest.value(), self.settings.adopt);
-            Problem::of_claim(manifest, &claim).map_or(Ok(()), Err)?;
-            if self.outlasts_runs(manifest, id, &live) {
+            if let Some(problem) = Problem::of_claim(manifest, &claim) {
+                return Err(problem);
+            }
+            if self.is_kept_between_runs(manifest, id, &live) {
                 self.carry_out(change, Action::Update(None), mask).await?;
             } else if claim == Claim::Mine || is_hook(&live) || self.settings.adopt {
                 self.remove(request, &resource, &live).await?;
@@ -72,23 +76,28 @@ impl Agent {
 
     /// True if the object is updated in place instead of being recreated for each run: it contains data or generated
     /// values, or is annotated to be kept.
-    fn outlasts_runs(&self, hook: &Manifest, id: &ObjectId, live: &Value) -> bool {
-        let is_precious =
+    fn is_kept_between_runs(&self, hook: &Manifest, id: &ObjectId, live: &Value) -> bool {
+        let must_be_kept =
             !hook.generated.is_empty() || retention(live).is_some() || self.guard(id, live, &HashSet::new()).is_some();
-        is_precious && !is_meant_to_end(&id.kind, live)
+        must_be_kept && !is_meant_to_end(&id.kind, live)
     }
 
     async fn hook_state(&self, hook: &Manifest, resource: &Resource, live: &Value, mask: &Mask) -> HookState {
-        let (sighting, kind) = (self.observe(resource, live), &hook.id.kind);
+        let observed = self.observe(resource, live);
+        let kind = &hook.id.kind;
         // Only kinds that finish by themselves are waited for. A PersistentVolumeClaim, for example, may stay unbound
         // until a later hook mounts it.
         let is_awaited = is_meant_to_end(kind, live) || kind.is_crd() || self.settings.health_checks.covers(kind);
-        let mut ailments = [sighting.unfinished, sighting.ailment].into_iter().flatten().filter(|_| is_awaited);
-        let failure = ailments.clone().find(|ailment| ailment.fails_at == Some(Timestamp::MIN));
-        let Some(ailment) = failure.clone().or_else(|| ailments.next()) else { return HookState::Succeeded };
-        let cause = self.pods_trouble(&hook.id, live).await.map(|cause| format!(" ({cause})")).unwrap_or_default();
-        let words = mask.show(&format!("{}{cause}", ailment.message), 600);
-        if failure.is_some() { HookState::Failed(words) } else { HookState::Running(words) }
+        if !is_awaited {
+            return HookState::Succeeded;
+        }
+        let mut problems = [observed.unfinished, observed.ailment].into_iter().flatten();
+        let failure = problems.clone().find(|ailment| ailment.fails_at == Some(Timestamp::MIN));
+        let Some(ailment) = failure.clone().or_else(|| problems.next()) else { return HookState::Succeeded };
+        let cause =
+            self.describe_failing_pod(&hook.id, live).await.map(|cause| format!(" ({cause})")).unwrap_or_default();
+        let message = mask.show(&format!("{}{cause}", ailment.message), 600);
+        if failure.is_some() { HookState::Failed(message) } else { HookState::Running(message) }
     }
 
     /// Deletes a hook's object or, with `ttl`, sets its `ttlSecondsAfterFinished`. An object of the same name that is
@@ -100,8 +109,9 @@ impl Agent {
         ttl: Option<i64>,
         mask: &Mask,
     ) -> Result<(), Problem> {
-        let (request, resource) = (change.request(mask), self.resource(&change.manifest)?);
-        for _ in 0..ATTEMPTS {
+        let request = change.request(mask);
+        let resource = self.resource(&change.manifest)?;
+        for _ in 0..CONFLICT_ATTEMPTS {
             let live = self.cluster.get(&resource, id).await.map_err(|error| request.problem(&error))?;
             let is_mine =
                 |live: &Value| is_hook(live) && self.shared.key.owner(id, live).as_ref() == Some(&self.source);
@@ -111,7 +121,7 @@ impl Agent {
                     let patch = json!([{"op": "add", "path": "/spec/ttlSecondsAfterFinished", "value": ttl}]);
                     self.cluster.patch(&resource, id, &patch, Run::Real).await.map(drop)
                 }
-                None if self.outlasts_runs(&change.manifest, id, &live) => Ok(()),
+                None if self.is_kept_between_runs(&change.manifest, id, &live) => Ok(()),
                 None => self.cluster.delete(&resource, id, live.uid(), live.resource_version()).await,
             };
             match result {

@@ -14,7 +14,7 @@ use mooring_core::object::Object;
 use mooring_core::observed::ObservedObject;
 use serde_json::Value;
 
-use crate::diff::ATTEMPTS;
+use crate::diff::CONFLICT_ATTEMPTS;
 use crate::{Agent, Assessment, DiffRequest, Problem, Verdict, Written};
 
 /// An object whose manifest is not known to have been applied.
@@ -67,7 +67,8 @@ impl Agent {
 
     /// Dry-runs a change.
     pub async fn check(&self, change: &Change, mask: &Mask) -> Result<Action, Problem> {
-        let (request, manifest) = (change.request(mask), &*change.manifest);
+        let request = change.request(mask);
+        let manifest = &*change.manifest;
         let resource = self.resource(manifest)?;
         let dry_run = async || self.dry_run(&resource, manifest).await;
         // For a new object one request is enough: a dry run that creates returns no resource version.
@@ -105,7 +106,7 @@ impl Agent {
         mask: &Mask,
     ) -> Result<Option<ObservedObject>, Problem> {
         let request = change.request(mask);
-        for _ in 0..ATTEMPTS {
+        for _ in 0..CONFLICT_ATTEMPTS {
             let (written, clean) = match action {
                 Action::Keep => return Ok(None),
                 Action::Create => (self.create(request).await?, true),
@@ -113,8 +114,8 @@ impl Agent {
                 Action::Update(None) => (Written::Outdated, false),
                 Action::Replace(_) => (Box::pin(self.replace(request)).await?, true),
             };
-            if let Written::Done(sighting) = written {
-                return Ok(clean.then_some(sighting));
+            if let Written::Done(observed) = written {
+                return Ok(clean.then_some(observed));
             }
             action = match Box::pin(self.diff(request)).await? {
                 Verdict::Missing => Action::Create,

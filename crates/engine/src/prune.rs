@@ -10,7 +10,7 @@ use mooring_core::id::ObjectId;
 use mooring_core::object::Object;
 use mooring_core::prune::{Candidate, Trigger};
 
-use crate::diff::ATTEMPTS;
+use crate::diff::CONFLICT_ATTEMPTS;
 use crate::{Agent, Target};
 
 /// An object that is no longer declared, and has not been read yet.
@@ -67,7 +67,7 @@ impl Agent {
         candidate.wanted_by = self.destination.peers.wanted_by(&self.source, id);
         // This search takes many requests, so it is skipped for an object that is kept anyway.
         if let (Some(target), None) = (scope.target, candidate.reason_to_keep(scope.trigger)) {
-            candidate.dependent = self.occupant(id, &live, target).await?;
+            candidate.dependent = self.protected_dependent(id, &live, target).await?;
         }
         let precondition = Precondition { uid: live.uid().to_owned(), version: live.resource_version().to_owned() };
         Ok(Inspection::Owned(Box::new(candidate), precondition))
@@ -95,7 +95,7 @@ impl Agent {
         scope: PruneScope<'_>,
     ) -> Result<bool, ApiError> {
         let mut version = precondition.version.clone();
-        for _ in 0..ATTEMPTS {
+        for _ in 0..CONFLICT_ATTEMPTS {
             match self.cluster.delete(&object.resource, &object.id, &precondition.uid, &version).await {
                 Err(error) if error.is_conflict() || error.is_not_found() => {}
                 result => return result.map(|()| true),

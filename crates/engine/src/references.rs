@@ -171,7 +171,9 @@ impl Supplier<'_> {
                 }
                 Some(other) => Some(other.to_string()),
             };
-            if let Some(secret) = object.filter(|_| id.kind.is_secret()) {
+            if id.kind.is_secret()
+                && let Some(secret) = object
+            {
                 self.supplies.mask.add_secret(secret);
             }
             let var = value.map_or_else(|| Var::Awaited(format!("{path} of {id}")), Var::Observed);

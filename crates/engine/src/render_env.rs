@@ -14,9 +14,9 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use crate::commit_tree::CommitTree;
-use crate::lookup::Lookups;
-use crate::place::Place;
-use crate::recall::Recall;
+use crate::lookup::LookupProxy;
+use crate::parse_cache::ParseCache;
+use crate::permit::Permit;
 
 /// Where Helm's `.Capabilities` and `lookup` get their data.
 pub enum Facts<'a> {
@@ -34,7 +34,7 @@ pub enum Facts<'a> {
 }
 
 /// What one render may access, and the state that it runs with.
-pub(crate) struct Reach<'a> {
+pub(crate) struct RenderScope<'a> {
     /// The cache for remote repositories.
     pub git: &'a Cache,
     /// The source's own repository. Its credentials are also used for other repositories on the same server.
@@ -48,24 +48,24 @@ pub(crate) struct Reach<'a> {
     /// Cancelled when the caller no longer waits for the result.
     pub abandoned: CancellationToken,
     /// The render's permit from its pool.
-    pub place: Place,
+    pub permit: Permit,
     /// The manifests of unchanged files, which need not be parsed again.
-    pub recall: Recall,
+    pub parse_cache: ParseCache,
 }
 
 /// Implements [`Outside`] for one render. Its methods block, so they must run on a blocking thread.
 pub(crate) struct RenderEnv<'a> {
-    reach: Reach<'a>,
+    scope: RenderScope<'a>,
     runtime: Handle,
-    lookups: OnceCell<Lookups>,
+    lookups: OnceCell<LookupProxy>,
     apis: OnceCell<Arc<BTreeSet<String>>>,
     opened: RefCell<Vec<Rc<CommitTree<'static>>>>,
 }
 
 impl<'a> RenderEnv<'a> {
     /// Network requests will run on `runtime`.
-    pub fn new(reach: Reach<'a>, runtime: Handle) -> Self {
-        Self { reach, runtime, lookups: OnceCell::new(), apis: OnceCell::new(), opened: RefCell::default() }
+    pub fn new(scope: RenderScope<'a>, runtime: Handle) -> Self {
+        Self { scope, runtime, lookups: OnceCell::new(), apis: OnceCell::new(), opened: RefCell::default() }
     }
 
     /// The API versions that were passed to Helm, if a chart was rendered.
@@ -74,8 +74,8 @@ impl<'a> RenderEnv<'a> {
     }
 
     /// The first Git error while reading files of a remote repository.
-    pub(crate) fn trouble(&self) -> Option<(Remote, GitError)> {
-        self.opened.borrow().iter().find_map(|tree| tree.trouble.get().cloned())
+    pub(crate) fn read_error(&self) -> Option<(Remote, GitError)> {
+        self.opened.borrow().iter().find_map(|tree| tree.read_error.get().cloned())
     }
 
     /// Fetches the repository at `url`. Relative URLs and credentials are resolved against `from`.
@@ -85,7 +85,7 @@ impl<'a> RenderEnv<'a> {
         url: &str,
         reference: Option<&str>,
     ) -> Result<(Remote, Commit), GitError> {
-        let Reach { git, allow_local, abandoned, place, .. } = &self.reach;
+        let RenderScope { git, allow_local, abandoned, permit, .. } = &self.scope;
         let remote = from
             .map_or_else(|| Remote::new(url, Default::default(), *allow_local), |from| from.beside(url, *allow_local));
         let remote = remote.map_err(|error| GitError::InvalidUrl(error.to_string().replace("spec.url", "its URL")))?;
@@ -97,7 +97,7 @@ impl<'a> RenderEnv<'a> {
             Some(name) => Wanted::Any(name.to_owned()),
             None => Wanted::DefaultBranch,
         };
-        let _away = place.leave();
+        let _released = permit.release();
         let fetched = self.runtime.block_on(abandoned.run_until_cancelled(git.fetch(
             &remote,
             &wanted,
@@ -110,12 +110,12 @@ impl<'a> RenderEnv<'a> {
 
 impl Outside for RenderEnv<'_> {
     fn refusal(&self) -> Option<&str> {
-        self.reach.refusal
+        self.scope.refusal
     }
 
     fn repository(&self, url: &str, reference: Option<&str>) -> Result<Rc<dyn Tree>, String> {
         let opened = self
-            .fetch(self.reach.own, url, reference)
+            .fetch(self.scope.own, url, reference)
             .and_then(|(remote, commit)| CommitTree::open(&remote, &commit, None));
         let tree = Rc::new(opened.map_err(|error| error.to_string())?);
         self.opened.borrow_mut().push(tree.clone());
@@ -123,7 +123,7 @@ impl Outside for RenderEnv<'_> {
     }
 
     fn step_aside(&self) -> Box<dyn Aside + '_> {
-        Box::new(self.reach.place.leave())
+        Box::new(self.scope.permit.release())
     }
 
     fn download(&self, url: &str, limit: usize) -> Result<Vec<u8>, String> {
@@ -131,17 +131,18 @@ impl Outside for RenderEnv<'_> {
     }
 
     fn capabilities(&self) -> Result<Capabilities, String> {
-        let (discovery, reader, lookup) = match &self.reach.facts {
+        let (discovery, reader, lookup) = match &self.scope.facts {
             Facts::Given(capabilities) => return Ok(capabilities.clone()),
             Facts::Live { discovery, reader, lookup } => (discovery, reader, *lookup),
         };
         self.runtime.block_on(async {
             let explain = |error: ApiError| format!("discovery failed: {}", error.show(&Mask::default()));
-            let (catalog, version) =
-                (discovery.refresh().await.map_err(explain)?, reader.version().await.map_err(explain)?);
+            let catalog = discovery.refresh().await.map_err(explain)?;
+            let version = reader.version().await.map_err(explain)?;
             if lookup {
-                let started =
-                    Lookups::start(reader.clone()).await.map_err(|error| format!("cannot answer lookup: {error}"))?;
+                let started = LookupProxy::start(reader.clone())
+                    .await
+                    .map_err(|error| format!("cannot answer lookup: {error}"))?;
                 self.lookups.get_or_init(|| started);
             }
             let apis = self.apis.get_or_init(|| catalog.apis().clone()).iter().cloned().collect();
@@ -154,14 +155,14 @@ impl Outside for RenderEnv<'_> {
     }
 
     fn looked_up(&self) -> Mask {
-        self.lookups.get().map(Lookups::mask).unwrap_or_default()
+        self.lookups.get().map(LookupProxy::mask).unwrap_or_default()
     }
 
     fn known(&self, file: &str, content: FileHash) -> Option<&[Arc<Manifest>]> {
-        self.reach.recall.get(file, content)
+        self.scope.parse_cache.get(file, content)
     }
 
     fn is_abandoned(&self) -> bool {
-        self.reach.abandoned.is_cancelled()
+        self.scope.abandoned.is_cancelled()
     }
 }

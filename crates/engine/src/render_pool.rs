@@ -10,19 +10,19 @@ use mooring_render::{Job, RenderError, Rendered, Tree, Workshop};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::commit_tree::{CommitTree, Footprint};
-use crate::place::Place;
-use crate::recall::{ByFile, Recall};
-use crate::render_env::{Facts, Reach, RenderEnv};
-use crate::shares::Shares;
+use crate::commit_tree::{CommitTree, ReadSet};
+use crate::parse_cache::{ManifestsByFile, ParseCache};
+use crate::permit::Permit;
+use crate::render_env::{Facts, RenderEnv, RenderScope};
 use crate::target::{Apis, render_reason};
+use crate::tenant_limits::TenantLimits;
 use crate::{Agent, Inputs, TargetError, git_finding};
 
 /// The size of each of two pools: one for plain manifests, and one for renders that start a program such as Helm. With
 /// separate pools, neither kind waits for the other.
-const AT_ONCE: usize = 4;
-const AT_ONCE_FOR_A_TENANT: usize = 2;
-const FETCHES_FOR_A_TENANT: usize = 8;
+const CONCURRENT_RENDERS: usize = 4;
+const RENDERS_PER_TENANT: usize = 2;
+const FETCHES_PER_TENANT: usize = 8;
 
 const NO_REMOTE_INPUTS: &str =
     "remote inputs are for GitSources in the operator's namespace, unless the operator runs with --allow-remote-inputs";
@@ -45,22 +45,22 @@ pub struct RenderPool {
     workshop: Workshop,
     plain: Arc<Semaphore>,
     programs: Arc<Semaphore>,
-    renders: Shares,
-    fetches: Shares,
+    tenant_renders: TenantLimits,
+    tenant_fetches: TenantLimits,
 }
 
 impl RenderPool {
     /// Creates the pools.
     pub fn new(git: Cache, workshop: Workshop, allowances: Allowances) -> Self {
-        let [plain, programs] = [(); 2].map(|()| Arc::new(Semaphore::new(AT_ONCE)));
+        let [plain, programs] = [(); 2].map(|()| Arc::new(Semaphore::new(CONCURRENT_RENDERS)));
         Self {
             git,
             allowances,
             workshop,
             plain,
             programs,
-            renders: Shares::new(AT_ONCE_FOR_A_TENANT),
-            fetches: Shares::new(FETCHES_FOR_A_TENANT),
+            tenant_renders: TenantLimits::new(RENDERS_PER_TENANT),
+            tenant_fetches: TenantLimits::new(FETCHES_PER_TENANT),
         }
     }
 
@@ -69,8 +69,12 @@ impl RenderPool {
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, TargetError> {
-        let place = Place::take(&self.plain).await;
-        blocking(move || (work(), place).0).await
+        let permit = Permit::acquire(&self.plain).await;
+        blocking(move || {
+            let _permit = permit;
+            work()
+        })
+        .await
     }
 
     /// Classifies a failure to read a commit. A corrupt clone is deleted, so that it is fetched again.
@@ -94,7 +98,7 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) 
 pub(crate) struct Render {
     pub(crate) rendered: Rendered,
     pub(crate) apis: Apis,
-    pub(crate) footprint: Footprint,
+    pub(crate) read_set: ReadSet,
 }
 
 impl Agent {
@@ -105,7 +109,7 @@ impl Agent {
         since: std::time::Instant,
     ) -> (Result<Commit, GitError>, std::time::Instant) {
         let pool = &self.shared.workbench;
-        let _share = self.take_share(&pool.fetches).await;
+        let _tenant_permit = self.tenant_permit(&pool.tenant_fetches).await;
         pool.git.fetch(remote, &self.settings.wanted, since).await
     }
 
@@ -115,41 +119,47 @@ impl Agent {
         remote: &Remote,
         commit: &Commit,
         inputs: &Inputs,
-        earlier: Arc<ByFile>,
+        earlier: Arc<ManifestsByFile>,
     ) -> Result<Render, TargetError> {
-        let (pool, is_tenant) = (&self.shared.workbench, self.is_tenant());
-        let share = self.take_share(&pool.renders).await;
-        let (remote, commit, inputs) = (remote.clone(), commit.clone(), inputs.clone());
+        let pool = &self.shared.workbench;
+        let is_tenant = self.is_tenant();
+        let tenant_permit = self.tenant_permit(&pool.tenant_renders).await;
+        let remote = remote.clone();
+        let commit = commit.clone();
+        let inputs = inputs.clone();
         // Errors are ignored here, since this only picks the pool. The render itself reports them.
-        let (own, options) = ((remote.clone(), commit.clone()), inputs.render.clone());
+        let own = (remote.clone(), commit.clone());
+        let options = inputs.render.clone();
         let is_plain = pool.compute(move || {
             CommitTree::open(&own.0, &own.1, None)
                 .is_ok_and(|tree| mooring_render::choose(&tree, &options) == Ok(Renderer::Plain))
         });
-        let place = Place::take(if is_plain.await? { &pool.plain } else { &pool.programs }).await;
+        let permit = Permit::acquire(if is_plain.await? { &pool.plain } else { &pool.programs }).await;
         let abandoned = CancellationToken::new();
-        let _interest = abandoned.clone().drop_guard();
-        let (shared, reader, runtime) = (self.shared.clone(), self.cluster.clone(), tokio::runtime::Handle::current());
+        let _cancel_on_drop = abandoned.clone().drop_guard();
+        let shared = self.shared.clone();
+        let reader = self.cluster.clone();
+        let runtime = tokio::runtime::Handle::current();
         let discovery = self.destination.discovery.clone();
         let work = move || {
-            let (RenderPool { git, allowances, workshop, .. }, _share) = (&shared.workbench, share);
-
-            let reach = Reach {
+            let _tenant_permit = tenant_permit;
+            let RenderPool { git, allowances, workshop, .. } = &shared.workbench;
+            let scope = RenderScope {
                 git,
                 own: Some(&remote),
                 refusal: (is_tenant && !allowances.remote_inputs).then_some(NO_REMOTE_INPUTS),
                 allow_local: allowances.file_urls,
                 facts: Facts::Live { discovery: &discovery, reader, lookup: inputs.render.helm.lookup },
                 abandoned,
-                place,
-                recall: Recall(earlier, discovery.catalog()),
+                permit,
+                parse_cache: ParseCache(earlier, discovery.catalog()),
             };
-            render_commit((&remote, &commit), &inputs, workshop, &RenderEnv::new(reach, runtime))
+            render_commit((&remote, &commit), &inputs, workshop, &RenderEnv::new(scope, runtime))
         };
         tracing::debug!("rendering");
         match blocking(work).await? {
             Ok(result) => Ok(result?),
-            Err(trouble) => Err(pool.failed(&trouble.0, &trouble.1).await),
+            Err(read_error) => Err(pool.failed(&read_error.0, &read_error.1).await),
         }
     }
 }
@@ -167,8 +177,10 @@ fn render_commit(
         .map_err(|error| Box::new((remote.clone(), error)))?;
     let result = mooring_render::render(Job { tree: &tree, options, supplies, workshop, outside });
     // The renderer may have treated an unreadable file as missing, so a read error overrides its result.
-    tree.trouble.get().cloned().or_else(|| outside.trouble()).map(Box::new).map_or(Ok(()), Err)?;
-    Ok(result.map(|rendered| Render { rendered, apis: outside.apis(), footprint: tree.footprint.take() }))
+    if let Some(read_error) = tree.read_error.get().cloned().or_else(|| outside.read_error()) {
+        return Err(Box::new(read_error));
+    }
+    Ok(result.map(|rendered| Render { rendered, apis: outside.apis(), read_set: tree.read_set.take() }))
 }
 
 /// The files to render for the CLI or the web UI.
@@ -219,18 +231,18 @@ impl RenderPool {
         inputs: &Inputs,
         facts: Facts,
     ) -> Result<Rendered, FilesError> {
-        let (abandoned, place, recall) = Default::default();
-        let reach = Reach {
+        let scope = RenderScope {
             git: &self.git,
             own: Some(remote),
             refusal: None,
             allow_local: self.allowances.file_urls,
             facts,
-            abandoned,
-            place,
-            recall,
+            abandoned: CancellationToken::new(),
+            permit: Permit::default(),
+            parse_cache: ParseCache::default(),
         };
-        let (outside, workshop) = (&RenderEnv::new(reach, tokio::runtime::Handle::current()), &self.workshop);
+        let outside = &RenderEnv::new(scope, tokio::runtime::Handle::current());
+        let workshop = &self.workshop;
         let rendered = match files {
             Files::Tree(tree) => mooring_render::render(Job {
                 tree,
@@ -240,7 +252,7 @@ impl RenderPool {
                 outside,
             }),
             Files::Commit(commit) => render_commit((remote, commit), inputs, workshop, outside)
-                .map_err(|trouble| FilesError::Unreadable(git_finding(&trouble.1)))?
+                .map_err(|read_error| FilesError::Unreadable(git_finding(&read_error.1)))?
                 .map(|render| render.rendered),
         };
         rendered.map_err(FilesError::Render)

@@ -38,9 +38,12 @@ impl Agent {
     /// Creates the default namespace if `spec.createNamespace` is set and it does not exist. It gets no ownership
     /// marks.
     pub async fn provide_namespace(&self) -> Result<(), Finding> {
-        let (kind, name) = (GroupKind::new("", "Namespace"), &self.settings.inputs.render.namespace);
-        let resource = self.destination.discovery.catalog().resource(&kind, None);
-        let Some(resource) = resource.filter(|_| self.settings.create_namespace) else { return Ok(()) };
+        if !self.settings.create_namespace {
+            return Ok(());
+        }
+        let kind = GroupKind::new("", "Namespace");
+        let name = &self.settings.inputs.render.namespace;
+        let Some(resource) = self.destination.discovery.catalog().resource(&kind, None) else { return Ok(()) };
         // An account may be allowed to work in a namespace that it cannot read.
         if !matches!(self.cluster.get(&resource, &ObjectId::new(kind, "", name)).await, Ok(None)) {
             return Ok(());
@@ -79,9 +82,9 @@ impl Agent {
     ) -> Result<Value, ApiError> {
         let Some(repair) = repair else { return Ok(live.clone()) };
         let mut version = live.resource_version().to_owned();
-        if let Some((resource, patch)) = repair.elsewhere.first() {
+        if let Some((resource, patch)) = repair.other_version_patches.first() {
             let patched = self.cluster.patch(resource, id, patch, Run::Real).await?;
-            if repair.elsewhere.len() > 1 || repair.handover.is_some() {
+            if repair.other_version_patches.len() > 1 || repair.handover.is_some() {
                 return Err(ApiError::contended());
             }
             patched.resource_version().clone_into(&mut version);

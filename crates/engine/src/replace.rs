@@ -8,7 +8,7 @@ use mooring_core::order::Obstacle;
 use mooring_core::prune::{Retention, retention};
 use serde_json::Value;
 
-use crate::diff::ATTEMPTS;
+use crate::diff::CONFLICT_ATTEMPTS;
 use crate::{Agent, Change, DiffRequest, Problem, PruneCandidate, Written};
 
 impl Agent {
@@ -50,7 +50,8 @@ impl Agent {
 
     /// Checks that the object may be replaced. Returns it with its deletion guard, or `None` if it is gone.
     async fn replaceable(&self, request: DiffRequest<'_>) -> Result<Option<(Value, Option<DeletionGuard>)>, Problem> {
-        let (manifest, id) = (request.manifest, &request.manifest.id);
+        let manifest = request.manifest;
+        let id = &request.manifest.id;
         let candidate = PruneCandidate { id: id.clone(), resource: self.resource(manifest)? };
         let Some(live) = self.cluster.get(&candidate.resource, id).await.map_err(|error| request.problem(&error))?
         else {
@@ -73,7 +74,7 @@ impl Agent {
     /// Deletes and recreates an object, unless the deletion needs approval.
     pub(crate) async fn replace(&self, request: DiffRequest<'_>) -> Result<Written, Problem> {
         let resource = self.resource(request.manifest)?;
-        for _ in 0..ATTEMPTS {
+        for _ in 0..CONFLICT_ATTEMPTS {
             match self.replaceable(request).await? {
                 None => return self.create(request).await,
                 Some((_, Some(_))) => break,

@@ -18,9 +18,9 @@ use crate::Agent;
 
 /// The most sources to name in a label selector, since proxies limit the length of a URL. With more, all objects that
 /// have the source label are listed.
-const NAMED: usize = 40;
+const MAX_SOURCES_IN_SELECTOR: usize = 40;
 /// After a scan, the next one waits as long as that scan took, but no longer than this.
-const LONGEST_REST: Duration = Duration::from_secs(1);
+const MAX_PAUSE: Duration = Duration::from_secs(1);
 
 type Kinds = HashMap<SourceId, BTreeSet<GroupKind>>;
 
@@ -29,7 +29,7 @@ pub(crate) struct Scans {
     /// The scan that has not started yet, which more sources can still join.
     next: Mutex<Option<Arc<Scan>>>,
     /// The earliest time for the next scan. It is locked during a scan, so only one runs at a time.
-    turn: tokio::sync::Mutex<Option<Instant>>,
+    next_start: tokio::sync::Mutex<Option<Instant>>,
 }
 
 #[derive(Default)]
@@ -46,13 +46,14 @@ impl Scans {
         scan.clone()
     }
 
-    async fn carry_out(&self, scan: &Arc<Scan>, agent: &Agent) -> Result<Kinds, ApiError> {
-        let mut turn = self.turn.lock().await;
-        tokio::time::sleep_until(turn.unwrap_or_else(Instant::now)).await;
+    async fn run(&self, scan: &Arc<Scan>, agent: &Agent) -> Result<Kinds, ApiError> {
+        let mut next_start = self.next_start.lock().await;
+        tokio::time::sleep_until(next_start.unwrap_or_else(Instant::now)).await;
         self.next.lock().take_if(|next| Arc::ptr_eq(next, scan));
-        let (sources, begun) = (scan.sources.lock().clone(), Instant::now());
+        let sources = scan.sources.lock().clone();
+        let begun = Instant::now();
         let kinds = kinds_of(&sources, agent).await;
-        *turn = Some(Instant::now() + begun.elapsed().min(LONGEST_REST));
+        *next_start = Some(Instant::now() + begun.elapsed().min(MAX_PAUSE));
         kinds
     }
 }
@@ -61,7 +62,7 @@ async fn kinds_of(sources: &HashSet<SourceId>, agent: &Agent) -> Result<Kinds, A
     let Agent { shared, destination, .. } = agent;
     let catalog = destination.discovery.refresh().await?;
     let mut labels = names::SOURCE_LABEL.to_owned();
-    if sources.len() <= NAMED {
+    if sources.len() <= MAX_SOURCES_IN_SELECTOR {
         labels += &format!(" in ({})", Vec::from_iter(sources.iter().map(source_label)).join(","));
     }
     let query = Query { labels: Some(labels), ..Query::default() };
@@ -89,7 +90,7 @@ impl Agent {
     pub async fn scan(&self) -> Result<BTreeSet<GroupKind>, ApiError> {
         let scans = &self.destination.scans;
         let scan = scans.join(&self.source);
-        let kinds = scan.result.get_or_init(|| Box::pin(scans.carry_out(&scan, self))).await;
+        let kinds = scan.result.get_or_init(|| Box::pin(scans.run(&scan, self))).await;
         Ok(kinds.as_ref().map_err(Clone::clone)?.get(&self.source).cloned().unwrap_or_default())
     }
 }

@@ -76,7 +76,7 @@ impl Settings {
         }
         let mut helm = spec.helm.clone().unwrap_or_default();
         helm.release_name.get_or_insert_with(|| source.name.to_string());
-        let reader = account.clone().filter(|_| helm.lookup);
+        let reader = if helm.lookup { account.clone() } else { None };
         let render = Options {
             path: spec.path.clone().unwrap_or_default(),
             include: spec.include.clone(),

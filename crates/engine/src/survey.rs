@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use crate::{Agent, Destination, Shared};
 
-const AT_ONCE: usize = 8;
+const CONCURRENT_LISTS: usize = 8;
 
 /// The combined result of several list requests.
 pub struct Survey<T> {
@@ -39,7 +39,8 @@ pub async fn survey<T>(
     lists: Vec<(Arc<Resource>, Query, Detail)>,
     pick: impl Fn(&Resource, &ObjectId, Value) -> Option<T>,
 ) -> Result<Survey<T>, ApiError> {
-    let (mut work, pick) = (Vec::new(), &pick);
+    let mut work = Vec::new();
+    let pick = &pick;
     for (resource, query, detail) in lists {
         work.push(async move {
             let mut found = Vec::new();
@@ -50,8 +51,8 @@ pub async fn survey<T>(
             (cluster.list(&resource, &query, detail, each).await.map(|_| found), resource)
         });
     }
-    let (mut results, mut survey) =
-        (stream::iter(work).buffer_unordered(AT_ONCE), Survey { found: Vec::new(), unseen: BTreeSet::new() });
+    let mut results = stream::iter(work).buffer_unordered(CONCURRENT_LISTS);
+    let mut survey = Survey { found: Vec::new(), unseen: BTreeSet::new() };
     while let Some((result, resource)) = results.next().await {
         match result {
             Ok(found) => survey.found.extend(found),

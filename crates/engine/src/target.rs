@@ -18,8 +18,8 @@ use mooring_git::{Commit, GitError, Remote};
 use mooring_render::{Diagnostic, Fault, RenderError, Rendered};
 use parking_lot::Mutex;
 
-use crate::commit_tree::Footprint;
-use crate::recall::ByFile;
+use crate::commit_tree::ReadSet;
+use crate::parse_cache::ManifestsByFile;
 use crate::render_pool::Render;
 use crate::{Agent, Inputs};
 
@@ -27,10 +27,10 @@ use crate::{Agent, Inputs};
 pub(crate) type Apis = Option<Arc<BTreeSet<String>>>;
 
 /// Status lists every kind and every Job, and has to stay small.
-const KINDS: usize = 400;
-const JOBS: usize = 1000;
-const HOOKS: usize = 1000;
-const NOTES: usize = 10;
+const MAX_KINDS: usize = 400;
+const MAX_JOBS: usize = 1000;
+const MAX_HOOKS: usize = 1000;
+const MAX_NOTES: usize = 10;
 
 /// The desired state: one commit, rendered with one set of inputs.
 #[derive(Clone)]
@@ -56,10 +56,10 @@ pub struct Target {
     /// Notes for the user, such as which files were skipped.
     pub notes: Vec<String>,
     /// Kinds that neither the cluster nor a rendered CRD defines. They were assumed to be namespaced.
-    guessed: BTreeSet<GroupKind>,
+    assumed_namespaced: BTreeSet<GroupKind>,
     apis: Arc<Mutex<Apis>>,
-    footprint: Arc<Footprint>,
-    files: Arc<ByFile>,
+    read_set: Arc<ReadSet>,
+    files: Arc<ManifestsByFile>,
     /// `None` if the files did not come from a commit.
     origin: Option<(Remote, Commit)>,
 }
@@ -108,11 +108,13 @@ impl Target {
             return Ok(same.clone());
         }
         let files = candidates.last().map(|latest| latest.files.clone()).unwrap_or_default();
-        let (pool, own, signers) = (&agent.shared.workbench, commit.clone(), inputs.signers.clone());
+        let pool = &agent.shared.workbench;
+        let own = commit.clone();
+        let signers = inputs.signers.clone();
         let examine = move || {
             let snapshot = own.open()?;
             signers.map(|signers| snapshot.verify(&signers)).transpose()?;
-            Ok(candidates.into_iter().find(|target| target.footprint.matches(&snapshot)))
+            Ok(candidates.into_iter().find(|target| target.read_set.matches(&snapshot)))
         };
         match pool.compute(examine).await? {
             Err(error) => Err(pool.failed(remote, &error).await),
@@ -130,12 +132,14 @@ impl Target {
         remote: &Remote,
         commit: Commit,
         inputs: Inputs,
-        earlier: Arc<ByFile>,
+        earlier: Arc<ManifestsByFile>,
     ) -> Result<Self, TargetError> {
-        let (shared, revision) = (&agent.shared, Revision::new(commit.id()));
-        let Render { rendered, apis, footprint } = agent.render(remote, &commit, &inputs, earlier).await?;
+        let shared = &agent.shared;
+        let revision = Revision::new(commit.id());
+        let Render { rendered, apis, read_set } = agent.render(remote, &commit, &inputs, earlier).await?;
         if rendered.documents.is_empty() && rendered.kept.is_empty() && !inputs.allow_empty {
-            let (commit, path) = (revision.short(), &inputs.render.path);
+            let commit = revision.short();
+            let path = &inputs.render.path;
             let message = format!(
                 "commit {commit} has no objects under '{path}'; check spec.path, include and exclude, \
                  or set spec.allowEmpty if that is meant"
@@ -154,10 +158,11 @@ impl Target {
             };
             catalog = agent.destination.discovery.refresh().await.map_err(unavailable)?;
         }
-        let (key, origin) = (shared.key.clone(), (remote.clone(), commit));
+        let key = shared.key.clone();
+        let origin = (remote.clone(), commit);
         let place = move || Self::place(inputs, rendered, &key, |kind| catalog.is_namespaced(kind));
         let placed = shared.workbench.compute(place).await??;
-        Ok(Self { revision, origin: Some(origin), apis: Arc::new(apis.into()), footprint: footprint.into(), ..placed })
+        Ok(Self { revision, origin: Some(origin), apis: Arc::new(apis.into()), read_set: read_set.into(), ..placed })
     }
 
     /// Renders the same commit again, to get fresh generated values such as a chart's random passwords.
@@ -181,11 +186,13 @@ impl Target {
             let crds = documents.iter().filter(|document| document.id.kind.is_crd()).map(|crd| crd.value()).chain(kept);
             defined.extend(crds.map(|crd| defined_kind(&crd)));
         }
-        let (mut manifests, mut guessed, mut errors) = (BTreeMap::new(), BTreeSet::new(), Vec::new());
+        let mut manifests = BTreeMap::new();
+        let mut assumed_namespaced = BTreeSet::new();
+        let mut errors = Vec::new();
         let place = |document: Document| {
             let kind = &document.id.kind;
             let known = is_namespaced(kind).or(defined.get(kind).copied());
-            guessed.extend(known.is_none().then(|| kind.clone()));
+            assumed_namespaced.extend(known.is_none().then(|| kind.clone()));
             let namespace = match (known.unwrap_or(true), &*document.id.namespace) {
                 (false, _) => String::new(),
                 (true, "") => inputs.render.namespace.clone(),
@@ -206,18 +213,20 @@ impl Target {
         if !errors.is_empty() {
             return Err(RenderError(errors).into());
         }
-        let files = Arc::new(ByFile::new(files, manifests.values()));
+        let files = Arc::new(ManifestsByFile::new(files, manifests.values()));
         let versions: BTreeSet<_> = manifests.values().map(|m| (m.id.kind.clone(), m.api_version.clone())).collect();
         let digest = key.render_digest(manifests.values().map(|manifest| &manifest.digest));
         let hooks: Vec<_> = manifests
             .extract_if(.., |_, manifest| manifest.directives().hook.is_some())
             .map(|(_, hook)| hook)
             .collect();
-        if versions.len() > KINDS
-            || hooks.len() > HOOKS
-            || manifests.keys().filter(|id| id.kind.is_job()).count() > JOBS
+        if versions.len() > MAX_KINDS
+            || hooks.len() > MAX_HOOKS
+            || manifests.keys().filter(|id| id.kind.is_job()).count() > MAX_JOBS
         {
-            let message = format!("there are more than {KINDS} kinds, {JOBS} Jobs or {HOOKS} hooks; split the source");
+            let message = format!(
+                "there are more than {MAX_KINDS} kinds, {MAX_JOBS} Jobs or {MAX_HOOKS} hooks; split the source"
+            );
             return Err(TargetError::Broken(Finding::new(Reason::RenderFailed, message)));
         }
         for manifest in manifests.values().filter(|manifest| !manifest.generated.is_empty()) {
@@ -227,8 +236,8 @@ impl Target {
                 format!("{} keeps its generated {fields}", manifest.id),
             ));
         }
-        let more = (notes.len() > NOTES).then(|| format!("and {} more notes", notes.len() - NOTES));
-        let notes = notes.iter().take(NOTES).map(|note| text::line(&note.to_string(), 300)).chain(more).collect();
+        let more = (notes.len() > MAX_NOTES).then(|| format!("and {} more notes", notes.len() - MAX_NOTES));
+        let notes = notes.iter().take(MAX_NOTES).map(|note| text::line(&note.to_string(), 300)).chain(more).collect();
         let sequence = Sequence::new(&manifests, &hooks).map_err(|errors| {
             RenderError(errors.into_iter().map(|(origin, message)| Diagnostic::new(origin, message)).collect())
         })?;
@@ -243,9 +252,9 @@ impl Target {
             digest,
             mask,
             notes,
-            guessed,
+            assumed_namespaced,
             apis: Arc::default(),
-            footprint: Arc::default(),
+            read_set: Arc::default(),
             files,
             origin: None,
         })
@@ -268,7 +277,7 @@ impl Target {
 
     /// True if the same commit may render differently later, once a missing kind or variable is available.
     pub fn is_provisional(&self) -> bool {
-        !self.guessed.is_empty() || self.awaiting().next().is_some()
+        !self.assumed_namespaced.is_empty() || self.awaiting().next().is_some()
     }
 
     /// Its revision and digest.
@@ -307,7 +316,7 @@ impl Target {
 
     /// True if a kind that was assumed to be namespaced is cluster-scoped, so the target has to be built again.
     pub fn is_outdated(&self, catalog: &Catalog) -> bool {
-        self.guessed.iter().any(|kind| catalog.is_namespaced(kind) == Some(false))
+        self.assumed_namespaced.iter().any(|kind| catalog.is_namespaced(kind) == Some(false))
     }
 }
 

@@ -32,25 +32,23 @@ pub(crate) struct Context {
 
 impl Context {
     /// Starts a watch on one object.
-    pub(crate) fn follow(&self, resource: Arc<Resource>, id: ObjectId) -> Follower {
-        let (mut subscription, key) = (
-            Subscription::new(self.shared.local().watches().clone(), ""),
-            WatchKey { resource, scope: Scope::Named(id.clone()) },
-        );
+    pub(crate) fn follow(&self, resource: Arc<Resource>, id: ObjectId) -> ObjectWatch {
+        let mut subscription = Subscription::new(self.shared.local().watches().clone(), "");
+        let key = WatchKey { resource, scope: Scope::Named(id.clone()) };
         subscription.set([(key.clone(), Default::default())].into());
-        Follower { cluster: self.unfenced.clone(), subscription, key, id }
+        ObjectWatch { cluster: self.unfenced.clone(), subscription, key, id }
     }
 }
 
 /// Watches one of the operator's own objects, such as its key Secret.
-pub(crate) struct Follower {
+pub(crate) struct ObjectWatch {
     cluster: Cluster,
     subscription: Subscription,
     key: WatchKey,
     id: ObjectId,
 }
 
-impl Follower {
+impl ObjectWatch {
     /// Waits until the object may have changed, and reads it. `None` if it does not exist.
     pub(crate) async fn next(&mut self) -> Option<Value> {
         self.subscription.wait().await;

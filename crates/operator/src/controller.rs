@@ -28,17 +28,23 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// Runs until `stopping` is cancelled. Returns the tasks, which have been told to stop but may still be running.
 pub(crate) async fn follow(context: Arc<Context>, ready: &AtomicBool, stopping: &CancellationToken) -> TaskTracker {
-    let (client, namespaces) = (context.shared.cluster.operator_client(), context.shared.cluster.namespaces());
+    let client = context.shared.cluster.operator_client();
+    let namespaces = context.shared.cluster.namespaces();
     let watch = |namespace: &String| {
         let api: Api<DeserializeGuard<GitSource>> =
             if namespace.is_empty() { Api::all(client.clone()) } else { Api::namespaced(client.clone(), namespace) };
-        let (namespace, failures) = (namespace.clone(), Arc::new(AtomicU32::new(0)));
+        let namespace = namespace.clone();
+        let failures = Arc::new(AtomicU32::new(0));
         let paced = move |event: watcher::Result<_>| {
-            let (namespace, failures) = (namespace.clone(), failures.clone());
+            let namespace = namespace.clone();
+            let failures = failures.clone();
             async move {
                 let error = match event {
                     Ok(Event::Init) => return Some((namespace, Event::Init)),
-                    Ok(event) => return Some((namespace, event)).inspect(|_| failures.store(0, Ordering::Relaxed)),
+                    Ok(event) => {
+                        failures.store(0, Ordering::Relaxed);
+                        return Some((namespace, event));
+                    }
                     Err(error) => text::line(&error.to_string(), 300),
                 };
                 tracing::warn!(cause = error, "cannot watch GitSources; is the CRD installed?");
@@ -55,7 +61,7 @@ pub(crate) async fn follow(context: Arc<Context>, ready: &AtomicBool, stopping: 
     while let Some(Some((namespace, event))) = stopping.run_until_cancelled(events.next()).await {
         match event {
             Event::Init => drop(listings.insert(namespace, HashMap::new())),
-            Event::InitApply(object) => listings.entry(namespace).or_default().extend(tasks.enter(object)),
+            Event::InitApply(object) => listings.entry(namespace).or_default().extend(tasks.store(object)),
             // Tasks start only after the whole list is stored, so that none reports a dependency as missing.
             Event::InitDone => {
                 let listed = listings.remove(&namespace).unwrap_or_default();
@@ -65,7 +71,7 @@ pub(crate) async fn follow(context: Arc<Context>, ready: &AtomicBool, stopping: 
                 listed.into_iter().for_each(|(id, object)| tasks.apply(id, object));
                 ready.store(true, Ordering::Relaxed);
             }
-            Event::Apply(object) => tasks.enter(object).into_iter().for_each(|(id, object)| tasks.apply(id, object)),
+            Event::Apply(object) => tasks.store(object).into_iter().for_each(|(id, object)| tasks.apply(id, object)),
             Event::Delete(object) => tasks.forget(&id_of(&object)),
         }
     }
@@ -92,7 +98,7 @@ struct Tasks {
 
 impl Tasks {
     /// Puts the object into the source store, unless it could not be deserialized.
-    fn enter(&mut self, object: DeserializeGuard<GitSource>) -> Option<(SourceId, Arc<GitSource>)> {
+    fn store(&mut self, object: DeserializeGuard<GitSource>) -> Option<(SourceId, Arc<GitSource>)> {
         let id = id_of(&object);
         let mut object = match object.0 {
             Ok(object) => object,
@@ -116,7 +122,7 @@ impl Tasks {
     /// Sends the object to its task, and starts or stops that task as needed.
     fn apply(&mut self, id: SourceId, object: Arc<GitSource>) {
         match self.running.get(&id).filter(|task| task.updates.borrow().metadata.uid == object.metadata.uid) {
-            _ if !self.context.shard.minds(&object) => self.end(&id),
+            _ if !self.context.shard.needs_task(&object) => self.end(&id),
             Some(task) => drop(task.updates.send_replace(object)),
             None => self.start(id, object),
         }
@@ -125,13 +131,15 @@ impl Tasks {
     fn start(&mut self, id: SourceId, object: Arc<GitSource>) {
         self.end(&id);
         let (updates, mut receiver) = watch::channel(object);
-        let (context, predecessor, source) = (self.context.clone(), self.ending.remove(&id), id.clone());
+        let context = self.context.clone();
+        let predecessor = self.ending.remove(&id);
+        let source = id.clone();
         let handle = self.tracker.spawn(async move {
             // Wait for the previous task, so that a GitSource that is deleted and recreated never has two writers.
             if let Some(predecessor) = predecessor {
                 let _ = predecessor.await;
             }
-            while Box::pin(shard::await_turn(&context, &source, &mut receiver)).await {
+            while Box::pin(shard::wait_until_assigned(&context, &source, &mut receiver)).await {
                 if AssertUnwindSafe(source::run(context.clone(), source.clone(), receiver.clone()))
                     .catch_unwind()
                     .await

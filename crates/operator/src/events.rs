@@ -17,7 +17,7 @@ use tokio::task::JoinHandle;
 
 /// Once this many Events are unsent, recording another one waits.
 const QUEUE: usize = 2048;
-const AT_ONCE: usize = 4;
+const CONCURRENT_SENDS: usize = 4;
 const MESSAGE_BYTES: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,13 +37,16 @@ impl Events {
     pub(crate) fn start(cluster: Cluster) -> (Self, JoinHandle<()>) {
         let (queue, mut queued) = mpsc::channel::<Value>(QUEUE);
         let task = tokio::spawn(async move {
-            let (cluster, resource) = (&cluster, &Resource::well_known("v1", "Event", "events"));
+            let cluster = &cluster;
+            let resource = &Resource::well_known("v1", "Event", "events");
             let send = |event: Value| async move {
                 if let Err(error) = cluster.create(resource, &event).await {
                     tracing::warn!(cause = error.show(&Mask::default()), "an Event could not be recorded");
                 }
             };
-            futures::stream::poll_fn(|context| queued.poll_recv(context)).for_each_concurrent(AT_ONCE, send).await;
+            futures::stream::poll_fn(|context| queued.poll_recv(context))
+                .for_each_concurrent(CONCURRENT_SENDS, send)
+                .await;
         });
         (Self { queue, serial: AtomicI64::new(Timestamp::now().as_microsecond()) }, task)
     }

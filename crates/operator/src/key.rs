@@ -16,21 +16,23 @@ use crate::{Error, backoff};
 const KEY_BYTES: usize = 32;
 
 /// The random bytes that the key is made from.
-pub(crate) struct Material(Vec<u8>);
+pub(crate) struct KeyMaterial(Vec<u8>);
 
-impl Material {
+impl KeyMaterial {
     pub(crate) fn key(&self) -> Key {
         Key::new(&self.0)
     }
 
     /// Recreates the Secret whenever it is deleted. Returns if it contains a different key, as after a restore from
     /// backup.
-    pub(crate) async fn guard(self, context: &Context) {
-        let (secrets, namespace) = (Resource::well_known("v1", "Secret", "secrets"), &context.shared.namespace);
-        let mut follower =
+    pub(crate) async fn keep_secret(self, context: &Context) {
+        let secrets = Resource::well_known("v1", "Secret", "secrets");
+        let namespace = &context.shared.namespace;
+        let mut watch =
             context.follow(secrets.clone(), ObjectId::new(secrets.kind.clone(), namespace, names::KEY_SECRET));
         loop {
-            let (mut secret, mut failures) = (follower.next().await, 0);
+            let mut secret = watch.next().await;
+            let mut failures = 0;
             while secret.is_none() {
                 // The Secret is immutable, so replacing it starts with a deletion. Leave time for the new one to be
                 // created.
@@ -47,7 +49,7 @@ impl Material {
 }
 
 /// Reads the key, or generates it at the first start. Retries while the API server is unavailable.
-pub(crate) async fn load(cluster: &Cluster, namespace: &str) -> Result<Material, Error> {
+pub(crate) async fn load(cluster: &Cluster, namespace: &str) -> Result<KeyMaterial, Error> {
     let fail = |cause: String| Error::Key(format!("the key Secret {namespace}/{}: {cause}", names::KEY_SECRET));
     let mut fresh = [0; KEY_BYTES];
     getrandom::fill(&mut fresh).map_err(|error| fail(format!("no randomness: {error}")))?;
@@ -61,7 +63,7 @@ pub(crate) async fn load(cluster: &Cluster, namespace: &str) -> Result<Material,
                 let material = decode_base64(secret.text("/data/key")).filter(|material| material.len() >= KEY_BYTES);
                 let unusable =
                     || fail(format!("data.key has fewer than {KEY_BYTES} bytes; restore the Secret, or delete it"));
-                return material.map(Material).ok_or_else(unusable);
+                return material.map(KeyMaterial).ok_or_else(unusable);
             }
             Err(error) if error.reason() == Reason::ClusterUnavailable => {
                 tracing::warn!(cause = error.show(&mask), "cannot read the key yet");

@@ -12,8 +12,8 @@ use tokio::time::{sleep, timeout};
 
 const DURATION: Duration = Duration::from_secs(15);
 /// How long the leader may start writes after it sent a renewal. The rest of the duration lets in-flight writes finish.
-const WRITING: Duration = Duration::from_secs(10);
-const RENEWAL: Duration = Duration::from_secs(3);
+const WRITE_WINDOW: Duration = Duration::from_secs(10);
+const RENEW_INTERVAL: Duration = Duration::from_secs(3);
 /// How often a standby reads the Lease.
 pub(crate) const POLL: Duration = Duration::from_secs(1);
 
@@ -69,7 +69,8 @@ impl Lease {
 
     /// Acquires or renews the Lease. Fails with a conflict if it has changed since it was read as `seen`.
     async fn take(&self, seen: Option<&Value>) -> Result<Value, ApiError> {
-        let (begun, now) = (Instant::now(), format!("{:.6}", Timestamp::now()));
+        let begun = Instant::now();
+        let now = format!("{:.6}", Timestamp::now());
         let mut spec = seen.map_or(json!({}), |seen| seen["spec"].clone());
         if !seen.is_some_and(|seen| self.is_mine(seen)) {
             let transitions = spec["leaseTransitions"].as_u64().map_or(0, |count| count + 1);
@@ -84,7 +85,7 @@ impl Lease {
                 self.cluster.create(&resource(), &lease).await?
             }
         };
-        self.fence.open_until(Some(begun + WRITING));
+        self.fence.open_until(Some(begun + WRITE_WINDOW));
         Ok(stored)
     }
 
@@ -97,7 +98,8 @@ impl Lease {
 
     /// Waits until this process is the leader. `standing_by` is called each time another leader is seen.
     pub(crate) async fn acquire(&self, standing_by: impl Fn()) {
-        let (mut observer, mut complaint) = (Observer::default(), None);
+        let mut observer = Observer::default();
+        let mut last_error = None;
         loop {
             let result = match self.read().await {
                 Ok(seen) if seen.as_ref().is_some_and(|seen| self.is_mine(seen)) || observer.is_free(seen.as_ref()) => {
@@ -106,11 +108,14 @@ impl Lease {
                 other => other.map(|_| false),
             };
             match result {
-                Ok(true) => return tracing::info!(lease = %self.id, "leading"),
+                Ok(true) => {
+                    tracing::info!(lease = %self.id, "leading");
+                    return;
+                }
                 Ok(false) => standing_by(),
-                Err(error) if error.is_conflict() || complaint.as_ref() == Some(&error) => {}
+                Err(error) if error.is_conflict() || last_error.as_ref() == Some(&error) => {}
                 Err(error) => {
-                    tracing::warn!(cause = complaint.insert(error).show(&Mask::default()), "cannot take {}", self.id)
+                    tracing::warn!(cause = last_error.insert(error).show(&Mask::default()), "cannot take {}", self.id)
                 }
             }
             sleep(POLL).await;
@@ -120,21 +125,31 @@ impl Lease {
     /// Renews the Lease, and returns once it is lost. With `may_renew_expired`, renewal goes on after the Lease has
     /// expired. That is safe only without shards, where no other operator can act on the expiry without acquiring this
     /// Lease.
-    pub(crate) async fn keep(&self, may_lapse: bool) {
-        let (mut known, mut renewed) = (None, Instant::now());
+    pub(crate) async fn keep_renewing(&self, may_renew_expired: bool) {
+        let mut known = None;
+        let mut renewed = Instant::now();
         loop {
-            sleep(if known.is_some() { RENEWAL } else { POLL }).await;
-            let (begun, last) = (Instant::now(), known.take());
+            sleep(if known.is_some() { RENEW_INTERVAL } else { POLL }).await;
+            let begun = Instant::now();
+            let last = known.take();
             let renew = async {
                 let seen = if last.is_some() { last } else { self.read().await? };
-                if seen.as_ref().is_some_and(|seen| !self.is_mine(seen)) || !may_lapse && renewed.elapsed() > DURATION {
+                if seen.as_ref().is_some_and(|seen| !self.is_mine(seen))
+                    || !may_renew_expired && renewed.elapsed() > DURATION
+                {
                     return Ok(None);
                 }
                 self.take(seen.as_ref()).await.map(Some)
             };
-            match timeout(WRITING / 2, renew).await {
-                Ok(Ok(None)) => return self.fence.open_until(None),
-                Ok(Ok(stored)) => (known, renewed) = (stored, begun),
+            match timeout(WRITE_WINDOW / 2, renew).await {
+                Ok(Ok(None)) => {
+                    self.fence.open_until(None);
+                    return;
+                }
+                Ok(Ok(stored)) => {
+                    known = stored;
+                    renewed = begun;
+                }
                 Ok(Err(error)) if error.is_conflict() => self.fence.open_until(None),
                 Ok(Err(error)) => tracing::warn!(cause = error.show(&Mask::default()), "cannot renew {}", self.id),
                 Err(_) => tracing::warn!("cannot renew {}: the API server does not answer", self.id),
@@ -149,6 +164,6 @@ impl Lease {
             let seen = self.read().await.ok()?.filter(|seen| self.is_mine(seen))?;
             self.replace(&seen, json!({"leaseTransitions": seen["spec"]["leaseTransitions"]})).await.ok()
         };
-        let _ = timeout(RENEWAL, release).await;
+        let _ = timeout(RENEW_INTERVAL, release).await;
     }
 }

@@ -120,14 +120,16 @@ pub async fn run(config: Config, stop: impl Future<Output = ()> + Send + 'static
     let cache_dir = std::fs::create_dir_all(&config.cache_dir).and_then(|()| config.cache_dir.canonicalize());
     let cache_dir = cache_dir.map_err(|error| Error::Cache(config.cache_dir.clone(), error))?;
     let cluster = Cluster::connect(&config.kubeconfig).await.map_err(|error| Error::Connect(error.to_string()))?;
-    let (metrics, ready) = (Arc::new(Metrics::new()?), Arc::new(AtomicBool::new(false)));
+    let metrics = Arc::new(Metrics::new()?);
+    let ready = Arc::new(AtomicBool::new(false));
     let address = endpoints::serve(config.listen, metrics.clone(), ready.clone())
         .await
         .map_err(|e| Error::Listen(config.listen, e))?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), namespace = config.namespace, listen = %address, "starting");
 
     let Some(key) = stopping.run_until_cancelled(key::load(&cluster, &config.namespace)).await else { return Ok(()) };
-    let (material, shard) = (key?, shard::Shard::new(config.selector, config.leader_elect));
+    let material = key?;
+    let shard = shard::Shard::new(config.selector, config.leader_elect);
     let lease = shard.name.as_ref().map(|name| lease::Lease::new(cluster.clone(), lease::id(&config.namespace, name)));
     let mut namespaces = std::collections::BTreeSet::from_iter(config.watch_namespaces);
     namespaces.extend((!namespaces.is_empty()).then(|| config.namespace.clone()));
@@ -154,7 +156,8 @@ pub async fn run(config: Config, stop: impl Future<Output = ()> + Send + 'static
         triggers: Default::default(),
         sources: Default::default(),
     };
-    let (context, mut background) = (Arc::new(context), tokio::task::JoinSet::new());
+    let context = Arc::new(context);
+    let mut background = tokio::task::JoinSet::new();
     let shared = context.shared.clone();
     background.spawn(async move { shared.workbench.git.keep_within(config.cache_size).await });
     if let Some(address) = config.webhook_listen {
@@ -176,12 +179,12 @@ pub async fn run(config: Config, stop: impl Future<Output = ()> + Send + 'static
         };
         tokio::select! {
             () = sources => None,
-            Some(()) = OptionFuture::from(lease.as_ref().map(|lease| lease.keep(!context.shard.is_one_of_several()))) => Some(Error::LeaseLost),
+            Some(()) = OptionFuture::from(lease.as_ref().map(|lease| lease.keep_renewing(!context.shard.is_one_of_several()))) => Some(Error::LeaseLost),
         }
     };
     let failure = tokio::select! {
         failure = work => failure,
-        () = material.guard(&context) => Some(Error::KeyReplaced),
+        () = material.keep_secret(&context) => Some(Error::KeyReplaced),
     };
     background.shutdown().await;
     drop(context);

@@ -119,7 +119,8 @@ impl Metrics {
         let registered =
             self.registry.gather().into_iter().map(|family| TextEncoder::new().encode_to_string(&[family]));
         let gauge = move |(index, (name, _, help)): (usize, (&str, _, &str))| {
-            let (head, sources) = (format!("# HELP {name} {help}\n# TYPE {name} gauge\n"), self.gauges.lock());
+            let head = format!("# HELP {name} {help}\n# TYPE {name} gauge\n");
+            let sources = self.gauges.lock();
             let lines =
                 Vec::from_iter(sources.values().map(|lines| lines[index].as_str()).filter(|lines| !lines.is_empty()));
             (!lines.is_empty()).then(|| Ok([&[head.as_str()], &lines[..]].concat().concat()))
@@ -248,7 +249,8 @@ mod tests {
     use super::*;
     #[test]
     fn a_line_is_what_the_library_writes() {
-        let (gauge, text) = (prometheus::IntGaugeVec::new(Opts::new("g", "h"), &["z", "a"]).unwrap(), "a\"} 1\nb\\n é");
+        let gauge = prometheus::IntGaugeVec::new(Opts::new("g", "h"), &["z", "a"]).unwrap();
+        let text = "a\"} 1\nb\\n é";
         gauge.with_label_values(&[text, ""]).set(1_800_000_000);
         let expected = TextEncoder::new().encode_to_string(&gauge.collect()).unwrap();
         assert_eq!(

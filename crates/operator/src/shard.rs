@@ -24,7 +24,7 @@ pub(crate) struct Shard {
     pub(crate) name: Option<String>,
 }
 
-fn holder(source: &GitSource) -> Option<&String> {
+fn assigned_shard(source: &GitSource) -> Option<&String> {
     source.status.as_ref()?.shard.as_ref()
 }
 
@@ -44,28 +44,30 @@ impl Shard {
     }
 
     /// True if the source's `status.shard` names this shard.
-    fn has(&self, source: &GitSource) -> bool {
-        self.name.is_some() && holder(source) == self.name.as_ref()
+    fn is_assigned(&self, source: &GitSource) -> bool {
+        self.name.is_some() && assigned_shard(source) == self.name.as_ref()
     }
 
     /// True if this operator needs a task for the source, even if only to release it.
-    pub(crate) fn minds(&self, source: &GitSource) -> bool {
-        self.selects(source) || self.has(source)
+    pub(crate) fn needs_task(&self, source: &GitSource) -> bool {
+        self.selects(source) || self.is_assigned(source)
     }
 
     pub(crate) fn may_work_on(&self, source: &GitSource) -> bool {
-        self.selects(source) && (self.name.is_none() || self.has(source))
+        self.selects(source) && (self.name.is_none() || self.is_assigned(source))
     }
 }
 
 /// Claims or releases the source in `status.shard`, according to its labels. Returns true once this operator may
 /// reconcile it, or false when the task is to end.
-pub(crate) async fn await_turn(
+pub(crate) async fn wait_until_assigned(
     context: &Context,
     id: &SourceId,
     updates: &mut watch::Receiver<Arc<GitSource>>,
 ) -> bool {
-    let (Context { shard, shared, .. }, mut observer, mut failures) = (context, Observer::default(), 0);
+    let Context { shard, shared, .. } = context;
+    let mut observer = Observer::default();
+    let mut failures = 0;
     let own = shared.object_id(id);
     while updates.has_changed().is_ok() {
         let source = updates.borrow_and_update().clone();
@@ -73,9 +75,9 @@ pub(crate) async fn await_turn(
             return true;
         }
         let step = async {
-            let _place = context.status_writes.acquire().await;
-            let change = match holder(&source) {
-                _ if shard.has(&source) => json!({"op": "remove", "path": "/status/shard"}),
+            let _permit = context.status_writes.acquire().await;
+            let change = match assigned_shard(&source) {
+                _ if shard.is_assigned(&source) => json!({"op": "remove", "path": "/status/shard"}),
                 Some(other)
                     if !observer.is_free(
                         shared.cluster.get(&lease::resource(), &lease::id(&shared.namespace, other)).await?.as_ref(),

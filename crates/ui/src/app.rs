@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::Config;
-use crate::actions::Questions;
-use crate::feed::{Feed, Reading};
+use crate::actions::PendingActions;
+use crate::cache::{CachedResult, ReadCache};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -24,16 +24,16 @@ pub(crate) struct App {
     pub(crate) namespace: String,
     /// Notified whenever a page may need to be rendered again.
     pub(crate) changes: watch::Sender<()>,
-    pub(crate) questions: Questions,
+    pub(crate) pending_actions: PendingActions,
     /// Sorted by id.
     sources: Mutex<Arc<[Arc<GitSource>]>>,
     /// The error while the watch on GitSources is down, during which `sources` may be stale.
-    pub(crate) outage: Mutex<Option<String>>,
-    inventories: Feed<Inventory>,
+    pub(crate) watch_error: Mutex<Option<String>>,
+    inventories: ReadCache<Inventory>,
     /// Each report comes with the resource version of the GitSource that it was computed for.
-    drift: Feed<(String, DriftReport)>,
-    events: Feed<Vec<Event>>,
-    pub(crate) unmanaged: Feed<Vec<ObjectRef>>,
+    drift: ReadCache<(String, DriftReport)>,
+    events: ReadCache<Vec<Event>>,
+    pub(crate) unmanaged: ReadCache<Vec<ObjectRef>>,
 }
 
 fn version(source: &GitSource) -> &str {
@@ -42,7 +42,8 @@ fn version(source: &GitSource) -> &str {
 
 impl App {
     pub(crate) async fn start(Config { session, tree, namespace, read_only, .. }: Config) -> Result<Arc<Self>, Error> {
-        let (mut scope, own) = (namespace.clone().unwrap_or_default(), session.default_namespace());
+        let mut scope = namespace.clone().unwrap_or_default();
+        let own = session.default_namespace();
         let sources = match session.sources(&scope).await {
             Err(error) if namespace.is_none() => {
                 session.sources(own).await.map_err(|_| error).inspect(|_| own.clone_into(&mut scope))
@@ -58,13 +59,13 @@ impl App {
             read_only,
             namespace: scope,
             changes: watch::Sender::new(()),
-            questions: Questions::default(),
+            pending_actions: PendingActions::default(),
             sources: Mutex::new(sources.into()),
-            outage: Mutex::default(),
-            inventories: Feed::new(5 * MINUTE),
-            drift: Feed::new(MINUTE),
-            events: Feed::new(Duration::from_secs(5)),
-            unmanaged: Feed::new(2 * MINUTE),
+            watch_error: Mutex::default(),
+            inventories: ReadCache::new(5 * MINUTE),
+            drift: ReadCache::new(MINUTE),
+            events: ReadCache::new(Duration::from_secs(5)),
+            unmanaged: ReadCache::new(2 * MINUTE),
         });
         let follower = app.clone();
         tokio::spawn(async move {
@@ -72,12 +73,12 @@ impl App {
                 // A watch that reconnects is silent until something changes, so after an error the sources are listed
                 // again.
                 let outcome = versions.next().await.transpose().map(Option::unwrap_or_default);
-                *follower.outage.lock() = outcome
+                *follower.watch_error.lock() = outcome
                     .map(|sources| *follower.sources.lock() = sources.into())
                     .err()
                     .map(|error| error.to_string());
                 follower.changes.send_replace(());
-                if follower.outage.lock().is_some() {
+                if follower.watch_error.lock().is_some() {
                     tokio::time::sleep(Duration::from_secs(2)).await;
                     versions = follower.session.follow(&follower.namespace, None);
                 }
@@ -100,32 +101,35 @@ impl App {
         self: &Arc<Self>,
         work: impl AsyncFnOnce(&Self) -> Result<T, String> + Send + 'static,
     ) -> Result<T, String> {
-        let (app, runtime) = (self.clone(), tokio::runtime::Handle::current());
+        let app = self.clone();
+        let runtime = tokio::runtime::Handle::current();
         let task = tokio::task::spawn_blocking(move || runtime.block_on(work(&app)));
         task.await.unwrap_or_else(|error| Err(error.to_string()))
     }
 
     fn read<T: Send + Sync + 'static>(
         self: &Arc<Self>,
-        feed: fn(&Self) -> &Feed<T>,
-        (source, basis): (&Arc<GitSource>, &str),
+        cache: fn(&Self) -> &ReadCache<T>,
+        (source, version_key): (&Arc<GitSource>, &str),
         read: impl AsyncFnOnce(&Self, &GitSource) -> Result<T, Error> + Send + 'static,
-    ) -> Reading<T> {
-        let (app, source, id) = (self.clone(), source.clone(), id_of(source));
-        let (reading, is_due) = feed(self).get(&id, basis);
+    ) -> CachedResult<T> {
+        let app = self.clone();
+        let id = id_of(source);
+        let source = source.clone();
+        let (cached, is_due) = cache(self).get(&id, version_key);
         if is_due {
             tokio::spawn(async move {
                 let result =
                     app.work(async move |app| read(app, &source).await.map_err(|error| error.to_string())).await;
-                feed(&app).put(&id, result);
+                cache(&app).put(&id, result);
                 app.changes.send_replace(());
             });
         }
-        reading
+        cached
     }
 
     /// The source's objects. They are read again when its status changes, which any change in health or drift causes.
-    pub(crate) fn inventory(self: &Arc<Self>, source: &Arc<GitSource>) -> Reading<Inventory> {
+    pub(crate) fn inventory(self: &Arc<Self>, source: &Arc<GitSource>) -> CachedResult<Inventory> {
         self.read(
             |app| &app.inventories,
             (source, version(source)),
@@ -134,25 +138,25 @@ impl App {
     }
 
     /// The full drift report, once it has been computed for this resource version of the source.
-    pub(crate) fn whole_drift(self: &Arc<Self>, source: &Arc<GitSource>) -> Option<DriftReport> {
+    pub(crate) fn full_drift(self: &Arc<Self>, source: &Arc<GitSource>) -> Option<DriftReport> {
         let read = async |app: &Self, source: &GitSource| {
             Ok((version(source).to_owned(), app.session.drift(source, app.tree.as_ref()).await))
         };
-        let reading = self.read(|app| &app.drift, (source, version(source)), read)?;
-        reading.as_ref().as_ref().ok().filter(|(about, _)| about == version(source)).map(|(_, report)| report.clone())
+        let cached = self.read(|app| &app.drift, (source, version(source)), read)?;
+        cached.as_ref().as_ref().ok().filter(|(about, _)| about == version(source)).map(|(_, report)| report.clone())
     }
 
-    pub(crate) fn events(self: &Arc<Self>, source: &Arc<GitSource>) -> Reading<Vec<Event>> {
+    pub(crate) fn events(self: &Arc<Self>, source: &Arc<GitSource>) -> CachedResult<Vec<Event>> {
         self.read(|app| &app.events, (source, version(source)), async |app, source| app.session.events(source).await)
     }
 
     /// This lists every kind in every namespace of the source, so only a commit or a refresh invalidates it early.
-    pub(crate) fn strays(self: &Arc<Self>, source: &Arc<GitSource>) -> Reading<Vec<ObjectRef>> {
-        let basis =
+    pub(crate) fn unmanaged_objects(self: &Arc<Self>, source: &Arc<GitSource>) -> CachedResult<Vec<ObjectRef>> {
+        let version_key =
             format!("{:?}", source.status.as_ref().map(|status| (&status.synced_revision, &status.last_handled_sync)));
         self.read(
             |app| &app.unmanaged,
-            (source, &basis),
+            (source, &version_key),
             async |app, source| {
                 app.session.rediscover().await?;
                 app.session.unmanaged(source, app.tree.as_ref()).await

@@ -42,7 +42,7 @@ impl Guard {
 
     /// Wraps `routes` in the checks. The first segment of each of their paths must be the token.
     pub(crate) fn around(self, routes: Router) -> Router {
-        routes.layer(middleware::from_fn_with_state(Arc::new(self), keep))
+        routes.layer(middleware::from_fn_with_state(Arc::new(self), check_request))
     }
 
     fn refusal(&self, request: &Request) -> Option<&'static str> {
@@ -67,7 +67,7 @@ impl Guard {
     }
 }
 
-async fn keep(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+async fn check_request(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
     let mut response = match guard.refusal(&request) {
         Some(why) => (StatusCode::FORBIDDEN, why).into_response(),
         None => next.run(request).await,

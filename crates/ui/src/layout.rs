@@ -42,7 +42,8 @@ struct Slot {
 
 pub(crate) fn layout(columns: &[usize], edges: &[Edge]) -> Layout {
     let slot = |column, height| Slot { column, height, middle: 0, neighbours: Vec::new() };
-    let (mut slots, mut lanes) = (Vec::from_iter(columns.iter().map(|column| slot(*column, HEIGHT))), HashMap::new());
+    let mut slots = Vec::from_iter(columns.iter().map(|column| slot(*column, HEIGHT)));
+    let mut lanes = HashMap::new();
     let mut routes = Vec::new();
     for edge in edges {
         let (start, end) = (columns[edge.from], columns[edge.to]);
@@ -72,9 +73,12 @@ pub(crate) fn layout(columns: &[usize], edges: &[Edge]) -> Layout {
 
 /// The slots of each connected component. Boxes without any edge are grouped into one last band.
 fn bands(slots: &[Slot]) -> Vec<Vec<usize>> {
-    let (mut bands, mut alone, mut seen) = (Vec::new(), Vec::new(), vec![false; slots.len()]);
+    let mut bands = Vec::new();
+    let mut alone = Vec::new();
+    let mut seen = vec![false; slots.len()];
     for start in 0..slots.len() {
-        let (mut band, mut todo) = (Vec::new(), vec![start]);
+        let mut band = Vec::new();
+        let mut todo = vec![start];
         while let Some(index) = todo.pop() {
             if !std::mem::replace(&mut seen[index], true) {
                 band.push(index);
@@ -99,11 +103,12 @@ fn arrange(slots: &mut [Slot], band: Vec<usize>, top: i32) -> i32 {
             let pull = |Slot { neighbours, .. }: &Slot| {
                 neighbours.iter().map(|other| slots[*other].middle).sum::<i32>().checked_div(neighbours.len() as i32)
             };
-            column.sort_by_cached_key(|index| pull(&slots[*index]).filter(|_| round > 0));
+            column.sort_by_cached_key(|index| if round == 0 { None } else { pull(&slots[*index]) });
             let mut next = top;
             for index in column {
                 let slot = &mut slots[*index];
-                (slot.middle, next) = (next + slot.height / 2, next + slot.height + GAP);
+                slot.middle = next + slot.height / 2;
+                next += slot.height + GAP;
             }
         }
     }
@@ -129,7 +134,8 @@ fn path(slots: &[Slot], route: &[usize]) -> String {
     let (mut x, mut y) = (sides(first).1, start);
     let mut path = format!("M{x} {y}");
     for slot in route[1..].iter().map(|index| &slots[*index]) {
-        let ((near, far), is_lane) = (sides(slot), slot.height == LANE);
+        let (near, far) = sides(slot);
+        let is_lane = slot.height == LANE;
         let (bend, stop, level) =
             if is_lane { (near, far, slot.middle) } else { (near + TIP * (x - near).signum(), near, end) };
         let half = x.midpoint(bend);
@@ -155,7 +161,8 @@ mod tests {
             }));
             let Layout { corners, paths, size } = layout(&columns, &edges);
             for (index, (x, y)) in corners.iter().enumerate() {
-                assert!(x + WIDTH <= size.0 && y + HEIGHT <= size.1, "seed {seed}");
+                assert!(x + WIDTH <= size.0, "seed {seed}");
+                assert!(y + HEIGHT <= size.1, "seed {seed}");
                 assert!(
                     corners[..index].iter().all(|other| other.0 != *x || other.1.abs_diff(*y) >= HEIGHT as u32),
                     "seed {seed}"

@@ -4,12 +4,12 @@
 
 mod actions;
 mod app;
-mod feed;
+mod cache;
 mod guard;
 mod layout;
-mod place;
+mod location;
 mod routes;
-mod standing;
+mod summary;
 mod views;
 
 use std::net::SocketAddr;
@@ -65,8 +65,10 @@ pub struct Server {
 impl Server {
     /// Binds the address, and checks that the sources can be listed.
     pub async fn bind(config: Config) -> Result<Self, Error> {
-        let listen =
-            Some(config.listen).filter(|listen| listen.ip().is_loopback()).ok_or(Error::NotLoopback(config.listen))?;
+        let listen = config.listen;
+        if !listen.ip().is_loopback() {
+            return Err(Error::NotLoopback(listen));
+        }
         let listener = TcpListener::bind(listen).await.map_err(|error| Error::Listen(listen, error))?;
         let guard =
             Guard::new(listener.local_addr().map_err(|error| Error::Listen(listen, error))?).map_err(Error::Random)?;

@@ -13,13 +13,13 @@ use axum::routing::{get, post};
 use maud::Markup;
 
 use crate::app::App;
-use crate::place::Place;
+use crate::location::Location;
 use crate::{actions, views};
 
 /// The minimum time between two updates of a page.
-const PACE: Duration = Duration::from_millis(150);
+const MIN_UPDATE_INTERVAL: Duration = Duration::from_millis(150);
 /// A page is rendered again at least this often, since relative times change and cached results expire.
-const TICK: Duration = Duration::from_secs(1);
+const MAX_UPDATE_INTERVAL: Duration = Duration::from_secs(1);
 
 const STYLES: &str = concat!(
     include_str!("../page/styles/base.css"),
@@ -46,23 +46,23 @@ pub(crate) fn all(app: Arc<App>) -> Router {
         .with_state(app)
 }
 
-async fn page(State(app): State<Arc<App>>, Query(place): Query<Place>) -> Markup {
-    views::document(&app, &place)
+async fn page(State(app): State<Arc<App>>, Query(location): Query<Location>) -> Markup {
+    views::document(&app, &location)
 }
 
 /// Streams the page's content as server-sent events: once now, and again whenever it changes.
-async fn live(State(app): State<Arc<App>>, Query(place): Query<Place>) -> impl IntoResponse {
-    let start = (app.changes.subscribe(), app, place, String::new());
-    let versions = futures::stream::unfold(start, async |(mut changes, app, place, shown)| {
+async fn live(State(app): State<Arc<App>>, Query(location): Query<Location>) -> impl IntoResponse {
+    let start = (app.changes.subscribe(), app, location, String::new());
+    let versions = futures::stream::unfold(start, async |(mut changes, app, location, shown)| {
         loop {
             if !shown.is_empty() {
-                tokio::time::sleep(PACE).await;
-                let _ = tokio::time::timeout(TICK, changes.changed()).await;
+                tokio::time::sleep(MIN_UPDATE_INTERVAL).await;
+                let _ = tokio::time::timeout(MAX_UPDATE_INTERVAL, changes.changed()).await;
             }
             // In a server-sent event, a carriage return would end the line.
-            let content = views::content(&app, &place).into_string().replace('\r', "&#13;");
+            let content = views::content(&app, &location).into_string().replace('\r', "&#13;");
             if content != shown {
-                return Some((Ok::<_, Infallible>(Event::default().data(&content)), (changes, app, place, content)));
+                return Some((Ok::<_, Infallible>(Event::default().data(&content)), (changes, app, location, content)));
             }
         }
     });

@@ -26,7 +26,7 @@ impl Proof {
     }
 
     /// True if the sender knows `token`. Compares in constant time.
-    pub(super) fn holds(&self, token: &[u8], body: &[u8]) -> bool {
+    pub(super) fn is_valid(&self, token: &[u8], body: &[u8]) -> bool {
         let key = hmac::Key::new(hmac::HMAC_SHA256, token);
         match self {
             Self::Signature(signature) => hmac::verify(&key, body, signature).is_ok(),
@@ -66,18 +66,17 @@ mod tests {
 
     /// The example in GitHub's documentation on validating deliveries.
     #[test]
-    fn a_signature_holds_for_its_token_and_body_alone() {
+    fn a_signature_is_valid_only_for_its_token_and_body() {
         let signature = "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17";
         let mut headers = HeaderMap::new();
         headers.insert("x-hub-signature", "sha1=00".parse().unwrap());
         assert!(Proof::find(&headers).is_none());
         headers.insert("x-hub-signature-256", signature.parse().unwrap());
-        let (proof, token) = (Proof::find(&headers).unwrap(), b"It's a Secret to Everybody");
-        assert!(
-            proof.holds(token, b"Hello, World!")
-                && !proof.holds(token, b"Hello")
-                && !proof.holds(b"a", b"Hello, World!")
-        );
+        let proof = Proof::find(&headers).unwrap();
+        let token = b"It's a Secret to Everybody";
+        assert!(proof.is_valid(token, b"Hello, World!"));
+        assert!(!proof.is_valid(token, b"Hello"));
+        assert!(!proof.is_valid(b"a", b"Hello, World!"));
     }
 
     #[test]

@@ -27,7 +27,7 @@ const CONNECTIONS: usize = 256;
 /// The time limit for a whole connection. Git hosting providers time out after the same time.
 const DEADLINE: Duration = Duration::from_secs(10);
 /// How long the tokens are cached, so that unauthenticated requests cannot flood the API server with reads.
-const TOKEN_LIFE: Duration = Duration::from_secs(2);
+const TOKEN_CACHE_TTL: Duration = Duration::from_secs(2);
 
 type Refusal = (StatusCode, &'static str);
 type Tokens = Arc<[Vec<u8>]>;
@@ -45,18 +45,19 @@ pub(crate) async fn serve(listener: TcpListener, context: Arc<Context>, secret: 
         Arc::new(Receiver { context, secret, tokens: Mutex::default(), buffer: Semaphore::new(BUFFER_BYTES) });
     let connections = Arc::new(Semaphore::new(CONNECTIONS));
     loop {
-        let (place, receiver) = (connections.clone().acquire_owned().await, receiver.clone());
+        let permit = connections.clone().acquire_owned().await;
+        let receiver = receiver.clone();
         let Ok((stream, _)) = listener.accept().await else {
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
         tokio::spawn(async move {
             let service = hyper::service::service_fn(async |request| {
-                let (status, words) = receiver
+                let (status, message) = receiver
                     .receive(request)
                     .await
-                    .map_or_else(|(status, words)| (status, words.to_owned()), |words| (StatusCode::OK, words));
-                let mut response = Response::new(words + "\n");
+                    .map_or_else(|(status, message)| (status, message.to_owned()), |message| (StatusCode::OK, message));
+                let mut response = Response::new(message + "\n");
                 *response.status_mut() = status;
                 Ok::<_, Infallible>(response)
             });
@@ -65,7 +66,8 @@ pub(crate) async fn serve(listener: TcpListener, context: Arc<Context>, secret: 
                 .keep_alive(false)
                 .max_buf_size(64 << 10)
                 .serve_connection(hyper_util::rt::TokioIo::new(stream), service);
-            let _ = (tokio::time::timeout(DEADLINE, connection).await, place);
+            let _ = tokio::time::timeout(DEADLINE, connection).await;
+            drop(permit);
         });
     }
 }
@@ -78,7 +80,9 @@ impl Receiver {
         }
         let proof = Proof::find(request.headers())
             .ok_or((StatusCode::UNAUTHORIZED, "there is no signature; give the webhook a secret"))?;
-        let (mut incoming, mut body, mut room) = (request.into_body(), Vec::new(), Vec::new());
+        let mut incoming = request.into_body();
+        let mut body = Vec::new();
+        let mut buffer_permits = Vec::new();
         if incoming.size_hint().lower() > BODY_BYTES as u64 {
             return Err(TOO_LARGE);
         }
@@ -92,9 +96,9 @@ impl Receiver {
                 .buffer
                 .try_acquire_many(bytes.len() as u32)
                 .map_err(|_| (StatusCode::TOO_MANY_REQUESTS, "too many deliveries are under way"))?;
-            match room.first_mut() {
-                Some(room) => tokio::sync::SemaphorePermit::merge(room, more),
-                None => room.push(more),
+            match buffer_permits.first_mut() {
+                Some(buffer_permits) => tokio::sync::SemaphorePermit::merge(buffer_permits, more),
+                None => buffer_permits.push(more),
             }
             body.extend_from_slice(&bytes);
         }
@@ -103,7 +107,7 @@ impl Receiver {
             return Err((StatusCode::SERVICE_UNAVAILABLE, "the operator has no token; see its log"));
         }
         let read = tokio::task::spawn_blocking(move || {
-            tokens.iter().any(|token| proof.holds(token, &body)).then(|| delivery::repositories(&body))
+            tokens.iter().any(|token| proof.is_valid(token, &body)).then(|| delivery::repositories(&body))
         });
         let genuine = read.await.ok().flatten().ok_or((StatusCode::UNAUTHORIZED, "the signature or token is wrong"))?;
         let paths = genuine.ok_or((StatusCode::BAD_REQUEST, "the body is not the JSON of a push"))?;
@@ -124,10 +128,11 @@ impl Receiver {
 
     async fn tokens(&self) -> Tokens {
         let mut known = self.tokens.lock().await;
-        if let Some((_, tokens)) = known.as_ref().filter(|(read, _)| read.elapsed() < TOKEN_LIFE) {
+        if let Some((_, tokens)) = known.as_ref().filter(|(read, _)| read.elapsed() < TOKEN_CACHE_TTL) {
             return tokens.clone();
         }
-        let (shared, secrets) = (&self.context.shared, Resource::well_known("v1", "Secret", "secrets"));
+        let shared = &self.context.shared;
+        let secrets = Resource::well_known("v1", "Secret", "secrets");
         let id = ObjectId::new(secrets.kind.clone(), &shared.namespace, &self.secret);
         let read = shared.cluster.get(&secrets, &id).await;
         let entries = read.iter().flatten().filter_map(|secret| secret["data"].as_object()).flatten();

@@ -1,7 +1,7 @@
 //! User actions. Each first shows a dialog with what will happen, and confirming it carries out exactly that.
 
-mod deed;
-mod question;
+mod confirmed;
+mod preview;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -15,16 +15,16 @@ use mooring_core::id::SourceId;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use self::deed::Deed;
-use self::question::Question;
+use self::confirmed::ConfirmedAction;
+use self::preview::Preview;
 use crate::app::App;
-use crate::place::source_id;
+use crate::location::source_id;
 use crate::views::parts::{Tone, icon, plain};
 
 /// How many dialogs can wait for confirmation at once.
-const OPEN: usize = 32;
+const MAX_PENDING: usize = 32;
 /// How long a dialog can be confirmed after it was opened.
-const PATIENCE: Duration = Duration::from_mins(10);
+const CONFIRM_TIMEOUT: Duration = Duration::from_mins(10);
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 pub(crate) enum Action {
@@ -42,32 +42,34 @@ pub(crate) enum Action {
 
 /// The last ticket number that was issued, and the actions that wait for confirmation.
 #[derive(Default)]
-pub(crate) struct Questions(Mutex<(u64, VecDeque<Open>)>);
+pub(crate) struct PendingActions(Mutex<(u64, VecDeque<PendingAction>)>);
 
-struct Open {
+struct PendingAction {
     ticket: u64,
     asked: Instant,
     source: SourceId,
-    deed: Deed,
+    action: ConfirmedAction,
 }
 
-impl Questions {
-    fn put(&self, source: SourceId, deed: Deed) -> u64 {
-        let (ticket, open) = &mut *self.0.lock();
+impl PendingActions {
+    fn put(&self, source: SourceId, action: ConfirmedAction) -> u64 {
+        let (ticket, pending) = &mut *self.0.lock();
         *ticket += 1;
-        open.truncate(OPEN - 1);
-        open.push_front(Open { ticket: *ticket, asked: Instant::now(), source, deed });
+        pending.truncate(MAX_PENDING - 1);
+        pending.push_front(PendingAction { ticket: *ticket, asked: Instant::now(), source, action });
         *ticket
     }
 
-    fn take(&self, ticket: u64) -> Option<Open> {
-        let open = &mut self.0.lock().1;
-        open.remove(open.iter().position(|open| open.ticket == ticket)?).filter(|open| open.asked.elapsed() < PATIENCE)
+    fn take(&self, ticket: u64) -> Option<PendingAction> {
+        let pending = &mut self.0.lock().1;
+        pending
+            .remove(pending.iter().position(|pending| pending.ticket == ticket)?)
+            .filter(|pending| pending.asked.elapsed() < CONFIRM_TIMEOUT)
     }
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Wish {
+pub(crate) struct ActionRequest {
     action: Action,
     source: String,
     /// An object or, for a rollback, a commit.
@@ -75,7 +77,7 @@ pub(crate) struct Wish {
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Answer {
+pub(crate) struct Confirmation {
     ticket: u64,
     /// The duration, if the action is a hold.
     minutes: Option<u16>,
@@ -83,18 +85,18 @@ pub(crate) struct Answer {
 
 pub(crate) async fn ask(
     State(app): State<Arc<App>>,
-    Form(Wish { action, source, about }): Form<Wish>,
+    Form(ActionRequest { action, source, about }): Form<ActionRequest>,
 ) -> (StatusCode, Markup) {
     respond(&app, async move |app| {
         let id = source_id(&source).ok_or("no source is named")?;
         let source = app.session.source(&id).await?;
         app.session.rediscover().await?;
-        Ok(match Question::about(app, &source, action, about).await? {
-            Question::Done(words) => toast(&words),
-            Question::Told { title, body } => dialog(&title, body, None),
-            Question::Asked { title, body, verb, deed } => {
-                let is_destructive = deed.is_destructive();
-                dialog(&title, body, Some((app.questions.put(id, deed), verb, is_destructive)))
+        Ok(match Preview::about(app, &source, action, about).await? {
+            Preview::Done(message) => toast(&message),
+            Preview::Explanation { title, body } => dialog(&title, body, None),
+            Preview::Confirm { title, body, verb, action } => {
+                let is_destructive = action.is_destructive();
+                dialog(&title, body, Some((app.pending_actions.put(id, action), verb, is_destructive)))
             }
         })
     })
@@ -103,12 +105,12 @@ pub(crate) async fn ask(
 
 pub(crate) async fn confirm(
     State(app): State<Arc<App>>,
-    Form(Answer { ticket, minutes }): Form<Answer>,
+    Form(Confirmation { ticket, minutes }): Form<Confirmation>,
 ) -> (StatusCode, Markup) {
     respond(&app, async move |app| {
-        let Open { source, deed, .. } =
-            app.questions.take(ticket).ok_or("this question is too old, or has been answered; ask again")?;
-        Ok(toast(&deed.carry_out(app, &app.session.source(&source).await?, minutes).await?))
+        let PendingAction { source, action, .. } =
+            app.pending_actions.take(ticket).ok_or("this question is too old, or has been answered; ask again")?;
+        Ok(toast(&action.carry_out(app, &app.session.source(&source).await?, minutes).await?))
     })
     .await
 }
@@ -134,8 +136,8 @@ async fn respond(
     (StatusCode::OK, result.unwrap_or_else(|cause| failed(&cause)))
 }
 
-fn toast(words: &str) -> Markup {
-    html! { p { (icon(Tone::Good)) (plain(words)) } }
+fn toast(message: &str) -> Markup {
+    html! { p { (icon(Tone::Good)) (plain(message)) } }
 }
 
 /// The Cancel button has the focus, so that an accidental Enter does nothing.

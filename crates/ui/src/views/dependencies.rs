@@ -13,14 +13,14 @@ use mooring_core::sequence::Part;
 use mooring_core::text;
 use serde_json::json;
 
-use super::drawing::{Figure, Subject, drawing};
+use super::drawing::{GraphLabels, NodeBox, drawing};
 use super::objects::{self, State};
 use super::overview;
 use super::parts::{Tone, copyable, empty, when_read};
 use super::toolbar::{nothing_found, paged, toolbar};
 use crate::app::App;
-use crate::place::{Place, View};
-use crate::standing::Standing;
+use crate::location::{Location, View};
+use crate::summary::SummaryState;
 
 const PAGE: usize = 60;
 
@@ -30,21 +30,22 @@ struct Objects<'a> {
     states: Vec<State>,
 }
 
-impl Subject for Objects<'_> {
-    fn figure(&self, node: usize) -> Figure {
+impl GraphLabels for Objects<'_> {
+    fn node_box(&self, node: usize) -> NodeBox {
         let Node { id, step, .. } = &self.graph.nodes[node];
-        Figure {
+        NodeBox {
             kind: id.kind.kind.to_string(),
             name: id.name.to_string(),
             title: id.to_string(),
             state: self.states.get(node).map_or((Tone::Unknown, "Not applied"), |state| (*state).into()),
-            href: Place::of(&self.source, View::Graph).searching(&id.to_string()).href(),
+            href: Location::of(&self.source, View::Graph).searching(&id.to_string()).href(),
             step: *step,
         }
     }
 
     fn step_title(&self, step: usize) -> String {
-        let (steps, number) = (&self.graph.steps, step + 1);
+        let steps = &self.graph.steps;
+        let number = step + 1;
         match steps[step].part {
             Part::Before => format!("Step {number} · hooks before"),
             Part::After => format!("Step {number} · hooks after"),
@@ -56,7 +57,7 @@ impl Subject for Objects<'_> {
         }
     }
 
-    fn offer(&self, edge: Edge) -> Markup {
+    fn how_to_declare(&self, edge: Edge) -> Markup {
         html! {
             @match self.graph.declaration(edge) {
                 Ok(annotation) => {
@@ -71,28 +72,28 @@ impl Subject for Objects<'_> {
     }
 }
 
-pub(super) fn between_objects(app: &Arc<App>, place: &Place, source: &Arc<GitSource>) -> Markup {
+pub(super) fn between_objects(app: &Arc<App>, location: &Location, source: &Arc<GitSource>) -> Markup {
     when_read(&app.inventory(source), "the objects", |inventory @ Inventory { graph, .. }| {
-        let subject = Objects { source: id_of(source), graph, states: objects::states(source, inventory) };
+        let labels = Objects { source: id_of(source), graph, states: objects::states(source, inventory) };
         let mut found = Vec::from_iter(
-            (0..graph.nodes.len()).filter(|node| place.finds(|| objects::searched(&graph.nodes[*node]))),
+            (0..graph.nodes.len()).filter(|node| location.matches_search(|| objects::search_text(&graph.nodes[*node]))),
         );
         // A link searches for one object's full name, which may be a prefix of others. An exact match wins.
         let named = found
             .iter()
             .copied()
-            .find(|node| !place.search.is_empty() && graph.nodes[*node].id.to_string() == place.search);
+            .find(|node| !location.search.is_empty() && graph.nodes[*node].id.to_string() == location.search);
         found.retain(|node| named.is_none_or(|named| named == *node));
         found.sort_by_key(|node| {
             (graph.nodes[*node].service.is_none(), &graph.nodes[*node].service, &graph.nodes[*node].id.namespace)
         });
-        let (shown, pages) = paged(place, &found, PAGE);
+        let (shown, pages) = paged(location, &found, PAGE);
         html! {
             (objects::gap(inventory))
             @if graph.nodes.is_empty() { (objects::no_objects()) } @else {
-                (toolbar(place, "Search objects", 0, &[]))
-                @if found.is_empty() { (nothing_found(place)) } @else {
-                    (drawing(&subject, shown, &graph.edges, "Discovered: a field refers to the other"))
+                (toolbar(location, "Search objects", 0, &[]))
+                @if found.is_empty() { (nothing_found(location)) } @else {
+                    (drawing(&labels, shown, &graph.edges, "Discovered: a field refers to the other"))
                     (pages)
                 }
             }
@@ -107,15 +108,15 @@ struct Sources {
     operator_namespace: String,
 }
 
-impl Subject for Sources {
-    fn figure(&self, node: usize) -> Figure {
+impl GraphLabels for Sources {
+    fn node_box(&self, node: usize) -> NodeBox {
         let (id, source) = &self.nodes[node];
-        Figure {
+        NodeBox {
             kind: id.namespace.to_string(),
             name: id.name.to_string(),
             title: id.to_string(),
-            state: source.as_ref().map_or((Tone::Unknown, "Not found"), |source| Standing::of(source).into()),
-            href: Place::of(id, View::List).href(),
+            state: source.as_ref().map_or((Tone::Unknown, "Not found"), |source| SummaryState::of(source).into()),
+            href: Location::of(id, View::List).href(),
             step: self.steps[node],
         }
     }
@@ -124,8 +125,9 @@ impl Subject for Sources {
         format!("Step {}", step + 1)
     }
 
-    fn offer(&self, edge: Edge) -> Markup {
-        let ((child, source), (parent, its_source)) = (&self.nodes[edge.from], &self.nodes[edge.to]);
+    fn how_to_declare(&self, edge: Edge) -> Markup {
+        let (child, source) = &self.nodes[edge.from];
+        let (parent, its_source) = &self.nodes[edge.to];
         let entry = |id: SourceId| {
             if id.namespace == child.namespace {
                 json!({"name": id.name})
@@ -145,8 +147,9 @@ impl Subject for Sources {
     }
 }
 
-pub(super) fn between_sources(app: &App, place: &Place) -> Markup {
-    let (all, mut links) = (app.sources(), BTreeMap::new());
+pub(super) fn between_sources(app: &App, location: &Location) -> Markup {
+    let all = app.sources();
+    let mut links = BTreeMap::new();
     for source in all.iter() {
         links.extend(
             app.session
@@ -164,25 +167,25 @@ pub(super) fn between_sources(app: &App, place: &Place) -> Markup {
         declared: *declared,
     }));
     let nodes = Vec::from_iter(ids.iter().map(|id| ((*id).clone(), app.source(id))));
-    let searched = |(id, source): &(SourceId, Option<Arc<GitSource>>)| {
-        source.as_deref().map_or(id.to_string(), overview::searched)
+    let search_text = |(id, source): &(SourceId, Option<Arc<GitSource>>)| {
+        source.as_deref().map_or(id.to_string(), overview::search_text)
     };
-    let found = Vec::from_iter((0..nodes.len()).filter(|node| place.finds(|| searched(&nodes[*node]))));
+    let found = Vec::from_iter((0..nodes.len()).filter(|node| location.matches_search(|| search_text(&nodes[*node]))));
     let alone = all.len().saturating_sub(nodes.iter().filter(|(_, source)| source.is_some()).count());
-    let subject = Sources {
+    let labels = Sources {
         steps: depths(nodes.len(), edges.iter()),
         nodes,
         operator_namespace: app.session.tools().1.operator_namespace.clone(),
     };
-    let (shown, pages) = paged(place, &found, PAGE);
+    let (shown, pages) = paged(location, &found, PAGE);
     html! {
         h1 { "Dependencies between sources" }
         @if all.is_empty() { (overview::no_sources()) } @else if edges.is_empty() {
             (empty("No source depends on another", html! { code { "spec.dependsOn" } " makes one wait for another. What a source's objects need is on its own page." }))
         } @else {
-            (toolbar(place, "Search sources", 0, &[]))
-            @if found.is_empty() { (nothing_found(place)) } @else {
-                (drawing(&subject, shown, &edges, "Discovered: the other has created it"))
+            (toolbar(location, "Search sources", 0, &[]))
+            @if found.is_empty() { (nothing_found(location)) } @else {
+                (drawing(&labels, shown, &edges, "Discovered: the other has created it"))
                 (pages)
             }
             @if alone > 0 { p.faint { "Left out: " (text::count(alone, "source")) " with no tie to any other." } }

@@ -9,7 +9,7 @@ use super::parts::{Tone, plain};
 use crate::layout::{HEIGHT, Layout, WIDTH, layout, left};
 
 /// One box.
-pub(super) struct Figure {
+pub(super) struct NodeBox {
     pub(super) kind: String,
     pub(super) name: String,
     /// The full name, for the tooltip.
@@ -20,15 +20,15 @@ pub(super) struct Figure {
 }
 
 /// Supplies the labels and links for the nodes of a graph.
-pub(super) trait Subject {
-    fn figure(&self, node: usize) -> Figure;
+pub(super) trait GraphLabels {
+    fn node_box(&self, node: usize) -> NodeBox;
     fn step_title(&self, step: usize) -> String;
     /// Shows how to declare an edge that was only discovered.
-    fn offer(&self, edge: Edge) -> Markup;
+    fn how_to_declare(&self, edge: Edge) -> Markup;
 }
 
 /// The maximum number of boxes in one drawing.
-const MOST: usize = 250;
+const MAX_BOXES: usize = 250;
 
 /// Shortens `text` to `room` characters by cutting out the middle, since names tend to differ at their ends.
 fn fit(text: &str, room: usize) -> String {
@@ -39,26 +39,26 @@ fn fit(text: &str, room: usize) -> String {
     letters[..room / 2].iter().chain(&['…']).chain(&letters[letters.len() + 1 + room / 2 - room..]).collect()
 }
 
-fn caption(Figure { kind, state: (tone, word), .. }: &Figure) -> String {
+fn caption(NodeBox { kind, state: (tone, word), .. }: &NodeBox) -> String {
     let state = if *tone == Tone::Good { String::new() } else { format!(" · {word}") };
     fit(kind, 25 - state.chars().count()) + &state
 }
 
 /// Draws the nodes in `focus`, with their direct dependencies and dependents.
-pub(super) fn drawing(subject: &impl Subject, focus: &[usize], all: &[Edge], discovered: &str) -> Markup {
+pub(super) fn drawing(labels: &impl GraphLabels, focus: &[usize], all: &[Edge], discovered: &str) -> Markup {
     let wanted = BTreeSet::from_iter(focus);
     let touching = Vec::from_iter(all.iter().filter(|edge| wanted.contains(&edge.from) || wanted.contains(&edge.to)));
     let neighbours = BTreeSet::from_iter(
         touching.iter().flat_map(|edge| [edge.from, edge.to]).filter(|node| !wanted.contains(node)),
     );
-    let nodes = Vec::from_iter(focus.iter().chain(&neighbours).copied().take(MOST));
+    let nodes = Vec::from_iter(focus.iter().chain(&neighbours).copied().take(MAX_BOXES));
     let index: HashMap<_, _> = nodes.iter().enumerate().map(|(index, node)| (*node, index)).collect();
     let local = |edge: &Edge| Some((*edge, Edge { from: *index.get(&edge.from)?, to: *index.get(&edge.to)?, ..*edge }));
     let (originals, edges): (Vec<_>, Vec<_>) = touching.into_iter().filter_map(local).unzip();
 
-    let figures = Vec::from_iter(nodes.iter().map(|node| subject.figure(*node)));
-    let steps = Vec::from_iter(BTreeSet::from_iter(figures.iter().map(|figure| figure.step)));
-    let columns = Vec::from_iter(figures.iter().map(|figure| steps.partition_point(|step| *step < figure.step)));
+    let boxes = Vec::from_iter(nodes.iter().map(|node| labels.node_box(*node)));
+    let steps = Vec::from_iter(BTreeSet::from_iter(boxes.iter().map(|node_box| node_box.step)));
+    let columns = Vec::from_iter(boxes.iter().map(|node_box| steps.partition_point(|step| *step < node_box.step)));
     let Layout { corners, paths, size: (width, height) } = layout(&columns, &edges);
     let sort = |edge: &Edge| if edge.declared { "declared" } else { "discovered" };
     html! {
@@ -75,36 +75,36 @@ pub(super) fn drawing(subject: &impl Subject, focus: &[usize], all: &[Edge], dis
                         marker id=(sort) markerUnits="userSpaceOnUse" markerWidth="9" markerHeight="9" refX="8" refY="4" orient="auto" { path d=(shape) {} }
                     }
                 }
-                @for (column, step) in steps.iter().enumerate() { text.step x=(left(column)) y="16" { (subject.step_title(*step)) } }
+                @for (column, step) in steps.iter().enumerate() { text.step x=(left(column)) y="16" { (labels.step_title(*step)) } }
                 @for (edge, path) in edges.iter().zip(paths) {
                     path.edge.(sort(edge)) d=(path) data-ends=(format!("{} {}", edge.from, edge.to)) marker-end=(format!("url(#{})", sort(edge))) {
-                        title { (plain(&figures[edge.from].title)) " → " (plain(&figures[edge.to].title)) }
+                        title { (plain(&boxes[edge.from].title)) " → " (plain(&boxes[edge.to].title)) }
                     }
                 }
-                @for (number, (figure, (x, y))) in figures.iter().zip(corners).enumerate() {
-                    a.node href=(figure.href) data-key=(figure.title) data-node=(number) data-row {
-                        title { (plain(&figure.title)) ": " (figure.state.1) }
+                @for (number, (node_box, (x, y))) in boxes.iter().zip(corners).enumerate() {
+                    a.node href=(node_box.href) data-key=(node_box.title) data-node=(number) data-row {
+                        title { (plain(&node_box.title)) ": " (node_box.state.1) }
                         g transform=(format!("translate({x} {y})")) {
-                            rect.(figure.state.0.class()) width=(WIDTH) height=(HEIGHT) rx="6" {}
-                            path.icon.(figure.state.0.class()) d=(figure.state.0.shape()) transform="translate(9 14)" {}
-                            text.kind x="33" y="17" { (caption(figure)) }
-                            text x="33" y="34" { (fit(&figure.name, 21)) }
+                            rect.(node_box.state.0.class()) width=(WIDTH) height=(HEIGHT) rx="6" {}
+                            path.icon.(node_box.state.0.class()) d=(node_box.state.0.shape()) transform="translate(9 14)" {}
+                            text.kind x="33" y="17" { (caption(node_box)) }
+                            text x="33" y="34" { (fit(&node_box.name, 21)) }
                         }
                     }
                 }
             }
         }
-        @if focus.len() + neighbours.len() > MOST { p.faint { (focus.len() + neighbours.len() - MOST) " more neighbours are left out. Search for one to see it." } }
+        @if focus.len() + neighbours.len() > MAX_BOXES { p.faint { (focus.len() + neighbours.len() - MAX_BOXES) " more neighbours are left out. Search for one to see it." } }
         @if !edges.is_empty() {
             table.rows.edges {
                 thead { tr { @for name in ["This", "Needs", "How", if edges.iter().all(|edge| edge.declared) { "" } else { "To declare it" }] { th scope="col" { (name) } } } }
                 tbody { @for (edge, original) in edges.iter().zip(originals) {
-                    @let [from, to] = [edge.from, edge.to].map(|node| &figures[node]);
+                    @let [from, to] = [edge.from, edge.to].map(|node| &boxes[node]);
                     tr data-key=(format!("{} {}", from.title, to.title)) {
                         th scope="row" { span.faint { (plain(&from.kind)) " " } (plain(&from.name)) }
                         td { span.faint.narrow { "needs " } span.faint { (plain(&to.kind)) " " } (plain(&to.name)) }
                         td { span.tag.(sort(edge)) { (sort(edge)) } }
-                        td { @if !edge.declared { (subject.offer(original)) } }
+                        td { @if !edge.declared { (labels.how_to_declare(original)) } }
                     }
                 } }
             }

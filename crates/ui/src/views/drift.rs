@@ -8,12 +8,12 @@ use mooring_client::id_of;
 use mooring_core::id::ObjectId;
 use similar::{ChangeTag, TextDiff};
 
-use super::parts::{Tone, ago, badge, button, empty, exactly, notice, object_name, plain};
+use super::parts::{Tone, ago, badge, button, empty, notice, object_name, plain, utc_time};
 use super::toolbar::{nothing_found, paged, toolbar};
 use crate::actions::Action;
 use crate::app::App;
-use crate::place::{Place, View};
-use crate::standing::status;
+use crate::location::{Location, View};
+use crate::summary::status;
 
 const PAGE: usize = 25;
 const CORRECTIONS: usize = 20;
@@ -23,29 +23,30 @@ const LINE_BYTES: usize = 4096;
 
 type Entry<'a> = (&'a GitSource, &'a DriftedObject);
 
-pub(super) fn tab(app: &Arc<App>, place: &Place, source: &Arc<GitSource>) -> Markup {
-    let (drift, whole) = (status(source).drift.clone().unwrap_or_default(), app.whole_drift(source));
-    let objects = whole.as_ref().map_or(&drift.objects, |report| &report.objects);
-    let doubt = status(source).condition(ConditionType::Drifted).filter(|drifted| drifted.status == "Unknown");
+pub(super) fn tab(app: &Arc<App>, location: &Location, source: &Arc<GitSource>) -> Markup {
+    let drift = status(source).drift.clone().unwrap_or_default();
+    let full = app.full_drift(source);
+    let objects = full.as_ref().map_or(&drift.objects, |report| &report.objects);
+    let unknown = status(source).condition(ConditionType::Drifted).filter(|drifted| drifted.status == "Unknown");
     let gaps = Vec::from_iter(
-        doubt.map(|drifted| &drifted.message).into_iter().chain(whole.iter().flat_map(|report| &report.gaps).take(5)),
+        unknown.map(|drifted| &drifted.message).into_iter().chain(full.iter().flat_map(|report| &report.gaps).take(5)),
     );
     html! {
         @if !gaps.is_empty() {
             (notice(Tone::Unknown, "There may be more drift than is shown", html! { @for gap in &gaps { p { (plain(gap)) } } }, html! {}))
         }
         @if objects.len() > 1 {
-            div.actions.all { (responses(app, source, None, " all")) }
+            div.actions.all { (action_buttons(app, source, None, " all")) }
         }
-        (lists(app, place, objects.iter().map(|it| (&**source, it)).collect(), drift.corrected.iter().map(|it| (&**source, it)).collect(), gaps.is_empty()))
+        (lists(app, location, objects.iter().map(|it| (&**source, it)).collect(), drift.corrected.iter().map(|it| (&**source, it)).collect(), gaps.is_empty()))
     }
 }
 
 /// The drift of all sources, as far as their status lists it.
-pub(super) fn everywhere(app: &App, place: &Place) -> Markup {
+pub(super) fn all_sources(app: &App, location: &Location) -> Markup {
     let sources = app.sources();
     let drift = || sources.iter().filter_map(|source| Some((&**source, status(source).drift.as_ref()?)));
-    let standing = drift().flat_map(|(source, drift)| drift.objects.iter().map(move |it| (source, it))).collect();
+    let uncorrected = drift().flat_map(|(source, drift)| drift.objects.iter().map(move |it| (source, it))).collect();
     let corrected = drift().flat_map(|(source, drift)| drift.corrected.iter().map(move |it| (source, it))).collect();
     let is_partial = |source: &&Arc<GitSource>| {
         status(source).condition(ConditionType::Drifted).is_none_or(|drifted| drifted.status == "Unknown")
@@ -57,46 +58,47 @@ pub(super) fn everywhere(app: &App, place: &Place) -> Markup {
         p.faint.lead { "Long values are cut here. The page of a source has its drift in full." }
         @if !partial.is_empty() {
             (notice(Tone::Unknown, "These sources may have more drift than is shown here", html! { p.links {
-                @for id in partial.iter().take(12) { a href=(Place::of(id, View::Drift).href()) { (plain(&id.name)) } }
+                @for id in partial.iter().take(12) { a href=(Location::of(id, View::Drift).href()) { (plain(&id.name)) } }
                 @if partial.len() > 12 { "and " (partial.len() - 12) " more" }
             } }, html! {}))
         }
-        (lists(app, place, standing, corrected, partial.is_empty()))
+        (lists(app, location, uncorrected, corrected, partial.is_empty()))
     }
 }
 
 fn lists<'a>(
     app: &App,
-    place: &Place,
-    mut standing: Vec<Entry<'a>>,
+    location: &Location,
+    mut uncorrected: Vec<Entry<'a>>,
     mut corrected: Vec<Entry<'a>>,
     is_certain: bool,
 ) -> Markup {
-    let (is_calm, has_any) = (standing.is_empty(), !(standing.is_empty() && corrected.is_empty()));
-    let searched = |(source, object): &Entry| {
+    let is_in_sync = uncorrected.is_empty();
+    let has_any = !(uncorrected.is_empty() && corrected.is_empty());
+    let search_text = |(source, object): &Entry| {
         let fields = object.fields.iter().flat_map(|field| [&field.path].into_iter().chain(&field.manager));
         fields.fold(format!("{} {}", id_of(source), ObjectId::from(&object.object)), |all, more| all + " " + more)
     };
-    [&mut standing, &mut corrected]
+    [&mut uncorrected, &mut corrected]
         .into_iter()
-        .for_each(|entries| entries.retain(|entry| place.finds(|| searched(entry))));
+        .for_each(|entries| entries.retain(|entry| location.matches_search(|| search_text(entry))));
     corrected.sort_by_key(|(_, object)| std::cmp::Reverse(object.corrected_at.as_ref().map(|time| time.0)));
-    let (shown, pages) = paged(place, &standing, PAGE);
+    let (shown, pages) = paged(location, &uncorrected, PAGE);
     html! {
-        @if has_any { (toolbar(place, "Search objects, fields and tools", 0, &[])) }
-        @if is_calm && is_certain {
+        @if has_any { (toolbar(location, "Search objects, fields and tools", 0, &[])) }
+        @if is_in_sync && is_certain {
             (empty("Nothing differs from Git", html! { "A change made in the cluster shows here as it happens." }))
-        } @else if !is_calm && standing.is_empty() { (nothing_found(place)) }
-        div #drift { @for (source, object) in shown { (card(place, source, object, responses(app, source, Some(object), ""))) } }
+        } @else if !is_in_sync && uncorrected.is_empty() { (nothing_found(location)) }
+        div #drift { @for (source, object) in shown { (card(location, source, object, action_buttons(app, source, Some(object), ""))) } }
         (pages)
         @if !corrected.is_empty() {
             h2 { "Recent corrections" }
-            div #corrections { @for (source, object) in corrected.iter().take(CORRECTIONS) { (card(place, source, object, html! {})) } }
+            div #corrections { @for (source, object) in corrected.iter().take(CORRECTIONS) { (card(location, source, object, html! {})) } }
         }
     }
 }
 
-fn responses(app: &App, source: &GitSource, drifted: Option<&DriftedObject>, which: &str) -> Markup {
+fn action_buttons(app: &App, source: &GitSource, drifted: Option<&DriftedObject>, which: &str) -> Markup {
     let button = |action, verb| {
         button(app, source, (action, &format!("{verb}{which}…")), drifted.map(|drifted| &drifted.object))
     };
@@ -106,19 +108,20 @@ fn responses(app: &App, source: &GitSource, drifted: Option<&DriftedObject>, whi
     }
 }
 
-fn card(place: &Place, source: &GitSource, drifted: &DriftedObject, actions: Markup) -> Markup {
-    let (id, corrected) = (id_of(source), drifted.corrected_at.as_ref().map(|time| time.0));
+fn card(location: &Location, source: &GitSource, drifted: &DriftedObject, actions: Markup) -> Markup {
+    let id = id_of(source);
+    let corrected = drifted.corrected_at.as_ref().map(|time| time.0);
     let state = match (corrected, drifted.change) {
         (Some(_), _) => (Tone::Good, "Corrected"),
         (None, Change::Missing) => (Tone::Bad, "Missing"),
-        (None, Change::Modified) => (Tone::Wary, "Modified"),
+        (None, Change::Modified) => (Tone::Warning, "Modified"),
     };
     html! {
         article.card data-key=(format!("{id} {} {corrected:?}", ObjectId::from(&drifted.object))) {
             header {
                 (badge(state))
                 h3 tabindex="-1" data-row { (object_name(&drifted.object)) }
-                @if place.source.is_empty() { span.faint { "in " a href=(Place::of(&id, View::Drift).href()) { (plain(&id.name)) } } }
+                @if location.source.is_empty() { span.faint { "in " a href=(Location::of(&id, View::Drift).href()) { (plain(&id.name)) } } }
                 span.faint { (ago(corrected.unwrap_or(drifted.since.0))) }
                 div.actions { (actions) }
             }
@@ -146,7 +149,7 @@ pub(crate) fn fields(fields: &[DriftedField], live: &str) -> Markup {
                     code { (plain(&field.path)) }
                     span.faint {
                         @match &field.manager { Some(manager) => { "by " b { (plain(manager)) } } None => "no tool is on record" }
-                        @if let Some(time) = &field.time { " at " time datetime=(time.0) { (exactly(time.0)) } }
+                        @if let Some(time) = &field.time { " at " time datetime=(time.0) { (utc_time(time.0)) } }
                     }
                 }
                 div.side.git { span.label { "Git" } (git) }
@@ -159,14 +162,11 @@ pub(crate) fn fields(fields: &[DriftedField], live: &str) -> Markup {
 /// A side-by-side diff of the desired and the live value. Unchanged lines far from any change are left out.
 fn sides(field: &DriftedField) -> [Markup; 2] {
     let values = [&field.desired, &field.live].map(Option::as_deref);
-    let [git, live] = values.map(|value| {
-        value.map_or(Vec::new(), |text| {
-            text.strip_suffix('\n')
-                .filter(|_| values.iter().flatten().all(|text| text.ends_with('\n')))
-                .unwrap_or(text)
-                .split('\n')
-                .collect()
-        })
+    let all_end_in_newline = values.iter().flatten().all(|text| text.ends_with('\n'));
+    let [git, live] = values.map(|value| match value {
+        None => Vec::new(),
+        Some(text) if all_end_in_newline => text.split_terminator('\n').collect(),
+        Some(text) => text.split('\n').collect(),
     });
     let diff = TextDiff::configure().timeout(std::time::Duration::from_millis(50)).diff_slices(&git, &live);
     // Masked values are equal on both sides, so there may be no changed lines. Everything is shown then.
@@ -215,8 +215,12 @@ mod tests {
             r#"<pre><span class="faint">… 47 lines</span><span>47</span>"#,
             r#"<span>53</span><span class="faint">… 46 lines</span></pre>"#,
         );
-        assert!(git.starts_with(before) && git.contains("<del>50</del>") && git.ends_with(after), "{git}");
-        assert!(live.starts_with(before) && live.contains("<ins>&lt;b&gt;</ins>") && live.ends_with(after), "{live}");
+        assert!(git.starts_with(before), "{git}");
+        assert!(git.contains("<del>50</del>"), "{git}");
+        assert!(git.ends_with(after), "{git}");
+        assert!(live.starts_with(before), "{live}");
+        assert!(live.contains("<ins>&lt;b&gt;</ins>"), "{live}");
+        assert!(live.ends_with(after), "{live}");
     }
 
     #[test]

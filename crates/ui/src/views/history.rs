@@ -9,12 +9,12 @@ use mooring_client::{Event, id_of};
 use super::parts::{Tone, ago, badge, commit, empty, plain, when_read};
 use super::toolbar::paged;
 use crate::app::App;
-use crate::place::Place;
-use crate::standing::status;
+use crate::location::Location;
+use crate::summary::status;
 
 const PAGE: usize = 50;
 
-pub(super) fn tab(app: &Arc<App>, place: &Place, source: &Arc<GitSource>) -> Markup {
+pub(super) fn tab(app: &Arc<App>, location: &Location, source: &Arc<GitSource>) -> Markup {
     let history = &status(source).history;
     html! {
         h2 { "Revisions" }
@@ -27,7 +27,7 @@ pub(super) fn tab(app: &Arc<App>, place: &Place, source: &Arc<GitSource>) -> Mar
             }
         }
         h2 { "Events" }
-        (when_read(&app.events(source), "the Events", |all| events(place, all)))
+        (when_read(&app.events(source), "the Events", |all| events(location, all)))
     }
 }
 
@@ -37,7 +37,7 @@ fn revision(app: &App, source: &GitSource, entry: &HistoryEntry) -> Markup {
         RevisionResult::Progressing => (Tone::Busy, "Progressing"),
         RevisionResult::Failed => (Tone::Bad, "Failed"),
         RevisionResult::RolledBack => (Tone::Bad, "Rolled back"),
-        RevisionResult::Superseded => (Tone::Still, "Superseded"),
+        RevisionResult::Superseded => (Tone::Inactive, "Superseded"),
     };
     let latest = &status(source).history[0];
     html! {
@@ -56,14 +56,14 @@ fn revision(app: &App, source: &GitSource, entry: &HistoryEntry) -> Markup {
     }
 }
 
-fn events(place: &Place, all: &[Event]) -> Markup {
-    let (shown, pages) = paged(place, all, PAGE);
+fn events(location: &Location, all: &[Event]) -> Markup {
+    let (shown, pages) = paged(location, all, PAGE);
     html! {
         @if all.is_empty() { (empty("There are no Events", html! { "A cluster keeps them for an hour, unless it is set up otherwise." })) } @else {
             table.rows.events {
                 thead { tr { @for name in ["Reason", "Message", "When"] { th scope="col" { (name) } } } }
                 tbody { @for event in shown { tr {
-                    th scope="row" tabindex="-1" data-row { (badge((if event.is_warning { Tone::Wary } else { Tone::Good }, &event.reason))) }
+                    th scope="row" tabindex="-1" data-row { (badge((if event.is_warning { Tone::Warning } else { Tone::Good }, &event.reason))) }
                     td { (plain(&event.message)) }
                     td.faint { (ago(event.time)) }
                 } } }

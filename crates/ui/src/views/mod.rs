@@ -18,16 +18,16 @@ use maud::{DOCTYPE, Markup, html};
 
 use self::parts::{Tone, empty, notice, plain};
 use crate::app::App;
-use crate::place::{Place, View, source_id};
+use crate::location::{Location, View, source_id};
 
-pub(crate) fn document(app: &Arc<App>, place: &Place) -> Markup {
+pub(crate) fn document(app: &Arc<App>, location: &Location) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                title { @if !place.source.is_empty() { (plain(&place.source)) " · " } "Mooring" }
+                title { @if !location.source.is_empty() { (plain(&location.source)) " · " } "Mooring" }
                 link rel="icon" href="icon.svg";
                 link rel="stylesheet" href="page.css";
                 script type="module" src="page.js" {}
@@ -35,7 +35,7 @@ pub(crate) fn document(app: &Arc<App>, place: &Place) -> Markup {
             body {
                 a.skip href="#main" { "Skip to the content" }
                 div #offline role="alert" hidden { "This page is out of date: it has lost touch with " code { "mooring ui" } ". If that has been started again, open its new address." }
-                div #live { (content(app, place)) }
+                div #live { (content(app, location)) }
                 dialog #dialog aria-labelledby="question" {}
                 div #toast role="status" {}
             }
@@ -44,15 +44,15 @@ pub(crate) fn document(app: &Arc<App>, place: &Place) -> Markup {
 }
 
 /// The part of the document that is updated while the page is open.
-pub(crate) fn content(app: &Arc<App>, place: &Place) -> Markup {
-    let section = if place.source.is_empty() { place.view } else { View::List };
-    let outage = app.outage.lock().clone();
+pub(crate) fn content(app: &Arc<App>, location: &Location) -> Markup {
+    let section = if location.source.is_empty() { location.view } else { View::List };
+    let watch_error = app.watch_error.lock().clone();
     html! {
         header.top {
             a.brand href="./" { img src="icon.svg" alt="" width="20" height="20"; "Mooring" }
             nav aria-label="Sections" {
                 @for (view, name) in [(View::List, "Sources"), (View::Drift, "Drift"), (View::Graph, "Dependencies")] {
-                    a href=(Place { view, ..Place::default() }.href()) aria-current=[(view == section).then_some("page")] { (name) }
+                    a href=(Location { view, ..Location::default() }.href()) aria-current=[(view == section).then_some("page")] { (name) }
                 }
             }
             span.cluster {
@@ -62,17 +62,17 @@ pub(crate) fn content(app: &Arc<App>, place: &Place) -> Markup {
             }
         }
         main #main tabindex="-1" {
-            @if let Some(cause) = outage {
+            @if let Some(cause) = watch_error {
                 (notice(Tone::Bad, "This may be out of date", html! { p { (plain(&cause)) } }, html! {}))
             }
-            @match source_id(&place.source).and_then(|id| app.source(&id)) {
-                Some(source) => (source::page(app, place, &source)),
-                None if !place.source.is_empty() => (empty("There is no such source", html! {
-                    code { (plain(&place.source)) } " has been deleted, or is not in the namespace that this page shows. " a href="./" { "See all sources." }
+            @match source_id(&location.source).and_then(|id| app.source(&id)) {
+                Some(source) => (source::page(app, location, &source)),
+                None if !location.source.is_empty() => (empty("There is no such source", html! {
+                    code { (plain(&location.source)) } " has been deleted, or is not in the namespace that this page shows. " a href="./" { "See all sources." }
                 })),
-                None if place.view == View::Drift => (drift::everywhere(app, place)),
-                None if place.view == View::Graph => (dependencies::between_sources(app, place)),
-                None => (overview::page(app, place)),
+                None if location.view == View::Drift => (drift::all_sources(app, location)),
+                None if location.view == View::Graph => (dependencies::between_sources(app, location)),
+                None => (overview::page(app, location)),
             }
         }
         footer { kbd { "/" } " search" kbd { "j" } kbd { "k" } " next and previous" kbd { "Esc" } " close" }

@@ -6,17 +6,18 @@ use mooring_client::{Offer, id_of};
 use mooring_core::dependency::dependencies;
 use mooring_core::{prune, text};
 
-use super::parts::{Tone, button, commit, exactly, notice, object_name, plain};
+use super::parts::{Tone, button, commit, notice, object_name, plain, utc_time};
 use crate::actions::Action;
 use crate::app::App;
-use crate::place::{Place, View};
-use crate::standing::{annotation, held_until, is_routine, status};
+use crate::location::{Location, View};
+use crate::summary::{annotation, held_until, is_waiting_or_paused, status};
 
 /// How many objects of a pending approval the banner lists. The dialog lists all.
-const GLIMPSE: usize = 5;
+const OBJECTS_IN_NOTICE: usize = 5;
 
 pub(super) fn all(app: &App, source: &GitSource) -> Markup {
-    let (status, button) = (status(source), |action, label| button(app, source, (action, label), None));
+    let status = status(source);
+    let button = |action, label| button(app, source, (action, label), None);
     let conditions =
         [ConditionType::Fetched, ConditionType::Synced, ConditionType::Healthy].map(|type_| status.condition(type_));
     let unmet =
@@ -29,29 +30,29 @@ pub(super) fn all(app: &App, source: &GitSource) -> Markup {
             (notice(Tone::Unknown, "No operator has looked at this source yet", html! { p { "See whether one is running, and whether its selector and namespaces cover this source." } }, html! {}))
         }
         @if source.spec.suspend {
-            (notice(Tone::Still, "Suspended", html! { p { "Nothing is fetched or applied, and drift is neither seen nor corrected." } }, button(Action::Resume, "Resume…")))
+            (notice(Tone::Inactive, "Suspended", html! { p { "Nothing is fetched or applied, and drift is neither seen nor corrected." } }, button(Action::Resume, "Resume…")))
         }
         @for condition in unmet {
             @let message = html! { p { (plain(&condition.message)) } };
-            @if !is_routine(&condition.reason) {
+            @if !is_waiting_or_paused(&condition.reason) {
                 (notice(Tone::Bad, &plain(&format!("Not {}: {}", condition.type_.to_lowercase(), condition.reason)), message, html! {}))
             } @else if condition.type_ == "Synced" && waits(&condition.reason, &condition.message) {
                 (notice(Tone::Busy, "The rollout is waiting", message, html! {
                     @for id in dependencies(source).iter().filter(|_| condition.reason == "DependencyNotReady") {
-                        a href=(Place::of(id, View::List).href()) { (plain(&id.name)) }
+                        a href=(Location::of(id, View::List).href()) { (plain(&id.name)) }
                     }
                 }))
             }
         }
         @if let Some(offer) = Offer::of(source) {
             @let title = if offer.plan.is_some() { "A commit waits for approval" } else { "Deletions wait for approval" };
-            (notice(Tone::Wary, title, approval(&offer, GLIMPSE), button(Action::Approve, "Approve…")))
+            (notice(Tone::Warning, title, approval(&offer, OBJECTS_IN_NOTICE), button(Action::Approve, "Approve…")))
         }
         @if let Some(pinned) = annotation(source, names::PINNED) {
-            (notice(Tone::Still, "Pinned", html! { p { "The cluster is held to " (commit(pinned)) ", and new commits are not applied." } }, button(Action::Unpin, "Follow Git again…")))
+            (notice(Tone::Inactive, "Pinned", html! { p { "The cluster is held to " (commit(pinned)) ", and new commits are not applied." } }, button(Action::Unpin, "Follow Git again…")))
         }
         @if let Some(end) = held_until(source) {
-            (notice(Tone::Still, "On hold", html! { p { a href=(Place::of(&id_of(source), View::Drift).href()) { "Drift" } " is reported and left until " (exactly(end)) "." } }, button(Action::Release, "End the hold…")))
+            (notice(Tone::Inactive, "On hold", html! { p { a href=(Location::of(&id_of(source), View::Drift).href()) { "Drift" } " is reported and left until " (utc_time(end)) "." } }, button(Action::Release, "End the hold…")))
         }
         @if !status.notes.is_empty() {
             details.notes { summary { (text::count(status.notes.len(), "note")) } ul { @for note in &status.notes { li { (plain(note)) } } } }

@@ -13,8 +13,8 @@ use mooring_core::text;
 use super::parts::{Tone, badge, empty, notice, plain, when_read};
 use super::toolbar::{nothing_found, paged, toolbar};
 use crate::app::App;
-use crate::place::{Place, View};
-use crate::standing::status;
+use crate::location::{Location, View};
+use crate::summary::status;
 
 const PAGE: usize = 200;
 
@@ -28,7 +28,7 @@ impl From<State> for (Tone, &'static str) {
             Health::Failed => (Tone::Bad, "Failed"),
             Health::Missing => (Tone::Bad, "Missing"),
             Health::Progressing => (Tone::Busy, "Progressing"),
-            Health::Healthy if drifted.0 => (Tone::Wary, "Drifted"),
+            Health::Healthy if drifted.0 => (Tone::Warning, "Drifted"),
             Health::Healthy => (Tone::Good, "Healthy"),
         }
     }
@@ -42,7 +42,7 @@ pub(super) fn states(source: &GitSource, inventory: &Inventory) -> Vec<State> {
     inventory.members.iter().zip(&inventory.graph.nodes).map(state).collect()
 }
 
-pub(super) fn searched(node: &Node) -> String {
+pub(super) fn search_text(node: &Node) -> String {
     format!("{} {}", node.id, node.service.as_deref().unwrap_or_default())
 }
 
@@ -54,15 +54,17 @@ pub(super) fn gap(inventory: &Inventory) -> Markup {
     html! { @if let Some(gap) = &inventory.gap { (notice(Tone::Unknown, "There may be more objects", html! { p { "You " (plain(gap)) "." } }, html! {})) } }
 }
 
-pub(super) fn tab(app: &Arc<App>, place: &Place, source: &Arc<GitSource>) -> Markup {
+pub(super) fn tab(app: &Arc<App>, location: &Location, source: &Arc<GitSource>) -> Markup {
     when_read(&app.inventory(source), "the objects", |inventory| {
-        html! { (gap(inventory)) @if inventory.members.is_empty() { (no_objects()) } @else { (list(place, source, inventory)) } }
+        html! { (gap(inventory)) @if inventory.members.is_empty() { (no_objects()) } @else { (list(location, source, inventory)) } }
     })
 }
 
-fn list(place: &Place, source: &GitSource, inventory: &Inventory) -> Markup {
-    let (states, nodes) = (states(source, inventory), &inventory.graph.nodes);
-    let found: Vec<_> = (0..states.len()).filter(|index| place.finds(|| searched(&nodes[*index]))).collect();
+fn list(location: &Location, source: &GitSource, inventory: &Inventory) -> Markup {
+    let states = states(source, inventory);
+    let nodes = &inventory.graph.nodes;
+    let found: Vec<_> =
+        (0..states.len()).filter(|index| location.matches_search(|| search_text(&nodes[*index]))).collect();
     let is = |word: &str, index: usize| {
         <(Tone, &str)>::from(states[index]).1 == word || word == "Drifted" && states[index].1.0
     };
@@ -70,13 +72,13 @@ fn list(place: &Place, source: &GitSource, inventory: &Inventory) -> Markup {
         (Tone::Bad, "Failed"),
         (Tone::Bad, "Missing"),
         (Tone::Busy, "Progressing"),
-        (Tone::Wary, "Drifted"),
+        (Tone::Warning, "Drifted"),
         (Tone::Good, "Healthy"),
     ];
     let filters = filters.map(|(tone, word)| (tone, word, found.iter().filter(|index| is(word, **index)).count()));
 
     let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for &index in found.iter().filter(|index| place.only.is_empty() || is(&place.only, **index)) {
+    for &index in found.iter().filter(|index| location.only.is_empty() || is(&location.only, **index)) {
         let Node { id, service, .. } = &nodes[index];
         groups
             .entry((service.is_none(), service.as_ref().map(|service| (service, &id.namespace))))
@@ -89,10 +91,10 @@ fn list(place: &Place, source: &GitSource, inventory: &Inventory) -> Markup {
         .for_each(|group| group.sort_by_key(|index| (states[*index], std::cmp::Reverse(nodes[*index].step))));
     groups.sort_by_key(|group| states[group[0]]);
     let rows = Vec::from_iter(groups.iter().flat_map(|group| group.iter().map(move |index| (group, *index))));
-    let (shown, pages) = paged(place, &rows, PAGE);
+    let (shown, pages) = paged(location, &rows, PAGE);
     html! {
-        (toolbar(place, "Search objects", found.len(), &filters))
-        @if rows.is_empty() { (nothing_found(place)) } @else {
+        (toolbar(location, "Search objects", found.len(), &filters))
+        @if rows.is_empty() { (nothing_found(location)) } @else {
             table.rows.objects {
                 thead { tr { @for name in ["State", "Kind", "Name", "Namespace", "Detail"] { th scope="col" { (name) } } } }
                 @for run in shown.chunk_by(|one, next| one.0[0] == next.0[0]) {
@@ -111,7 +113,7 @@ fn list(place: &Place, source: &GitSource, inventory: &Inventory) -> Markup {
 }
 
 fn row(source: &GitSource, member: &Member, id: &ObjectId, state: State) -> Markup {
-    let there = |view| Place::of(&id_of(source), view).searching(&id.to_string()).href();
+    let there = |view| Location::of(&id_of(source), view).searching(&id.to_string()).href();
     html! {
         tr data-key=(id.argument()) {
             td { (badge(state.into())) }

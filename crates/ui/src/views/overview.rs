@@ -9,13 +9,14 @@ use mooring_core::text;
 use super::parts::{Tone, ago, badge, commit, copyable, empty, plain};
 use super::toolbar::{nothing_found, paged, toolbar};
 use crate::app::App;
-use crate::place::{Place, View};
-use crate::standing::{Standing, drift_count, held_until, status};
+use crate::location::{Location, View};
+use crate::summary::{SummaryState, drift_count, held_until, status};
 
 const PAGE: usize = 100;
 
-pub(super) fn searched(source: &GitSource) -> String {
-    let (spec, status) = (&source.spec, status(source));
+pub(super) fn search_text(source: &GitSource) -> String {
+    let spec = &source.spec;
+    let status = status(source);
     let more = [&spec.path, &status.summary, &status.synced_revision].map(|text| text.as_deref().unwrap_or_default());
     format!("{} {:?} {} {}", id_of(source), spec.mode, spec.url, more.join(" "))
 }
@@ -30,35 +31,36 @@ pub(super) fn no_sources() -> Markup {
     }
 }
 
-pub(super) fn page(app: &App, place: &Place) -> Markup {
+pub(super) fn page(app: &App, location: &Location) -> Markup {
     let sources = app.sources();
     let mut rows: Vec<_> = sources
         .iter()
-        .filter(|source| place.finds(|| searched(source)))
-        .map(|source| (Standing::of(source), source))
+        .filter(|source| location.matches_search(|| search_text(source)))
+        .map(|source| (SummaryState::of(source), source))
         .collect();
-    rows.sort_by_key(|(standing, _)| *standing);
+    rows.sort_by_key(|(state, _)| *state);
     // A failing source can have drifted too.
-    let is = |wanted: Standing, standing: Standing, source: &GitSource| {
-        standing == wanted || wanted == Standing::Drifted && drift_count(source) > 0
+    let is = |wanted: SummaryState, state: SummaryState, source: &GitSource| {
+        state == wanted || wanted == SummaryState::Drifted && drift_count(source) > 0
     };
-    let filters = Standing::ALL.map(|wanted| {
+    let filters = SummaryState::ALL.map(|wanted| {
         let (tone, word): (Tone, _) = wanted.into();
-        (tone, word, rows.iter().filter(|(standing, source)| is(wanted, *standing, source)).count())
+        (tone, word, rows.iter().filter(|(state, source)| is(wanted, *state, source)).count())
     });
-    let (total, wanted) = (rows.len(), Standing::ALL.into_iter().find(|standing| standing.word() == place.only));
-    rows.retain(|(standing, source)| wanted.is_none_or(|wanted| is(wanted, *standing, source)));
-    let (shown, pages) = paged(place, &rows, PAGE);
+    let total = rows.len();
+    let wanted = SummaryState::ALL.into_iter().find(|state| state.label() == location.only);
+    rows.retain(|(state, source)| wanted.is_none_or(|wanted| is(wanted, *state, source)));
+    let (shown, pages) = paged(location, &rows, PAGE);
     html! {
         h1 { "Sources" }
         @if sources.is_empty() && !app.namespace.is_empty() {
             (empty("There are no sources in this namespace", html! { "Start " code { "mooring ui" } " with " code { "-n" } " and another." }))
         } @else if sources.is_empty() { (no_sources()) } @else {
-            (toolbar(place, "Search sources", total, &filters))
-            @if rows.is_empty() { (nothing_found(place)) } @else {
+            (toolbar(location, "Search sources", total, &filters))
+            @if rows.is_empty() { (nothing_found(location)) } @else {
                 table.rows.sources {
                     thead { tr { @for name in ["State", "Source", "Status", "Revision", "Drift"] { th scope="col" { (name) } } } }
-                    tbody { @for (standing, source) in shown { (row(*standing, source)) } }
+                    tbody { @for (state, source) in shown { (row(*state, source)) } }
                 }
                 (pages)
             }
@@ -66,15 +68,16 @@ pub(super) fn page(app: &App, place: &Place) -> Markup {
     }
 }
 
-fn row(standing: Standing, source: &GitSource) -> Markup {
-    let (id, status) = (id_of(source), status(source));
+fn row(state: SummaryState, source: &GitSource) -> Markup {
+    let id = id_of(source);
+    let status = status(source);
     let synced = status.history.iter().find(|entry| Some(&entry.revision) == status.synced_revision.as_ref());
     let summary = plain(status.summary.as_deref().unwrap_or("Not seen yet; is the operator running?"));
     html! {
         tr data-key=(id) {
-            td { (badge(standing.into())) }
+            td { (badge(state.into())) }
             th scope="row" {
-                a href=(Place::of(&id, View::List).href()) data-row { (plain(&id.name)) }
+                a href=(Location::of(&id, View::List).href()) data-row { (plain(&id.name)) }
                 small { (plain(&id.namespace)) " · " (format!("{:?}", source.spec.mode)) @if held_until(source).is_some() { " · on hold" } }
             }
             td { span.clamp title=(summary) { (summary) } }
@@ -91,12 +94,13 @@ fn row(standing: Standing, source: &GitSource) -> Markup {
 fn drift(source: &GitSource) -> Markup {
     let Some(drift) = &status(source).drift else { return html! {} };
     let Some(object) = drift.objects.first().or(drift.corrected.first()) else { return html! {} };
-    let (id, manager) = (ObjectId::from(&object.object), object.fields.iter().find_map(|field| field.manager.as_ref()));
+    let id = ObjectId::from(&object.object);
+    let manager = object.fields.iter().find_map(|field| field.manager.as_ref());
     html! {
-        a href=(Place::of(&id_of(source), View::Drift).href()) {
-            @match object.corrected_at.as_ref().filter(|_| drift.count == 0) {
-                Some(time) => { "Corrected " (ago(time.0)) }
-                None => strong { (text::count(drift.count as usize, "object")) },
+        a href=(Location::of(&id_of(source), View::Drift).href()) {
+            @match &object.corrected_at {
+                Some(time) if drift.count == 0 => { "Corrected " (ago(time.0)) }
+                _ => strong { (text::count(drift.count as usize, "object")) },
             }
         }
         small { @if let Some(manager) = manager { (plain(manager)) " on " } (plain(&format!("{} {}", id.kind.kind, id.name))) }

@@ -9,17 +9,17 @@ use mooring_core::text;
 
 use crate::actions::Action;
 use crate::app::App;
-use crate::feed::Reading;
-use crate::standing::Standing;
+use crate::cache::CachedResult;
+use crate::summary::SummaryState;
 
 /// The look of a status indicator. Each has its own icon, and is always shown with a label.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Tone {
     Good,
     Bad,
-    Wary,
+    Warning,
     Busy,
-    Still,
+    Inactive,
     Unknown,
 }
 
@@ -28,9 +28,9 @@ impl Tone {
         match self {
             Self::Good => "good",
             Self::Bad => "bad",
-            Self::Wary => "wary",
+            Self::Warning => "wary",
             Self::Busy => "busy",
-            Self::Still | Self::Unknown => "still",
+            Self::Inactive | Self::Unknown => "still",
         }
     }
 
@@ -39,25 +39,25 @@ impl Tone {
         match self {
             Self::Good => "M3 8.5l3.2 3.2L13 4.8",
             Self::Bad => "M4 4l8 8M12 4l-8 8",
-            Self::Wary => "M8 2.2l6.3 11.3H1.7zM8 6.6v3M8 11.5v.1",
+            Self::Warning => "M8 2.2l6.3 11.3H1.7zM8 6.6v3M8 11.5v.1",
             Self::Busy => "M8 2a6 6 0 100 12A6 6 0 008 2zM8 5v3.2l2.2 1.4",
-            Self::Still => "M6 4v8M10 4v8",
+            Self::Inactive => "M6 4v8M10 4v8",
             Self::Unknown => "M5.5 5.8a2.5 2.5 0 113.7 2.2c-.8.5-1.2 1-1.2 2M8 12.8v.1",
         }
     }
 }
 
-impl From<Standing> for (Tone, &'static str) {
-    fn from(standing: Standing) -> Self {
-        let tone = match standing {
-            Standing::Failing => Tone::Bad,
-            Standing::Waiting | Standing::Drifted => Tone::Wary,
-            Standing::Unknown => Tone::Unknown,
-            Standing::Progressing => Tone::Busy,
-            Standing::Pinned | Standing::Suspended => Tone::Still,
-            Standing::Ready => Tone::Good,
+impl From<SummaryState> for (Tone, &'static str) {
+    fn from(state: SummaryState) -> Self {
+        let tone = match state {
+            SummaryState::Failing => Tone::Bad,
+            SummaryState::Waiting | SummaryState::Drifted => Tone::Warning,
+            SummaryState::Unknown => Tone::Unknown,
+            SummaryState::Progressing => Tone::Busy,
+            SummaryState::Pinned | SummaryState::Suspended => Tone::Inactive,
+            SummaryState::Ready => Tone::Good,
         };
-        (tone, standing.word())
+        (tone, state.label())
     }
 }
 
@@ -78,10 +78,10 @@ pub(crate) fn badge((tone, word): (Tone, &str)) -> Markup {
 pub(crate) fn ago(time: Timestamp) -> Markup {
     let minutes = Timestamp::now().duration_since(time).as_mins();
     let (size, unit) = [(1440, "d"), (60, "h")].into_iter().find(|(size, _)| minutes >= 2 * size).unwrap_or((1, "min"));
-    html! { time datetime=(time) title=(exactly(time)) { @if minutes < 1 { "just now" } @else { (minutes / size) " " (unit) " ago" } } }
+    html! { time datetime=(time) title=(utc_time(time)) { @if minutes < 1 { "just now" } @else { (minutes / size) " " (unit) " ago" } } }
 }
 
-pub(crate) fn exactly(time: Timestamp) -> String {
+pub(crate) fn utc_time(time: Timestamp) -> String {
     time.strftime("%F %T UTC").to_string()
 }
 
@@ -108,8 +108,8 @@ pub(crate) fn notice(tone: Tone, title: &str, body: Markup, actions: Markup) -> 
 }
 
 /// Shows a cached result, or a placeholder while it is loading, or the error.
-pub(crate) fn when_read<T>(reading: &Reading<T>, what: &str, show: impl FnOnce(&T) -> Markup) -> Markup {
-    match reading.as_deref() {
+pub(crate) fn when_read<T>(cached: &CachedResult<T>, what: &str, show: impl FnOnce(&T) -> Markup) -> Markup {
+    match cached.as_deref() {
         None => html! { p.empty aria-busy="true" { "Reading " (what) "…" } },
         Some(Err(cause)) => notice(Tone::Bad, &format!("Cannot read {what}"), html! { p { (plain(cause)) } }, html! {}),
         Some(Ok(value)) => show(value),

@@ -10,18 +10,16 @@ use super::parts::{Tone, badge, button, plain};
 use super::{dependencies, drift, history, notices, objects, unmanaged};
 use crate::actions::Action;
 use crate::app::App;
-use crate::place::{Place, View};
-use crate::standing::{Standing, drift_count, held_until, status};
+use crate::location::{Location, View};
+use crate::summary::{SummaryState, drift_count, held_until, status};
 
-pub(super) fn page(app: &Arc<App>, place: &Place, source: &Arc<GitSource>) -> Markup {
-    let (id, spec) = (id_of(source), &source.spec);
+pub(super) fn page(app: &Arc<App>, location: &Location, source: &Arc<GitSource>) -> Markup {
+    let id = id_of(source);
+    let spec = &source.spec;
     let button = |action, label| button(app, source, (action, label), None);
+    let object_count = if status(source).applying_revision.is_none() { status(source).objects } else { None };
     let tabs = [
-        (
-            View::List,
-            "Objects",
-            status(source).objects.filter(|_| status(source).applying_revision.is_none()).map(|count| count as usize),
-        ),
+        (View::List, "Objects", object_count.map(|count| count as usize)),
         (View::Drift, "Drift", Some(drift_count(source)).filter(|count| *count > 0)),
         (View::Graph, "Dependencies", None),
         (View::History, "History", None),
@@ -30,7 +28,7 @@ pub(super) fn page(app: &Arc<App>, place: &Place, source: &Arc<GitSource>) -> Ma
     html! {
         div.head {
             h1 { span.faint { (plain(&id.namespace)) " / " } (plain(&id.name)) }
-            (badge(Standing::of(source).into()))
+            (badge(SummaryState::of(source).into()))
             div.actions {
                 @if !spec.suspend {
                     (button(Action::Refresh, "Refresh now"))
@@ -47,26 +45,26 @@ pub(super) fn page(app: &Arc<App>, place: &Place, source: &Arc<GitSource>) -> Ma
         div data-key="notices" { (notices::all(app, source)) }
         nav.tabs aria-label="Views of this source" {
             @for (view, name, count) in tabs {
-                a href=(Place::of(&id, view).href()) aria-current=[(view == place.view).then_some("page")] {
+                a href=(Location::of(&id, view).href()) aria-current=[(view == location.view).then_some("page")] {
                     (name) @if let Some(count) = count { " " b { (count) } }
                 }
             }
         }
         div data-key="view" {
-            @match place.view {
-                View::List => (objects::tab(app, place, source)),
-                View::Drift => (drift::tab(app, place, source)),
-                View::Graph => (dependencies::between_objects(app, place, source)),
-                View::History => (history::tab(app, place, source)),
-                View::Unmanaged => (unmanaged::tab(app, place, source)),
+            @match location.view {
+                View::List => (objects::tab(app, location, source)),
+                View::Drift => (drift::tab(app, location, source)),
+                View::Graph => (dependencies::between_objects(app, location, source)),
+                View::History => (history::tab(app, location, source)),
+                View::Unmanaged => (unmanaged::tab(app, location, source)),
             }
         }
     }
 }
 
 fn facts(source: &GitSource) -> impl Iterator<Item = (&'static str, String)> {
-    let (spec, GitRef { branch, tag, semver, commit, .. }) =
-        (&source.spec, source.spec.git_ref.clone().unwrap_or_default());
+    let spec = &source.spec;
+    let GitRef { branch, tag, semver, commit, .. } = source.spec.git_ref.clone().unwrap_or_default();
     let facts = [
         ("Repository", Some(without_login(&spec.url))),
         ("Branch", branch),
@@ -99,10 +97,10 @@ fn conditions(source: &GitSource) -> Markup {
             @for (type_, yes, no) in words {
                 @if let Some(condition) = status(source).condition(type_) {
                     @let state = match (condition.status.as_str(), condition.reason.as_str()) {
-                        ("True", _) => (if type_ == ConditionType::Drifted { Tone::Wary } else { Tone::Good }, yes.to_owned()),
+                        ("True", _) => (if type_ == ConditionType::Drifted { Tone::Warning } else { Tone::Good }, yes.to_owned()),
                         ("False", "InSync") => (Tone::Good, no.to_owned()),
                         ("False", "Progressing" | "DependencyNotReady") => (Tone::Busy, no.to_owned()),
-                        ("False", "AwaitingApproval" | "DeletionHeld" | "Pinned") => (Tone::Wary, no.to_owned()),
+                        ("False", "AwaitingApproval" | "DeletionHeld" | "Pinned") => (Tone::Warning, no.to_owned()),
                         ("False", _) => (Tone::Bad, no.to_owned()),
                         _ => (Tone::Unknown, format!("{yes}: unknown")),
                     };

@@ -3,29 +3,29 @@
 use maud::{Markup, html};
 
 use super::parts::{Tone, icon};
-use crate::place::Place;
+use crate::location::Location;
 
 /// A filter's tone, its name, and the number of matching rows.
 pub(super) type Filter = (Tone, &'static str, usize);
 
 /// The search box and the filters. A filter without matches is hidden, unless it is selected.
-pub(super) fn toolbar(place: &Place, hint: &str, total: usize, filters: &[Filter]) -> Markup {
+pub(super) fn toolbar(location: &Location, hint: &str, total: usize, filters: &[Filter]) -> Markup {
     let chip = |only: &str, label: Markup| {
-        let there = Place { only: only.to_owned(), page: 0, ..place.clone() };
-        html! { a.chip href=(there.href()) data-key=(only) aria-current=[(place.only == only).then_some("true")] { (label) } }
+        let there = Location { only: only.to_owned(), page: 0, ..location.clone() };
+        html! { a.chip href=(there.href()) data-key=(only) aria-current=[(location.only == only).then_some("true")] { (label) } }
     };
     html! {
         div.toolbar data-key="toolbar" {
             form role="search" {
-                input #search data-key="search" type="search" name="search" value=(place.search) placeholder=(hint) aria-label=(hint) autocomplete="off" spellcheck="false";
-                @for (name, value) in place.parts().filter(|(name, _)| !["search", "page"].contains(name)) {
+                input #search data-key="search" type="search" name="search" value=(location.search) placeholder=(hint) aria-label=(hint) autocomplete="off" spellcheck="false";
+                @for (name, value) in location.parts().filter(|(name, _)| !["search", "page"].contains(name)) {
                     input type="hidden" name=(name) value=(value);
                 }
             }
             @if !filters.is_empty() {
                 nav aria-label="Filters" {
                     (chip("", html! { "All " b { (total) } }))
-                    @for (tone, name, count) in filters.iter().filter(|(_, name, count)| *count > 0 || place.only == *name) {
+                    @for (tone, name, count) in filters.iter().filter(|(_, name, count)| *count > 0 || location.only == *name) {
                         (chip(name, html! { (icon(*tone)) (name) " " b { (count) } }))
                     }
                 }
@@ -35,11 +35,11 @@ pub(super) fn toolbar(place: &Place, hint: &str, total: usize, filters: &[Filter
 }
 
 /// Returns the items on the current page, and the links to the previous and next pages.
-pub(super) fn paged<'a, T>(place: &Place, all: &'a [T], size: usize) -> (&'a [T], Markup) {
+pub(super) fn paged<'a, T>(location: &Location, all: &'a [T], size: usize) -> (&'a [T], Markup) {
     let last = all.len().saturating_sub(1) / size;
-    let page = place.page.min(last);
+    let page = location.page.min(last);
     let (start, end) = (page * size, all.len().min((page + 1) * size));
-    let to = |page| Place { page, ..place.clone() }.href();
+    let to = |page| Location { page, ..location.clone() }.href();
     let links = html! {
         @if last > 0 {
             nav.pages aria-label="Pages" {
@@ -52,7 +52,7 @@ pub(super) fn paged<'a, T>(place: &Place, all: &'a [T], size: usize) -> (&'a [T]
     (&all[start..end], links)
 }
 
-pub(super) fn nothing_found(place: &Place) -> Markup {
-    let everything = Place { source: place.source.clone(), view: place.view, ..Place::default() };
+pub(super) fn nothing_found(location: &Location) -> Markup {
+    let everything = Location { source: location.source.clone(), view: location.view, ..Location::default() };
     super::parts::empty("Nothing matches", html! { a href=(everything.href()) { "Clear the search and the filter." } })
 }

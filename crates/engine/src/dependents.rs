@@ -45,7 +45,7 @@ impl Agent {
     }
 
     /// For a Namespace or CRD, describes an object that would be deleted with it and must not be, if there is one.
-    pub(crate) async fn occupant(
+    pub(crate) async fn protected_dependent(
         &self,
         id: &ObjectId,
         live: &Value,
@@ -66,7 +66,7 @@ impl Agent {
             return Ok(Some("objects of another GitSource".to_owned()));
         }
         let catalog = self.destination.discovery.refresh().await?;
-        let holds =
+        let may_be_inside =
             |resource: &&Arc<Resource>| defined.as_ref().map_or(resource.namespaced, |kind| resource.kind == *kind);
         let query = Query {
             namespace: if defined.is_some() { String::new() } else { id.name.to_string() },
@@ -83,7 +83,7 @@ impl Agent {
                 (None, None) => None,
             };
         Ok(self
-            .search(catalog.watchable().filter(holds).cloned().collect(), &query, protected)
+            .search(catalog.watchable().filter(may_be_inside).cloned().collect(), &query, protected)
             .await?
             .into_iter()
             .next())
@@ -108,7 +108,8 @@ impl Agent {
         };
         let claims = Resource::well_known("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
         let mut todo = self.search(vec![claims], &Query { namespace, ..Query::default() }, owners).await?.concat();
-        let (mut uids, mut catalog) = (HashSet::new(), self.destination.discovery.catalog());
+        let mut uids = HashSet::new();
+        let mut catalog = self.destination.discovery.catalog();
         while let Some((namespace, owner)) = todo.pop() {
             if !uids.insert(owner.text("/uid").to_owned()) {
                 continue;

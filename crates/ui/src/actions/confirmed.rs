@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 
 use super::Failure;
 use crate::app::App;
-use crate::views::parts::exactly;
+use crate::views::parts::utc_time;
 
 /// How long to wait for the operator to act on a rejection.
-const PATIENCE: Duration = Duration::from_secs(60);
+const REJECT_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub(super) enum Deed {
+pub(super) enum ConfirmedAction {
     Reject(Rejection),
     /// Also contains the changes that the user was shown.
     Accept(Wish, Value),
@@ -27,7 +27,7 @@ pub(super) enum Deed {
     Suspend(bool),
 }
 
-impl Deed {
+impl ConfirmedAction {
     pub(super) fn is_destructive(&self) -> bool {
         match self {
             Self::Approve(offer) => offer.plan.as_ref().is_none_or(|plan| plan.delete > 0),
@@ -42,7 +42,8 @@ impl Deed {
         source: &GitSource,
         minutes: Option<u16>,
     ) -> Result<String, Failure> {
-        let (session, name) = (&app.session, id_of(source).name);
+        let session = &app.session;
+        let name = id_of(source).name;
         Ok(match self {
             Self::Reject(rejection) => reject(app, source, &rejection).await?,
             // The files may have been edited since the preview, so the changes are computed again and compared with it.
@@ -67,7 +68,7 @@ impl Deed {
                 session
                     .hold(source, None, Some(end))
                     .await
-                    .map(|()| format!("{name} is on hold until {}.", exactly(end)))?
+                    .map(|()| format!("{name} is on hold until {}.", utc_time(end)))?
             }
             Self::Release => {
                 session.hold(source, None, None).await.map(|()| format!("The hold on {name} has ended."))?
@@ -81,7 +82,7 @@ impl Deed {
 }
 
 async fn reject(app: &App, source: &GitSource, rejection: &Rejection) -> Result<String, Failure> {
-    let answer = tokio::time::timeout(PATIENCE, app.session.reject(source, rejection)).await;
+    let answer = tokio::time::timeout(REJECT_TIMEOUT, app.session.reject(source, rejection)).await;
     answer.map_err(|_| "the operator has not answered within a minute; the request stands until it does")??;
 
     match rejection {

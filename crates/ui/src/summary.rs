@@ -7,7 +7,7 @@ use mooring_core::drift::Hold;
 
 /// Ordered by urgency: the state that most needs attention comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Standing {
+pub(crate) enum SummaryState {
     Failing,
     Waiting,
     Drifted,
@@ -36,11 +36,11 @@ pub(crate) fn drift_count(source: &GitSource) -> usize {
 }
 
 /// True if a condition that is `False` for this reason is only waiting or paused, and has not failed.
-pub(crate) fn is_routine(reason: &str) -> bool {
+pub(crate) fn is_waiting_or_paused(reason: &str) -> bool {
     ["Progressing", "DependencyNotReady", "Pinned", "AwaitingApproval", "DeletionHeld"].contains(&reason)
 }
 
-impl Standing {
+impl SummaryState {
     pub(crate) const ALL: [Self; 8] = [
         Self::Failing,
         Self::Waiting,
@@ -54,14 +54,15 @@ impl Standing {
 
     pub(crate) fn of(source: &GitSource) -> Self {
         let condition = |type_| status(source).condition(type_);
-        let (ready, drifted) = (condition(ConditionType::Ready), condition(ConditionType::Drifted));
+        let ready = condition(ConditionType::Ready);
+        let drifted = condition(ConditionType::Drifted);
         let is = |condition: Option<&Condition>, state| condition.is_some_and(|it| it.status == state);
 
         let parts =
             [ConditionType::Fetched, ConditionType::Synced, ConditionType::Healthy].into_iter().filter_map(condition);
         match ready.map(|ready| ready.reason.as_str()) {
             _ if source.spec.suspend => Self::Suspended,
-            _ if { parts }.any(|part| part.status == "False" && !is_routine(&part.reason)) => Self::Failing,
+            _ if { parts }.any(|part| part.status == "False" && !is_waiting_or_paused(&part.reason)) => Self::Failing,
             _ if Offer::of(source).is_some() => Self::Waiting,
             _ if is(drifted, "True") => Self::Drifted,
             Some("Progressing" | "DependencyNotReady") => Self::Progressing,
@@ -76,7 +77,7 @@ impl Standing {
         }
     }
 
-    pub(crate) fn word(self) -> &'static str {
+    pub(crate) fn label(self) -> &'static str {
         match self {
             Self::Failing => "Failing",
             Self::Waiting => "Needs approval",
@@ -96,21 +97,23 @@ mod tests {
 
     use super::*;
 
-    fn standing(states: [(&str, &str); 5]) -> Standing {
+    fn state(states: [(&str, &str); 5]) -> SummaryState {
         let condition = |(type_, (status, reason))| json!({"type": type_, "status": status, "reason": reason, "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
         let conditions =
             Vec::from_iter(["Fetched", "Synced", "Healthy", "Ready", "Drifted"].into_iter().zip(states).map(condition));
         let source = json!({"metadata": {"generation": 1}, "spec": {"url": "u"}, "status": {"observedGeneration": 1, "conditions": conditions}});
-        Standing::of(&serde_json::from_value(source).unwrap())
+        SummaryState::of(&serde_json::from_value(source).unwrap())
     }
 
     #[test]
     fn only_a_source_that_is_known_to_be_well_is_ready() {
-        let (yes, in_sync, pinned) = (("True", "Succeeded"), ("False", "InSync"), ("False", "Pinned"));
-        assert_eq!(standing([yes, yes, yes, yes, in_sync]), Standing::Ready);
-        assert_eq!(standing([yes, yes, yes, yes, ("Unknown", "WatchDown")]), Standing::Unknown);
-        assert_eq!(standing([yes, pinned, yes, pinned, in_sync]), Standing::Pinned);
-        assert_eq!(standing([yes, pinned, yes, pinned, ("True", "Held")]), Standing::Drifted);
-        assert_eq!(standing([yes, pinned, ("False", "Failed"), pinned, ("True", "Held")]), Standing::Failing);
+        let yes = ("True", "Succeeded");
+        let in_sync = ("False", "InSync");
+        let pinned = ("False", "Pinned");
+        assert_eq!(state([yes, yes, yes, yes, in_sync]), SummaryState::Ready);
+        assert_eq!(state([yes, yes, yes, yes, ("Unknown", "WatchDown")]), SummaryState::Unknown);
+        assert_eq!(state([yes, pinned, yes, pinned, in_sync]), SummaryState::Pinned);
+        assert_eq!(state([yes, pinned, yes, pinned, ("True", "Held")]), SummaryState::Drifted);
+        assert_eq!(state([yes, pinned, ("False", "Failed"), pinned, ("True", "Held")]), SummaryState::Failing);
     }
 }

@@ -5,38 +5,30 @@ use mooring_api::{GitSource, Mode};
 use mooring_client::{Accepted, Offer, Outcome, Rejection, Retreat, Wish, id_of};
 use mooring_core::text;
 
-use super::deed::Deed;
+use super::confirmed::ConfirmedAction;
 use super::{Action, Failure};
 use crate::app::App;
-use crate::standing::{drift_count, status};
+use crate::summary::{drift_count, status};
 use crate::views::parts::{commit, copyable, object_name, plain};
 use crate::views::{drift, notices};
 
 /// How many objects a dialog shows in full.
 const SHOWN: usize = 50;
 
-pub(super) enum Question {
+pub(super) enum Preview {
     /// The action needs no confirmation. Contains the message to show.
     Done(String),
     /// The web UI cannot carry out the action, and explains why.
-    Told {
-        title: String,
-        body: Markup,
-    },
+    Explanation { title: String, body: Markup },
     /// The action waits for the user's confirmation.
-    Asked {
-        title: String,
-        body: Markup,
-        verb: &'static str,
-        deed: Deed,
-    },
+    Confirm { title: String, body: Markup, verb: &'static str, action: ConfirmedAction },
 }
 
 fn rest(total: usize) -> Markup {
     html! { @if total > SHOWN { p { "And " (text::count(total - SHOWN, "more object")) "." } } }
 }
 
-impl Question {
+impl Preview {
     pub(super) async fn about(
         app: &App,
         source: &GitSource,
@@ -44,7 +36,7 @@ impl Question {
         about: Option<String>,
     ) -> Result<Self, Failure> {
         let name = id_of(source).name;
-        let asked = |title: String, body, verb, deed| Self::Asked { title, body, verb, deed };
+        let confirm = |title: String, body, verb, action| Self::Confirm { title, body, verb, action };
         Ok(match action {
             Action::Refresh => app
                 .session
@@ -62,11 +54,11 @@ impl Question {
                 } else {
                     ("these deletions", "Approve and delete")
                 };
-                asked(
+                confirm(
                     format!("Approve {what} in {name}?"),
                     notices::approval(&offer, usize::MAX),
                     verb,
-                    Deed::Approve(offer),
+                    ConfirmedAction::Approve(offer),
                 )
             }
             Action::RollBack => {
@@ -76,16 +68,16 @@ impl Question {
                     p { "The cluster is brought to this commit, and what it does not have is pruned. New commits are not applied until you follow Git again." }
                     @if let Some(revert) = revert { p { "To bring Git to the same state:" } (copyable(&revert)) }
                 };
-                asked(format!("Roll {name} back?"), body, "Roll back", Deed::Pin(Some(revision)))
+                confirm(format!("Roll {name} back?"), body, "Roll back", ConfirmedAction::Pin(Some(revision)))
             }
             Action::Unpin => {
                 let newest =
                     html! { @if let Some(revision) = &status(source).fetched_revision { ", " (commit(revision)) "," } };
-                asked(
+                confirm(
                     format!("Let {name} follow Git again?"),
                     html! { p { "The cluster is brought to the newest commit" (newest) " and to each one after it." } },
                     "Follow Git",
-                    Deed::Pin(None),
+                    ConfirmedAction::Pin(None),
                 )
             }
             Action::Hold => {
@@ -97,28 +89,28 @@ impl Question {
                         }
                     } }
                 };
-                asked(format!("Hold {name}?"), body, "Hold", Deed::Hold)
+                confirm(format!("Hold {name}?"), body, "Hold", ConfirmedAction::Hold)
             }
             Action::Release => {
                 let count = if source.spec.mode == Mode::Enforce { drift_count(source) } else { 0 };
-                asked(
+                confirm(
                     format!("End the hold on {name}?"),
                     html! { p { "Git's values are put back in " (text::count(count, "object")) " now." } },
                     "End the hold",
-                    Deed::Release,
+                    ConfirmedAction::Release,
                 )
             }
-            Action::Suspend => asked(
+            Action::Suspend => confirm(
                 format!("Suspend {name}?"),
                 html! { p { "Nothing is fetched or applied, and drift is neither seen nor corrected, until it is resumed. Its objects stay." } },
                 "Suspend",
-                Deed::Suspend(true),
+                ConfirmedAction::Suspend(true),
             ),
-            Action::Resume => asked(
+            Action::Resume => confirm(
                 format!("Resume {name}?"),
                 html! { p { "It fetches the newest commit, and compares every object." @if source.spec.mode == Mode::Enforce { " What was changed by hand meanwhile is put back." } } },
                 "Resume",
-                Deed::Suspend(false),
+                ConfirmedAction::Suspend(false),
             ),
         })
     }
@@ -139,7 +131,7 @@ impl Question {
                 "Delete",
             ),
         };
-        Self::Asked { title, body, verb, deed: Deed::Reject(rejection) }
+        Self::Confirm { title, body, verb, action: ConfirmedAction::Reject(rejection) }
     }
 
     async fn acceptance(app: &App, source: &GitSource, object: Option<String>) -> Result<Self, Failure> {
@@ -147,20 +139,20 @@ impl Question {
             let words = [id_of(source).to_string()].into_iter().chain(object).map(|word| text::shell_word(&word));
             let command = words.fold("mooring accept".to_owned(), |command, word| command + " " + &word);
             let body = html! { p { "This page was not started in a clone of the source's repository. Run this in one, to write what is in the cluster into its files:" } (copyable(&command)) };
-            return Ok(Self::Told { title: "Accept it in a working tree".to_owned(), body });
+            return Ok(Self::Explanation { title: "Accept it in a working tree".to_owned(), body });
         };
         let wish = Wish { object, ..Wish::default() };
         let all = app.session.accept(source, &mut tree, &wish).await?;
         let body = html! { @for accepted in all.iter().take(SHOWN) { (outcome(accepted)) } (rest(all.len())) };
         Ok(match all.iter().any(|accepted| matches!(accepted.outcome, Outcome::Written { .. })) {
-            true => Self::Asked {
+            true => Self::Confirm {
                 title: "Write this into the working tree?".to_owned(),
                 body,
                 verb: "Write the files",
-                deed: Deed::Accept(wish, serde_json::json!(all)),
+                action: ConfirmedAction::Accept(wish, serde_json::json!(all)),
             },
             false if all.is_empty() => Self::Done("There is nothing to accept.".to_owned()),
-            false => Self::Told { title: "There is nothing to write".to_owned(), body },
+            false => Self::Explanation { title: "There is nothing to write".to_owned(), body },
         })
     }
 }

@@ -16,7 +16,7 @@ pub(crate) enum View {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Place {
+pub(crate) struct Location {
     /// `NAMESPACE/NAME`, or empty for all.
     pub(crate) source: String,
     pub(crate) view: View,
@@ -31,7 +31,7 @@ pub(crate) fn source_id(text: &str) -> Option<SourceId> {
     text.split_once('/').map(|(namespace, name)| SourceId::new(namespace, name))
 }
 
-impl Place {
+impl Location {
     pub(crate) fn of(source: &SourceId, view: View) -> Self {
         Self { source: source.to_string(), view, ..Self::default() }
     }
@@ -59,9 +59,12 @@ impl Place {
     }
 
     /// True if `text` contains every word of the search, ignoring case.
-    pub(crate) fn finds(&self, text: impl FnOnce() -> String) -> bool {
+    pub(crate) fn matches_search(&self, text: impl FnOnce() -> String) -> bool {
         let search = self.search.to_lowercase();
-        search.is_empty()
-            || Some(text().to_lowercase()).is_some_and(|text| search.split_whitespace().all(|word| text.contains(word)))
+        if search.is_empty() {
+            return true;
+        }
+        let text = text().to_lowercase();
+        search.split_whitespace().all(|word| text.contains(word))
     }
 }

@@ -9,9 +9,9 @@ use mooring_render::FileHash;
 
 /// For each file, its content hash and the manifests that it contains.
 #[derive(Default)]
-pub(crate) struct ByFile(HashMap<Arc<str>, (FileHash, Vec<Arc<Manifest>>)>);
+pub(crate) struct ManifestsByFile(HashMap<Arc<str>, (FileHash, Vec<Arc<Manifest>>)>);
 
-impl ByFile {
+impl ManifestsByFile {
     pub(crate) fn new<'a>(
         files: Vec<(Arc<str>, FileHash)>,
         manifests: impl Iterator<Item = &'a Arc<Manifest>>,
@@ -26,16 +26,16 @@ impl ByFile {
 
 /// The files of an earlier render with the same inputs, and the cluster's current discovery data.
 #[derive(Default)]
-pub(crate) struct Recall(pub(crate) Arc<ByFile>, pub(crate) Arc<Catalog>);
+pub(crate) struct ParseCache(pub(crate) Arc<ManifestsByFile>, pub(crate) Arc<Catalog>);
 
-impl Recall {
+impl ParseCache {
     pub(crate) fn get(&self, file: &str, content: FileHash) -> Option<&[Arc<Manifest>]> {
         let Self(files, catalog) = self;
         let (known, manifests) = files.0.get(file)?;
         // An object's namespace depends on the scope of its kind, which a CRD in another file may have changed.
-        let is_placed = |manifest: &Arc<Manifest>| {
+        let has_same_scope = |manifest: &Arc<Manifest>| {
             catalog.is_namespaced(&manifest.id.kind) == Some(!manifest.id.namespace.is_empty())
         };
-        (*known == content && manifests.iter().all(is_placed)).then_some(manifests)
+        (*known == content && manifests.iter().all(has_same_scope)).then_some(manifests)
     }
 }
