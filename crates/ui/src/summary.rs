@@ -1,7 +1,7 @@
 //! Sums up a source's conditions as one state, for badges, sorting and filters.
 
 use jiff::Timestamp;
-use mooring_api::{Condition, ConditionType, GitSource, GitSourceStatus, names};
+use mooring_api::{Condition, ConditionType, GitSource, GitSourceStatus, Reason, ReasonClass, names};
 use mooring_client::Offer;
 use mooring_core::drift::Hold;
 
@@ -35,9 +35,12 @@ pub(crate) fn drift_count(source: &GitSource) -> usize {
     status(source).drift.as_ref().map_or(0, |drift| drift.count as usize)
 }
 
-/// True if a condition that is `False` for this reason is only waiting or paused, and has not failed.
-pub(crate) fn is_waiting_or_paused(reason: &str) -> bool {
-    ["Progressing", "DependencyNotReady", "Pinned", "AwaitingApproval", "DeletionHeld"].contains(&reason)
+/// True if a `False` condition is only waiting or paused, and has not failed.
+pub(crate) fn is_waiting_or_paused(condition: &Condition) -> bool {
+    matches!(
+        ReasonClass::of(&condition.reason),
+        ReasonClass::InProgress | ReasonClass::Paused | ReasonClass::AppliedAndPaused
+    )
 }
 
 impl SummaryState {
@@ -60,13 +63,13 @@ impl SummaryState {
 
         let parts =
             [ConditionType::Fetched, ConditionType::Synced, ConditionType::Healthy].into_iter().filter_map(condition);
-        match ready.map(|ready| ready.reason.as_str()) {
+        match ready.and_then(Reason::of) {
             _ if source.spec.suspend => Self::Suspended,
-            _ if { parts }.any(|part| part.status == "False" && !is_waiting_or_paused(&part.reason)) => Self::Failing,
+            _ if { parts }.any(|part| part.status == "False" && !is_waiting_or_paused(part)) => Self::Failing,
             _ if Offer::of(source).is_some() => Self::Waiting,
             _ if is(drifted, "True") => Self::Drifted,
-            Some("Progressing" | "DependencyNotReady") => Self::Progressing,
-            Some("Pinned") => Self::Pinned,
+            Some(reason) if reason.class() == ReasonClass::InProgress => Self::Progressing,
+            Some(Reason::Pinned) => Self::Pinned,
             _ if is(ready, "True")
                 && is(drifted, "False")
                 && Some(status(source).observed_generation) == source.metadata.generation =>

@@ -1,7 +1,7 @@
 //! The banners that say what a source is waiting for or failing on, each with the action that resolves it.
 
 use maud::{Markup, html};
-use mooring_api::{ConditionType, GitSource, PlanSummary, names};
+use mooring_api::{Condition, ConditionType, GitSource, PlanSummary, Reason, names};
 use mooring_client::{Offer, id_of};
 use mooring_core::dependency::dependencies;
 use mooring_core::{prune, text};
@@ -22,9 +22,6 @@ pub(super) fn all(app: &App, source: &GitSource) -> Markup {
         [ConditionType::Fetched, ConditionType::Synced, ConditionType::Healthy].map(|type_| status.condition(type_));
     let unmet =
         conditions.into_iter().flatten().filter(|condition| condition.status == "False" && !source.spec.suspend);
-    let waits = |reason: &str, message: &str| {
-        reason == "DependencyNotReady" || reason == "Progressing" && message.contains("aits for ")
-    };
     html! {
         @if source.status.as_ref().is_none_or(|status| status.conditions.is_empty()) {
             (notice(Tone::Unknown, "No operator has looked at this source yet", html! { p { "See whether one is running, and whether its selector and namespaces cover this source." } }, html! {}))
@@ -32,18 +29,7 @@ pub(super) fn all(app: &App, source: &GitSource) -> Markup {
         @if source.spec.suspend {
             (notice(Tone::Inactive, "Suspended", html! { p { "Nothing is fetched or applied, and drift is neither seen nor corrected." } }, button(Action::Resume, "Resume…")))
         }
-        @for condition in unmet {
-            @let message = html! { p { (plain(&condition.message)) } };
-            @if !is_waiting_or_paused(&condition.reason) {
-                (notice(Tone::Bad, &plain(&format!("Not {}: {}", condition.type_.to_lowercase(), condition.reason)), message, html! {}))
-            } @else if condition.type_ == "Synced" && waits(&condition.reason, &condition.message) {
-                (notice(Tone::Busy, "The rollout is waiting", message, html! {
-                    @for id in dependencies(source).iter().filter(|_| condition.reason == "DependencyNotReady") {
-                        a href=(Location::of(id, View::List).href()) { (plain(&id.name)) }
-                    }
-                }))
-            }
-        }
+        @for condition in unmet { (unmet_condition(source, condition)) }
         @if let Some(offer) = Offer::of(source) {
             @let title = if offer.plan.is_some() { "A commit waits for approval" } else { "Deletions wait for approval" };
             (notice(Tone::Warning, title, approval(&offer, OBJECTS_IN_NOTICE), button(Action::Approve, "Approve…")))
@@ -57,6 +43,30 @@ pub(super) fn all(app: &App, source: &GitSource) -> Markup {
         @if !status.notes.is_empty() {
             details.notes { summary { (text::count(status.notes.len(), "note")) } ul { @for note in &status.notes { li { (plain(note)) } } } }
         }
+    }
+}
+
+/// The banner for a `False` condition. A pin or a pending approval gets none here, since it has its own.
+fn unmet_condition(source: &GitSource, condition: &Condition) -> Markup {
+    let message = html! { p { (plain(&condition.message)) } };
+    if !is_waiting_or_paused(condition) {
+        let title = plain(&format!("Not {}: {}", condition.type_.to_lowercase(), condition.reason));
+        return notice(Tone::Bad, &title, message, html! {});
+    }
+    if condition.type_ != ConditionType::Synced.to_string() {
+        return html! {};
+    }
+    match Reason::of(condition) {
+        Some(Reason::DependencyNotReady) => {
+            let links = html! {
+                @for id in dependencies(source) { a href=(Location::of(&id, View::List).href()) { (plain(&id.name)) } }
+            };
+            notice(Tone::Busy, "The rollout is waiting", message, links)
+        }
+        Some(Reason::Progressing) if status(source).applying_revision.is_some() => {
+            notice(Tone::Busy, "The rollout is in progress", message, html! {})
+        }
+        _ => html! {},
     }
 }
 
@@ -79,5 +89,30 @@ pub(crate) fn approval(Offer { revision, plan, deletions, more_deletions }: &Off
                 (more(deletions.len() + more_deletions, deletions.len()))
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn banner(reason: &str, applying: Option<&str>) -> String {
+        let synced = json!({"type": "Synced", "status": "False", "reason": reason, "message": "any text",
+            "lastTransitionTime": "2026-01-01T00:00:00Z"});
+        let source = json!({"metadata": {"namespace": "shop"}, "spec": {"url": "u", "dependsOn": [{"name": "db"}]},
+            "status": {"applyingRevision": applying, "conditions": [synced]}});
+        let source = serde_json::from_value(source).unwrap();
+        unmet_condition(&source, &status(&source).conditions[0]).into_string()
+    }
+
+    #[test]
+    fn the_reason_and_the_applying_revision_decide_the_banner() {
+        assert!(banner("Progressing", Some("abc")).contains("The rollout is in progress"));
+        assert_eq!(banner("Progressing", None), "");
+        assert!(banner("DependencyNotReady", None).contains(">db</a>"));
+        assert_eq!(banner("Pinned", Some("abc")), "");
+        assert!(banner("FromALaterRelease", None).contains("Not synced: FromALaterRelease"));
     }
 }

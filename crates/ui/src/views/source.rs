@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use maud::{Markup, html};
-use mooring_api::{ConditionType, GitRef, GitSource, Mode};
+use mooring_api::{ConditionType, GitRef, GitSource, Mode, ReasonClass};
 use mooring_client::{Retreat, id_of};
 
 use super::parts::{Tone, badge, button, plain};
@@ -96,11 +96,11 @@ fn conditions(source: &GitSource) -> Markup {
         ul.conditions {
             @for (type_, yes, no) in words {
                 @if let Some(condition) = status(source).condition(type_) {
-                    @let state = match (condition.status.as_str(), condition.reason.as_str()) {
+                    @let state = match (condition.status.as_str(), ReasonClass::of(&condition.reason)) {
                         ("True", _) => (if type_ == ConditionType::Drifted { Tone::Warning } else { Tone::Good }, yes.to_owned()),
-                        ("False", "InSync") => (Tone::Good, no.to_owned()),
-                        ("False", "Progressing" | "DependencyNotReady") => (Tone::Busy, no.to_owned()),
-                        ("False", "AwaitingApproval" | "DeletionHeld" | "Pinned") => (Tone::Warning, no.to_owned()),
+                        ("False", ReasonClass::Done) => (Tone::Good, no.to_owned()),
+                        ("False", ReasonClass::InProgress) => (Tone::Busy, no.to_owned()),
+                        ("False", ReasonClass::Paused | ReasonClass::AppliedAndPaused) => (Tone::Warning, no.to_owned()),
                         ("False", _) => (Tone::Bad, no.to_owned()),
                         _ => (Tone::Unknown, format!("{yes}: unknown")),
                     };
