@@ -70,6 +70,20 @@ pub fn shell_word(text: &str) -> String {
     shlex::try_quote(&line(text, usize::MAX)).unwrap_or_default().into_owned()
 }
 
+/// `url` without its user name and password, for display. It need not be a valid URL.
+///
+/// The scp-like form `git@host:path` cannot contain a password, and is returned unchanged. An `@` in the path is kept.
+pub fn url_without_login(url: &str) -> String {
+    let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
+    let authority = rest.split_once('/').map_or(rest, |(authority, _)| authority);
+    let host_and_port = authority.rsplit_once('@').map_or(authority, |(_, host)| host);
+    // In `user:pass/word@host`, an unescaped `/` ends the authority early, and leaves a port that is not a number.
+    let has_invalid_port = !host_and_port.ends_with(']')
+        && host_and_port.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
+    let login_end = if has_invalid_port { rest.rfind('@') } else { authority.rfind('@') };
+    format!("{scheme}://{}", &rest[login_end.map_or(0, |at| at + 1)..])
+}
+
 /// `1 object`, `2 objects`.
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
@@ -98,6 +112,25 @@ mod tests {
     #[test]
     fn json_keeps_its_layout_and_loses_what_yaml_would_change() {
         assert_eq!(escape_json("[\n\"a\u{85}é\u{7f}\"]"), "[\n\"a\\u0085é\\u007f\"]");
+    }
+
+    #[test]
+    fn a_url_loses_its_login_and_nothing_else() {
+        for (url, shown) in [
+            ("https://me:secret@host/a.git", "https://host/a.git"),
+            ("https://token@host:8443", "https://host:8443"),
+            ("https://me:p@ss@host/a.git", "https://host/a.git"),
+            ("https://me:pa/ss@host/a.git", "https://host/a.git"),
+            ("https://me:/pa@ss@host/a.git", "https://host/a.git"),
+            ("https://me:secret@host/c@d", "https://host/c@d"),
+            ("https://host:8443/pkg@1.2/a.yaml", "https://host:8443/pkg@1.2/a.yaml"),
+            ("https://me:secret@[::1]/c@d", "https://[::1]/c@d"),
+            ("ssh://git@host:22/a.git", "ssh://host:22/a.git"),
+            ("git@host:a/b.git", "git@host:a/b.git"),
+            ("../base", "../base"),
+        ] {
+            assert_eq!(url_without_login(url), shown);
+        }
     }
 
     #[test]

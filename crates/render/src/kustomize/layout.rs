@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use mooring_core::object::Object;
+use mooring_core::text::url_without_login;
 use serde_json::{Map, Value, json};
 
 use super::remote::{self, Base};
@@ -129,7 +130,7 @@ impl<'a> Layout<'a> {
         for (entry, failure) in failures {
             let line =
                 (1..).zip(text.lines()).find(|(_, text)| text.contains(&entry) && !text.trim_start().starts_with('#'));
-            self.errors.push(failure.about(remote::without_login(&entry)).at(&name, line.map_or(0, |(line, _)| line)));
+            self.errors.push(failure.about(url_without_login(&entry)).at(&name, line.map_or(0, |(line, _)| line)));
         }
         // Written anew, so that kustomize cannot read anything into it that was not followed here.
         self.stage.insist(&place, yaml::to_yaml(&fields.into()).as_bytes()).map(drop)
@@ -221,7 +222,7 @@ impl<'a> Layout<'a> {
             _ => return Err("its path is no folder".into()),
         };
         let known = self.remotes.iter().position(|(_, other)| Rc::ptr_eq(other, &tree));
-        self.remotes.extend(known.is_none().then(|| (remote::without_login(url), tree)));
+        self.remotes.extend(known.is_none().then(|| (url_without_login(url), tree)));
         Ok(Root { remote: Some(known.unwrap_or(self.remotes.len() - 1)), folder })
     }
 
@@ -236,7 +237,7 @@ impl<'a> Layout<'a> {
     /// Puts a file within the root's folder, under the same name. Returns its path from there.
     fn file(&mut self, root: &Root, entry: &str, used: Use) -> Result<String, Failure> {
         let (path, mut bytes) = if remote::is_web(entry) {
-            let shown = remote::without_login(entry.split('?').next().unwrap_or(entry));
+            let shown = url_without_login(entry.split('?').next().unwrap_or(entry));
             let unique = &blake3::hash(entry.as_bytes()).to_hex()[..8];
             (format!("{BORROWED}/{unique}/{BORROWED}/{}", tidy_path(&shown)), self.run.download(entry)?.to_vec())
         } else {
@@ -271,7 +272,7 @@ impl<'a> Layout<'a> {
         for plugin in documents.iter_mut().filter(|plugin| plugin["apiVersion"] == "builtin") {
             for (entry, is_data) in paths("plugin", plugin) {
                 let outcome = if is_data { self.data(root, entry) } else { self.file(root, entry, Use::Yaml) };
-                *entry = outcome.map_err(|failure| failure.about(remote::without_login(entry)))?;
+                *entry = outcome.map_err(|failure| failure.about(url_without_login(entry)))?;
             }
         }
         let rewritten = || documents.iter().map(yaml::to_yaml).collect::<Vec<_>>().join("---\n").into_bytes();

@@ -11,13 +11,6 @@ pub(super) fn is_web(entry: &str) -> bool {
     entry.starts_with("https://") || entry.starts_with("http://")
 }
 
-/// An entry as messages may show it.
-pub(super) fn without_login(entry: &str) -> String {
-    let Some((scheme, rest)) = entry.split_once("://") else { return entry.to_owned() };
-    let host_ends = rest.find('/').unwrap_or(rest.len());
-    format!("{scheme}://{}", &rest[rest[..host_ends].rfind('@').map_or(0, |at| at + 1)..])
-}
-
 /// Whether an entry on the web is surely a repository or a folder in one, and not a file.
 pub(super) fn is_surely_git(entry: &str) -> bool {
     let (path, query) = entry.split_once('?').unwrap_or((entry, ""));
@@ -73,6 +66,5 @@ mod tests {
             assert_eq!(format!("{} {} {}", base.url, base.path, base.reference.unwrap_or_default()), expected);
         }
         assert_eq!(super::base("../base"), None);
-        assert_eq!(super::without_login("https://a:b@host/c@d"), "https://host/c@d");
     }
 }

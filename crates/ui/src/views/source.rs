@@ -5,6 +5,7 @@ use std::sync::Arc;
 use maud::{Markup, html};
 use mooring_api::{ConditionType, GitRef, GitSource, Mode, ReasonClass};
 use mooring_client::{Retreat, id_of};
+use mooring_core::text;
 
 use super::parts::{Tone, badge, button, plain};
 use super::{dependencies, drift, history, notices, objects, unmanaged};
@@ -66,7 +67,7 @@ fn facts(source: &GitSource) -> impl Iterator<Item = (&'static str, String)> {
     let spec = &source.spec;
     let GitRef { branch, tag, semver, commit, .. } = source.spec.git_ref.clone().unwrap_or_default();
     let facts = [
-        ("Repository", Some(without_login(&spec.url))),
+        ("Repository", Some(text::url_without_login(&spec.url))),
         ("Branch", branch),
         ("Tag", tag),
         ("Versions", semver),
@@ -76,13 +77,6 @@ fn facts(source: &GitSource) -> impl Iterator<Item = (&'static str, String)> {
         ("Mode", Some(format!("{:?}", spec.mode))),
     ];
     facts.into_iter().filter_map(|(name, fact)| Some((name, fact?)))
-}
-
-/// A URL in the spec may have a login in it, which is shown nowhere.
-fn without_login(url: &str) -> String {
-    url.split_once("://")
-        .and_then(|(scheme, rest)| Some(format!("{scheme}://{}", rest.rsplit_once('@')?.1)))
-        .unwrap_or(url.to_owned())
 }
 
 fn conditions(source: &GitSource) -> Markup {
