@@ -26,7 +26,7 @@ impl Proof {
     }
 
     /// True if the sender knows `token`. Compares in constant time.
-    pub(super) fn is_valid(&self, token: &[u8], body: &[u8]) -> bool {
+    pub(super) fn holds(&self, token: &[u8], body: &[u8]) -> bool {
         let key = hmac::Key::new(hmac::HMAC_SHA256, token);
         match self {
             Self::Signature(signature) => hmac::verify(&key, body, signature).is_ok(),
@@ -74,9 +74,9 @@ mod tests {
         headers.insert("x-hub-signature-256", signature.parse().unwrap());
         let proof = Proof::find(&headers).unwrap();
         let token = b"It's a Secret to Everybody";
-        assert!(proof.is_valid(token, b"Hello, World!"));
-        assert!(!proof.is_valid(token, b"Hello"));
-        assert!(!proof.is_valid(b"a", b"Hello, World!"));
+        assert!(proof.holds(token, b"Hello, World!"));
+        assert!(!proof.holds(token, b"Hello"));
+        assert!(!proof.holds(b"a", b"Hello, World!"));
     }
 
     #[test]

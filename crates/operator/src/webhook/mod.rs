@@ -107,7 +107,7 @@ impl Receiver {
             return Err((StatusCode::SERVICE_UNAVAILABLE, "the operator has no token; see its log"));
         }
         let read = tokio::task::spawn_blocking(move || {
-            tokens.iter().any(|token| proof.is_valid(token, &body)).then(|| delivery::repositories(&body))
+            tokens.iter().any(|token| proof.holds(token, &body)).then(|| delivery::repositories(&body))
         });
         let genuine = read.await.ok().flatten().ok_or((StatusCode::UNAUTHORIZED, "the signature or token is wrong"))?;
         let paths = genuine.ok_or((StatusCode::BAD_REQUEST, "the body is not the JSON of a push"))?;
