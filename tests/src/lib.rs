@@ -16,6 +16,7 @@ mod operator;
 mod pod;
 mod registry;
 mod relay;
+pub mod release;
 mod sandbox;
 mod source;
 mod ssh;

@@ -4,6 +4,10 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::OnceLock;
+
+/// The `mooring` binary that this process runs instead of the built one, if it records a release.
+pub(crate) static RELEASED_BINARY: OnceLock<PathBuf> = OnceLock::new();
 
 /// The project's root.
 pub fn root() -> &'static Path {
@@ -39,7 +43,7 @@ pub fn command(program: &str) -> Command {
 
 /// A command for the built `mooring`.
 pub fn mooring() -> Command {
-    let program = profile_dir().join("mooring");
+    let program = RELEASED_BINARY.get().cloned().unwrap_or_else(|| profile_dir().join("mooring"));
     assert!(program.exists(), "{} is missing; `cargo xtask test` builds it", program.display());
     let mut command = Command::new(program);
     command.env("PATH", path()).env("NO_PROXY", "*");

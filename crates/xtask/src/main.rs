@@ -1,4 +1,4 @@
-//! `cargo xtask`: the demo, the tests, the benchmark and the generated files.
+//! `cargo xtask`: the demo, the tests, the benchmark, the generated files and the recordings of releases.
 
 mod bench;
 mod demo;
@@ -6,11 +6,12 @@ mod generate;
 mod setup;
 
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use clap::Parser;
-use mooring_tests::tools;
+use mooring_tests::{release, tools};
 
 /// Mooring's development tasks.
 #[derive(Parser)]
@@ -33,6 +34,13 @@ enum Task {
         /// Only fail if one is out of date
         #[arg(long)]
         check: bool,
+    },
+    /// Record what a release stores in a cluster, and its interface, for the tests of later versions
+    RecordRelease {
+        /// The release's `mooring` binary
+        binary: PathBuf,
+        /// The name of the new folder in tests/data/releases
+        name: String,
     },
 }
 
@@ -66,6 +74,15 @@ fn main() -> anyhow::Result<()> {
         Task::Generate { check } => {
             prepare(&["helm"])?;
             generate::run(check)
+        }
+        Task::RecordRelease { binary, name } => {
+            let binary = binary.canonicalize().with_context(|| format!("cannot find {}", binary.display()))?;
+            let folder = release::folder().join(name);
+            ensure!(!folder.exists(), "{} exists; choose another name, or remove it first", folder.display());
+            setup::provide(&[&setup::CONTROL_PLANE[..], &["helm"]].concat())?;
+            release::record(binary, &folder);
+            println!("Recorded in {}", folder.display());
+            Ok(())
         }
     }
 }

@@ -31,6 +31,7 @@ mod plan_random;
 mod pod;
 mod prune;
 mod recovery;
+mod releases;
 mod remote_inputs;
 mod render_cases;
 mod rendering;
