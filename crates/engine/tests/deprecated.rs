@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 
 fn claim() -> Leftover {
     let resource = Resource::well_known("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
-    Leftover { id: ObjectId::new(resource.kind.clone(), "shop", "data"), resource: resource.into() }
+    Leftover { id: ObjectId::new(resource.kind.clone(), "shop", "data"), resource }
 }
 
 #[test]
@@ -67,7 +67,9 @@ async fn signatures(
     question: Question<'_>,
     owners: &HashSet<String>,
 ) {
-    let _: fn(&[Arc<Manifest>], Occasion, Option<&Step>) -> Vec<Step> = hooks::aftermath;
+    let _ = |all: &[Arc<Manifest>], failed: Option<&Step>| -> Vec<Step> {
+        hooks::aftermath(all, Occasion::Upgrade, failed)
+    };
     let _ = |workbench: &Workbench, files: Files, remote: &Remote, inputs: &Inputs, facts: Facts| {
         let _: Result<Rendered, String> = workbench.render_here(files, remote, inputs, facts);
     };

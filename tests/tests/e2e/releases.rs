@@ -1,7 +1,9 @@
 //! Compatibility with the releases that are recorded in `tests/data/releases`.
 
+use std::collections::BTreeSet;
+
 use mooring_tests::release::{self, Restored};
-use mooring_tests::{Request, Source, Status, World, until};
+use mooring_tests::{Request, Source, World, until};
 use serde_json::Value;
 
 use crate::manifests::*;
@@ -27,8 +29,9 @@ fn an_upgrade_changes_nothing_and_every_source_continues_from_its_state() {
         let requests = world.requests_during(|| {
             world.operator.start();
             in_parallel(&restored, |Restored { source, status }| {
-                let reconciled = reconcile(source, status);
-                assert_eq!(without_tokens(&reconciled.0), without_tokens(status), "the status of {}", source.name);
+                reconcile(source, status);
+                let changes = || differences(status, &world.plane.api.get(&source.path())["status"]);
+                until(&format!("the recorded status of {}", source.name), changes, Vec::is_empty);
             });
         });
         assert_eq!(Vec::from_iter(requests.into_iter().filter(Request::is_write)), []);
@@ -60,23 +63,38 @@ fn in_parallel(restored: &[Restored], check: impl Fn(&Restored) + Sync) {
 ///
 /// An operator that agrees with the recording writes nothing, so it has to be asked for something that it answers
 /// in status once it is done. That is a sync, unless a hook has failed, which a sync would run again. Then it is the
-/// rejection of drift in an object that does not exist.
-fn reconcile(source: &Source, recorded: &Value) -> Status {
+/// rejection of drift in an object that does not exist. That answer does not wait for the hook's state to be read, which
+/// [`the_failed_hook_runs_again_only_on_request`] checks.
+fn reconcile(source: &Source, recorded: &Value) {
     // First it gets to do what it does unasked.
-    source.polls(3);
+    let last_fetch = || source.metric("mooring_last_fetch_success_timestamp_seconds", &[]);
+    until("the first fetch", last_fetch, |time| time.is_some_and(|time| time > 0.0));
+    source.polls(2);
     if recorded["hooks"]["failure"].is_null() {
-        return source.sync();
+        source.sync();
+    } else {
+        source.annotate("rejected", "upgraded ConfigMap/absent");
+        source.wait("the rejection", |status| status.0["lastHandledRejection"] == "upgraded");
     }
-    source.annotate("rejected", "upgraded ConfigMap/absent");
-    source.wait("the rejection", |status| status.0["lastHandledRejection"] == "upgraded")
 }
 
-/// A status without the answers to [`reconcile`].
-fn without_tokens(status: &Value) -> Value {
-    let mut fields = status.as_object().unwrap().clone();
-    fields.remove("lastHandledSync");
-    fields.remove("lastHandledRejection");
-    fields.into()
+/// The fields in which two statuses differ, other than transition times and the answers to [`reconcile`].
+fn differences(recorded: &Value, live: &Value) -> Vec<String> {
+    let [recorded, live] = [recorded, live].map(|status| {
+        let mut status = status.clone();
+        // After any restart, a source that has a failed hook or is slow to render may report `Progressing` for a moment.
+        for condition in status["conditions"].as_array_mut().unwrap() {
+            condition["lastTransitionTime"] = Value::Null;
+        }
+        status
+    });
+    let fields = BTreeSet::from_iter([&recorded, &live].into_iter().flat_map(|it| it.as_object().unwrap().keys()));
+    fields
+        .into_iter()
+        .filter(|field| !["lastHandledSync", "lastHandledRejection"].contains(&field.as_str()))
+        .filter(|field| recorded[field] != live[field])
+        .map(|field| format!("{field} was {}, and is {}", recorded[field], live[field]))
+        .collect()
 }
 
 fn head(source: &Source) -> String {
