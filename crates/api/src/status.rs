@@ -61,6 +61,9 @@ pub struct GitSourceStatus {
     /// The GitSources, as namespace/name, that own objects which this one declares. The list is capped.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conflicts: Vec<String>,
+    /// While the source is pinned: the latest commit, if it has the same objects as the pinned one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub same_as_pinned: Option<String>,
     /// The latest 20 revisions that changed something, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<HistoryEntry>,
@@ -114,6 +117,7 @@ impl Default for GitSourceStatus {
             pending_deletion_count: None,
             prune_baseline: None,
             conflicts: Vec::new(),
+            same_as_pinned: None,
             history: Vec::new(),
             plan: None,
             hooks: None,

@@ -1,9 +1,9 @@
 //! When one GitSource lets those go ahead that depend on it.
 
-use mooring_api::{ConditionType, GitSource, ReasonClass, names};
+use mooring_api::{ConditionType, GitSource, ReasonClass};
 
-use crate::cycle;
 use crate::id::{Revision, SourceId};
+use crate::{cycle, select};
 
 /// The sources in a GitSource's `dependsOn`.
 pub fn dependencies(source: &GitSource) -> Vec<SourceId> {
@@ -33,10 +33,13 @@ pub fn shortfall(dependency: Option<&GitSource>, commit: Option<&Revision>, pare
     else {
         return Some("has not been looked at yet".to_owned());
     };
-    let pinned =
-        source.metadata.annotations.as_ref().is_some_and(|annotations| annotations.contains_key(names::PINNED));
+    // A pin that keeps nothing of the commit out of the cluster is as good as the commit.
+    let is_as_pinned = |commit: &Revision, id: &str| {
+        status.same_as_pinned.as_deref() == Some(commit.as_str())
+            && select::pin(source).is_some_and(|pin| Revision::new(id).is_called(pin))
+    };
     let is_at = |revision: &Option<String>| {
-        revision.as_deref().is_some_and(|id| pinned || commit.is_none_or(|commit| commit.as_str() == id))
+        revision.as_deref().is_some_and(|id| commit.is_none_or(|it| it.as_str() == id || is_as_pinned(it, id)))
     };
     if parent && (is_at(&status.applying_revision) || is_at(&status.synced_revision)) {
         return None;
@@ -49,8 +52,14 @@ pub fn shortfall(dependency: Option<&GitSource>, commit: Option<&Revision>, pare
         }
         condition => Some(format!("is not {word} ({})", condition.map_or("Unknown", |condition| &condition.reason))),
     };
-    let behind =
-        commit.filter(|_| !is_at(&status.synced_revision)).map(|commit| format!("is not at {}", commit.short()));
+    let behind = match commit {
+        Some(_) if is_at(&status.synced_revision) => None,
+        Some(commit) if select::pin(source).is_some() => {
+            Some(format!("is pinned, and {} would change its objects", commit.short()))
+        }
+        Some(commit) => Some(format!("is not at {}", commit.short())),
+        None => None,
+    };
     let cause =
         unmet(ConditionType::Synced, "synced").or(behind).or_else(|| unmet(ConditionType::Healthy, "healthy"))?;
     Some(if source.spec.suspend { format!("is suspended, and {cause}") } else { cause })
@@ -58,6 +67,7 @@ pub fn shortfall(dependency: Option<&GitSource>, commit: Option<&Revision>, pare
 
 #[cfg(test)]
 mod tests {
+    use mooring_api::names;
     use serde_json::json;
 
     use super::*;
@@ -82,10 +92,20 @@ mod tests {
             shortfall(Some(&source(synced, healthy)), Some(&Revision::new(commit)), parent)
         };
         assert_eq!(why("DeletionHeld", "Succeeded", "aaaaaaa", false), None);
-        assert_eq!(why("Pinned", "Succeeded", "bbbbbbb", false), None);
         assert_eq!(why("Succeeded", "Progressing", "aaaaaaa", true), None);
         assert_eq!(why("Succeeded", "Succeeded", "bbbbbbb", false).unwrap(), "is not at bbbbbbb");
         assert_eq!(why("Pinned", "Failed", "aaaaaaa", false).unwrap(), "is not healthy (Failed)");
         assert_eq!(why("RolledBack", "Succeeded", "aaaaaaa", false).unwrap(), "is not synced (RolledBack)");
+    }
+
+    #[test]
+    fn a_pinned_dependency_blocks_only_the_commits_that_would_change_its_objects() {
+        let mut pinned = source("Pinned", "Succeeded");
+        pinned.status.as_mut().unwrap().same_as_pinned = Some("bbbbbbb".to_owned());
+        let why = |commit: Option<&str>| shortfall(Some(&pinned), commit.map(Revision::new).as_ref(), false);
+        assert_eq!(why(Some("aaaaaaa")), None);
+        assert_eq!(why(Some("bbbbbbb")), None);
+        assert_eq!(why(Some("ccccccc")).unwrap(), "is pinned, and ccccccc would change its objects");
+        assert_eq!(why(None), None);
     }
 }

@@ -70,6 +70,43 @@ impl Claims {
             _ => Self::All,
         }
     }
+
+    /// Picks the renders that the other sources have to respect.
+    pub fn pick<R: Clone>(self, renders: Renders<R>, observes: bool) -> Declared<R> {
+        let if_known = |claimed: &[R]| (!claimed.is_empty() && !renders.is_recovering).then(|| claimed.to_vec());
+        let claims = match (self, renders.latest) {
+            (Self::Nothing, _) => Some(Vec::new()),
+            (Self::Latest, Some(latest)) => Some(vec![latest.clone()]),
+            (Self::Applied, _) => if_known(renders.applied),
+            (Self::Latest | Self::All, _) => if_known(renders.all),
+        };
+        let wants = match (self, &claims) {
+            _ if observes => Vec::new(),
+            (Self::Nothing | Self::Latest, Some(claims)) => claims.clone(),
+            _ => renders.all.to_vec(),
+        };
+        Declared { claims, wants }
+    }
+}
+
+/// The renders that a source has.
+pub struct Renders<'a, R> {
+    /// That of the latest revision.
+    pub latest: Option<&'a R>,
+    /// Those that it enforces, and the one that it is applying.
+    pub applied: &'a [R],
+    /// All of these.
+    pub all: &'a [R],
+    /// The revisions in status have not been rendered again since a restart, so what is enforced is not known.
+    pub is_recovering: bool,
+}
+
+/// What a source tells the others.
+pub struct Declared<R> {
+    /// The renders whose objects no other source may adopt, if they are known.
+    pub claims: Option<Vec<R>>,
+    /// The renders whose objects it would adopt, so that no other source may delete them.
+    pub wants: Vec<R>,
 }
 
 /// Another source in the same namespace.

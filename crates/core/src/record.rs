@@ -12,7 +12,7 @@ use mooring_api::{
 use crate::history::{self, Signs};
 use crate::id::{GroupKind, Revision, SourceId};
 use crate::marks::{Digest, Key};
-use crate::select::{self, Rendered, RevisionChoice};
+use crate::select::{self, Latest, Rendered, RevisionChoice};
 use crate::{prune, text};
 
 /// The most entries of each list in status.
@@ -114,6 +114,20 @@ impl Record {
     pub fn set_conflicts<'a>(&mut self, owners: impl IntoIterator<Item = &'a SourceId>) {
         let owners = BTreeSet::from_iter(owners);
         self.status.conflicts = owners.into_iter().take(CONFLICTS).map(ToString::to_string).collect();
+    }
+
+    /// Notes whether a pin keeps anything of the latest revision out of the cluster. Until both have been rendered,
+    /// as after a restart, what was noted stands.
+    pub fn compare_with_pin(&mut self, choice: &RevisionChoice, target: Option<Rendered>, latest: Latest) {
+        match (choice, target, latest) {
+            (RevisionChoice::Pinned(_), Some(pinned), Latest::Rendered(latest)) if pinned.digest == latest.digest => {
+                self.status.same_as_pinned = Some(latest.revision.to_string());
+            }
+            (RevisionChoice::Pinned(_), None, _) => {}
+            (RevisionChoice::Pinned(_), Some(pinned), Latest::Unknown)
+                if self.status.synced_digest.as_deref() == Some(pinned.digest) => {}
+            _ => self.status.same_as_pinned = None,
+        }
     }
 
     /// Notes all that a restarted operator needs to go on with a rollout. It has to be stored before the first write.

@@ -381,6 +381,8 @@ impl Reconciler {
         } else if is_new_choice || has_new_render {
             self.rollout.replan(&self.renders);
         }
+        let target = self.renders.target().map(|target| target.rendered());
+        self.record.compare_with_pin(choice, target, self.renders.latest_state());
         self.update_watches();
         self.preview.update(env_of!(self, agent), &self.live, &mut self.record);
     }

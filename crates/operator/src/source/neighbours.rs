@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use mooring_api::{GitSource, GitSourceSpec, GitSourceStatus, Mode, names};
 use mooring_core::id::SourceId;
 use mooring_core::manifest::Manifest;
-use mooring_core::moves::{self, Claims, Doubt, Fallback, Neighbour, Reading};
+use mooring_core::moves::{self, Claims, Declared, Doubt, Fallback, Neighbour, Reading};
 use mooring_core::select::Selection;
 use mooring_engine::{Declaration, Origin, Peers, Target};
 use tokio::sync::{Notify, watch};
@@ -75,20 +75,10 @@ impl Neighbours {
     /// Tells the other sources what this one declares. `is_stopped` says that it will not render for now.
     pub(super) fn declare(&self, source: &Source, renders: &Renders, selection: &Selection, is_stopped: bool) {
         let all: Vec<_> = renders.all().cloned().collect();
-        let kind = Claims::of(selection, source.is_terminating());
-        // Until the recorded revisions are rendered again, it is not known what is enforced.
-        let if_known = |claimed: Vec<_>| (!claimed.is_empty() && !renders.recovery().is_rendering()).then_some(claimed);
-        let claims = match (kind, renders.latest()) {
-            (Claims::Nothing, _) => Some(Vec::new()),
-            (Claims::Latest, Some(latest)) => Some(vec![latest.clone()]),
-            (Claims::Applied, _) => if_known(renders.enforced().iter().chain(renders.target()).cloned().collect()),
-            (Claims::Latest | Claims::All, _) => if_known(all.clone()),
-        };
-        let wants = match (kind, &claims) {
-            _ if source.observes() => Vec::new(),
-            (Claims::Nothing | Claims::Latest, Some(claims)) => claims.clone(),
-            _ => all.clone(),
-        };
+        let applied: Vec<_> = renders.enforced().iter().chain(renders.target()).cloned().collect();
+        let is_recovering = renders.recovery().is_rendering();
+        let known = moves::Renders { latest: renders.latest(), applied: &applied, all: &all, is_recovering };
+        let Declared { claims, wants } = Claims::of(selection, source.is_terminating()).pick(known, source.observes());
         let reading = if is_stopped { Reading::Unable(None) } else { renders.reading() };
         let generation = source.object().metadata.generation;
         self.peers.declare(&self.own, Some(Declaration { generation, reading, claims, wants, all }));
