@@ -234,10 +234,10 @@ pub struct PendingDeletion {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct PruneBaseline {
-    /// The commit that was applied then; absent if that is not known.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub revision: Option<String>,
-    /// How many of its objects are still declared; absent if too few have left for a mass deletion.
+    /// The commits that those objects may come from; absent if that is not known, or if `spec.path` has changed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub revisions: Vec<String>,
+    /// How many of the objects from before are still declared; absent if too few have left for a mass deletion.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub objects: Option<u32>,
 }

@@ -1,11 +1,13 @@
 //! Objects that move between the sources of one namespace: what a source tells the others that it declares, and whom
 //! it has to hear from before it deletes.
 
+use std::collections::BTreeSet;
+
 use jiff::{SignedDuration, Timestamp};
 use mooring_api::{ConditionType, GitSource, GitSourceSpec, GitSourceStatus, Mode, Reason, ReasonClass};
 
 use crate::id::{Revision, SourceId};
-use crate::prune::Moves;
+use crate::prune::{self, Moves};
 use crate::select::{Blocked, RevisionChoice, Selection};
 
 /// For how long a source on another repository counts as new.
@@ -64,9 +66,9 @@ impl Claims {
     pub fn of(selection: &Selection, is_terminating: bool) -> Self {
         match selection {
             _ if is_terminating => Self::Nothing,
-            Selection { choice, .. } if choice.goes_back() => Self::Applied,
             Selection { choice: RevisionChoice::Latest, .. }
             | Selection { blocked: Some(Blocked::Dependency(_)), .. } => Self::Latest,
+            Selection { choice, .. } if choice.goes_back() => Self::Applied,
             _ => Self::All,
         }
     }
@@ -163,14 +165,27 @@ pub fn doubt(
     let otherwise = if status.is_some_and(|status| has_conflict_with(status, own.0)) {
         Fallback::Wait
     } else if follows_same_ref {
-        // A new source on the same files is probably this one under another name.
-        if is_new && paths_overlap(own.1, &source.spec) { Fallback::Wait } else { Fallback::WaitIfPathChanged }
+        // A source on the same path, or a new one above or below it, is probably this one under another name.
+        let has_same_files = folders(own.1).eq(folders(&source.spec)) || is_new && paths_overlap(own.1, &source.spec);
+        if has_same_files { Fallback::Wait } else { Fallback::WaitIfPathChanged }
     } else if is_new && is_recent && is_pending {
         Fallback::Delete
     } else {
         return None;
     };
     Some(Doubt { is_pending, otherwise })
+}
+
+/// The pairs of revisions between which a neighbour's path has to be the same, if nothing can have moved to it. `None`
+/// if it is not known which revisions the undeclared objects come from.
+pub fn revisions_to_compare<'a>(
+    status: &'a GitSourceStatus,
+    target: Option<&'a Revision>,
+) -> Option<Vec<[&'a str; 2]>> {
+    let since = prune::baseline_revisions(status);
+    let now = BTreeSet::from_iter(target.map(Revision::as_str).into_iter().chain(status.fetched_revision.as_deref()));
+    let pairs = since.iter().flat_map(|since| now.iter().filter(move |now| *now != since).map(|now| [*since, *now]));
+    (!since.is_empty()).then(|| pairs.collect())
 }
 
 /// Which objects may have moved, given the strictest fallback among the neighbours that stayed silent, and whether
@@ -189,10 +204,11 @@ fn has_conflict_with(status: &GitSourceStatus, owner: &SourceId) -> bool {
     if status.conflicts.is_empty() { is_unnamed() } else { status.conflicts.contains(&owner.to_string()) }
 }
 
+fn folders(spec: &GitSourceSpec) -> impl Iterator<Item = &str> {
+    spec.path.as_deref().unwrap_or_default().split('/').filter(|name| !matches!(*name, "" | "."))
+}
+
 fn paths_overlap(one: &GitSourceSpec, other: &GitSourceSpec) -> bool {
-    fn folders(spec: &GitSourceSpec) -> impl Iterator<Item = &str> {
-        spec.path.as_deref().unwrap_or_default().split('/').filter(|name| !matches!(*name, "" | "."))
-    }
     folders(one).zip(folders(other)).all(|(one, other)| one == other)
 }
 
@@ -237,6 +253,22 @@ mod tests {
             doubt_of(&source("ab", json!({})), true, Reading::Unable(None)).unwrap().1,
             Fallback::WaitIfPathChanged
         );
+    }
+
+    #[test]
+    fn a_source_on_the_very_same_path_blocks_even_if_it_is_not_new() {
+        let fallback = |path| doubt_of(&source(path, json!({"syncedDigest": "d"})), true, Reading::Unable(None));
+        assert_eq!(fallback("a/"), Some((false, Fallback::Wait)));
+        assert_eq!(fallback("."), Some((false, Fallback::WaitIfPathChanged)));
+    }
+
+    #[test]
+    fn a_rolled_back_source_that_waits_for_a_dependency_lets_go_of_what_has_left_git() {
+        let choice = RevisionChoice::Rollback("aaaaaaa".into());
+        let claims = |blocked| Claims::of(&Selection { choice: choice.clone(), blocked }, false);
+        let finding = crate::conditions::Finding::new(Reason::DependencyNotReady, "");
+        assert_eq!(claims(Some(Blocked::Dependency(finding))), Claims::Latest);
+        assert_eq!(claims(None), Claims::Applied);
     }
 
     #[test]

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use mooring_api::{
-    DriftedObject, GitSource, GitSourceStatus, HistoryEntry, HookRun, PendingDeletion, PlanSummary, Renderer,
-    RevisionResult, Rollback, Time, Unmanaged,
+    DriftedObject, GitSource, GitSourceSpec, GitSourceStatus, HistoryEntry, HookRun, PendingDeletion, PlanSummary,
+    Renderer, RevisionResult, Rollback, Time, Unmanaged,
 };
 
 use crate::history::{self, Signs};
@@ -77,9 +77,15 @@ impl Record {
         &self.status
     }
 
-    /// Notes the spec that the source now works by.
-    pub fn take_spec(&mut self, source: &GitSource) {
-        self.status.observed_generation = source.metadata.generation.unwrap_or_default();
+    /// Notes the spec that the source now works by. The one `before` it is not known after a restart.
+    pub fn take_spec(&mut self, source: &GitSource, before: Option<&GitSourceSpec>) {
+        let generation = source.metadata.generation.unwrap_or_default();
+        let is_new = std::mem::replace(&mut self.status.observed_generation, generation) != generation;
+        // Objects may pass from one source to another without any commit, so commits cannot show that none has.
+        let has_new_path = is_new && before.is_none_or(|before| before.path != source.spec.path);
+        if has_new_path && !prune::baseline_revisions(&self.status).is_empty() {
+            self.status.prune_baseline.get_or_insert_default().revisions.clear();
+        }
         if !source.spec.rollback_on_failure {
             self.status.rollback = None;
         }

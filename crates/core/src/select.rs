@@ -1,10 +1,14 @@
 //! Which revision a source applies: a pinned one, the one to roll back to, the latest, or the one that it applied last.
 
+use jiff::{SignedDuration, Timestamp};
 use mooring_api::{Approval, GitSource, GitSourceStatus, Mode, names};
 
 use crate::conditions::Finding;
 use crate::id::Revision;
 use crate::marks::Key;
+
+/// While a rollback fails and a later commit has failed too, that commit is tried again this often.
+const RETRY_LATEST: SignedDuration = SignedDuration::from_mins(1);
 
 /// A revision that has been rendered.
 #[derive(Clone, Copy, Debug)]
@@ -90,14 +94,16 @@ pub struct Facts<'a> {
     pub attempt_failed: bool,
     /// The operator's key.
     pub key: &'a Key,
+    /// The time.
+    pub now: Timestamp,
 }
 
 /// Makes one source's choice, and remembers it.
 #[derive(Default)]
 pub struct Selector {
     selection: Selection,
-    /// The commit after a failed one was rejected too, and must not stand in the way of the rollback.
-    rollback_first: bool,
+    /// When the commit after a failed one was rejected too. It must not stand in the way of the rollback.
+    latest_rejected_at: Option<Timestamp>,
 }
 
 impl Selector {
@@ -113,8 +119,10 @@ impl Selector {
             status.applying_revision.is_some() || status.synced_revision.as_ref() != Some(&rollback.to)
         });
         let was_rejected = self.selection.choice == RevisionChoice::Latest && facts.attempt_failed;
-        self.rollback_first = is_rolling_back && !facts.has_new_render && (self.rollback_first || was_rejected);
-        let next = choose(facts, self.rollback_first, unmet_dependency);
+        let is_retry_due = |since: &Timestamp| facts.attempt_failed && facts.now.duration_since(*since) >= RETRY_LATEST;
+        let rejected_at = self.latest_rejected_at.filter(|at| !is_retry_due(at)).or(was_rejected.then_some(facts.now));
+        self.latest_rejected_at = rejected_at.filter(|_| is_rolling_back && !facts.has_new_render);
+        let next = choose(facts, self.latest_rejected_at.is_some(), unmet_dependency);
         std::mem::replace(&mut self.selection, next).choice != self.selection.choice
     }
 }
@@ -235,6 +243,7 @@ mod tests {
         latest: Option<Latest<'static>>,
         dependency: Option<Finding>,
         attempt_failed: bool,
+        second: i64,
     }
 
     fn case(spec: Value, annotations: Value) -> Case {
@@ -242,7 +251,7 @@ mod tests {
         source["spec"]["url"] = "u".into();
         let entry = json!({"revision": "aaaaaaa", "author": "", "subject": "", "time": "2030-01-01T00:00:00Z", "result": "Healthy", "digest": "old"});
         let status = json!({"syncedRevision": "aaaaaaa", "syncedDigest": "old", "history": [entry]});
-        Case { source, status, latest: None, dependency: None, attempt_failed: false }
+        Case { source, status, latest: None, dependency: None, attempt_failed: false, second: 0 }
     }
 
     fn plain() -> Case {
@@ -268,6 +277,7 @@ mod tests {
                 has_new_render: false,
                 attempt_failed: self.attempt_failed,
                 key: &Key::new(b"test"),
+                now: Timestamp::from_second(self.second).unwrap(),
             };
             selector.select(facts, |_| self.dependency.clone());
             (selector.selection().choice.clone(), selector.selection().blocked.clone())
@@ -341,6 +351,20 @@ mod tests {
         assert_eq!(Case { attempt_failed: true, ..fix() }.select_with(&mut selector).0, Rollback("9999999".into()));
         assert_eq!(fix().select_with(&mut selector).0, Rollback("9999999".into()));
         assert_eq!(fix().with("syncedRevision", "9999999").select_with(&mut selector).0, RevisionChoice::Latest);
+    }
+
+    #[test]
+    fn a_rollback_that_fails_gives_the_later_commit_another_try_each_minute() {
+        let mut selector = Selector::default();
+        let mut at = |second, attempt_failed| {
+            let case = Case { second, attempt_failed, ..plain().with("rollback", failed("other")) };
+            case.select_with(&mut selector).0 == RevisionChoice::Latest
+        };
+        let attempts = [(0, false), (1, true), (60, true), (61, false), (61, true), (62, true), (121, true)];
+        assert_eq!(
+            attempts.map(|(second, failed)| at(second, failed)),
+            [true, false, false, false, true, false, false]
+        );
     }
 
     #[test]

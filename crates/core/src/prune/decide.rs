@@ -14,6 +14,8 @@ use crate::select::applied_revision;
 
 /// Up to this many deletions are never a mass deletion.
 const MASS: usize = 10;
+/// The most revisions in a baseline.
+const BASELINE_REVISIONS: usize = 10;
 
 /// An object that a source owns and no longer declares, or has to delete in order to replace it.
 #[derive(Clone, Debug, PartialEq)]
@@ -273,11 +275,11 @@ fn keep_what_is_needed(candidates: &[Candidate], decisions: &mut [Decision]) {
 /// How many objects were there before `leaving` objects left Git, and stay. `staying` is how many declared objects
 /// the source owns now, which after a rollout includes new ones; status remembers the number from before it.
 pub fn survivors(status: &GitSourceStatus, staying: usize, leaving: usize) -> usize {
-    let remembered = match &status.prune_baseline {
-        Some(baseline) => baseline.objects.map(|count| count as usize),
+    let remembered = match status.prune_baseline.as_ref().and_then(|baseline| baseline.objects) {
+        Some(count) => Some(count as usize),
         // Without any record, all that is there may be new.
         None if status.history.is_empty() && status.synced_digest.is_none() => Some(0),
-        // The rollout began with nothing to prune, or under a release that stored no baseline.
+        // The rollout began with little to prune, or under a release that stored no baseline.
         None if status.applying_revision.is_some() => {
             status.objects.map(|size| (size as usize).saturating_sub(leaving))
         }
@@ -291,20 +293,24 @@ pub fn baseline(status: &GitSourceStatus, staying: usize, leaving: usize) -> Opt
     if leaving == 0 {
         return None;
     }
-    let mut baseline = status.prune_baseline.clone().unwrap_or_else(|| {
-        let mut first = PruneBaseline::default();
-        first.revision = applied_revision(status).map(str::to_owned);
-        first
-    });
+    let mut baseline = status.prune_baseline.clone().unwrap_or_default();
+    baseline.revisions = baseline_revisions(status).into_iter().map(str::to_owned).collect();
     if leaving > MASS {
         baseline.objects = Some(survivors(status, staying, leaving) as u32);
     }
     Some(baseline)
 }
 
-/// The last revision at which the objects that are now undeclared were still in Git, if that is known.
-pub fn baseline_revision(status: &GitSourceStatus) -> Option<&str> {
-    status.prune_baseline.as_ref().map_or(applied_revision(status), |baseline| baseline.revision.as_deref())
+/// The revisions that the undeclared objects may come from: all that were begun since nothing was left to prune. It is
+/// empty if they are not known.
+pub(crate) fn baseline_revisions(status: &GitSourceStatus) -> Vec<&str> {
+    let mut revisions = match &status.prune_baseline {
+        Some(baseline) => baseline.revisions.iter().map(String::as_str).collect(),
+        None => Vec::from_iter(applied_revision(status)),
+    };
+    let last = status.applying_revision.as_deref().or(applied_revision(status));
+    revisions.extend(last.filter(|last| !revisions.is_empty() && !revisions.contains(last)));
+    if revisions.len() > BASELINE_REVISIONS { Vec::new() } else { revisions }
 }
 
 /// True if no later pass over this candidate needs the baseline.
@@ -472,8 +478,23 @@ mod tests {
         status.prune_baseline = baseline(&status, 1, 12);
         (status.synced_revision, status.objects) = (Some("bbbbbbb".into()), Some(25));
         assert_eq!(survivors(&status, 25, 12), 1);
-        assert_eq!(json!(baseline(&status, 25, 12)), json!({"revision": "aaaaaaa", "objects": 1}));
+        assert_eq!(json!(baseline(&status, 25, 12)), json!({"revisions": ["aaaaaaa", "bbbbbbb"], "objects": 1}));
         assert_eq!(baseline(&status, 37, 0), None);
+    }
+
+    #[test]
+    fn a_baseline_has_every_revision_that_was_begun_or_none() {
+        let mut status = status(json!({"syncedRevision": "0", "syncedDigest": "d"}));
+        for begun in 1..BASELINE_REVISIONS {
+            status.prune_baseline = baseline(&status, 1, 1);
+            status.applying_revision = Some(begun.to_string());
+            assert_eq!(baseline_revisions(&status), Vec::from_iter((0..=begun).map(|it| it.to_string())));
+        }
+        for begun in ["one too many", "another"] {
+            status.prune_baseline = baseline(&status, 1, 1);
+            status.applying_revision = Some(begun.to_owned());
+            assert!(baseline_revisions(&status).is_empty());
+        }
     }
 
     #[test]

@@ -38,7 +38,8 @@ pub struct Checks {
 fn is_running(who: Who, folder: &Folder, world: &World) -> bool {
     let var = var_of(&world.sources[&who]);
     folder.objects.iter().all(|(name, object)| {
-        world.is_ready(*name) && world.objects.get(name).is_some_and(|it| (it.owner, it.object, it.var) == (who, *object, var))
+        world.is_ready(*name)
+            && world.objects.get(name).is_some_and(|it| (it.owner, it.object, it.var) == (who, *object, var))
     })
 }
 
@@ -53,7 +54,8 @@ fn listed_names(status: Option<&GitSourceStatus>) -> impl Iterator<Item = Name> 
 
 /// Another source that declares `name` in every commit from `since` on.
 fn heir(who: Who, name: Name, since: usize, world: &World) -> Option<Who> {
-    let declares = |other: &GitSource| (since..=world.head()).all(|at| world.folder(other, at).objects.contains_key(&name));
+    let declares =
+        |other: &GitSource| (since..=world.head()).all(|at| world.folder(other, at).objects.contains_key(&name));
     let mut others = world.sources.iter().filter(|(other, _)| **other != who);
     others.find(|(_, other)| !observes(other) && !is_terminating(other) && declares(other)).map(|(other, _)| *other)
 }
@@ -102,7 +104,7 @@ impl Checks {
         let approved = self.notes(who).approved.clone().filter(|_| !is_teardown).unwrap_or_default();
         for &name in names {
             let live = &world.objects[&name];
-            let shown = source.status.as_ref().and_then(|status| listed(status, name));
+            let shown = source.status.as_ref().and_then(|status| listed(status, name)).and(listed(pass.status, name));
             let why = match pass.trigger {
                 _ if live.is_marked_to_keep() => "it is marked to keep",
                 _ if !is_teardown && !source.spec.prune => "pruning is off",
@@ -139,7 +141,8 @@ impl Checks {
             return;
         }
         let approval = source.metadata.annotations.as_ref().and_then(|all| all.get(names::APPROVED));
-        if source.spec.approval == Approval::Manual && !is_unchanged && approval.map(|it| commit_of(it)) != Some(commit) {
+        if source.spec.approval == Approval::Manual && !is_unchanged && approval.map(|it| commit_of(it)) != Some(commit)
+        {
             self.fail(who, format!("began commit {commit} without approval"));
         }
         let Some(needed) = source.spec.depends_on.first().map(|other| other.name.parse().unwrap()) else { return };
@@ -162,12 +165,16 @@ impl Checks {
     }
 
     /// A revision that changes anything is finished only after its hooks have succeeded.
-    pub fn finished(&mut self, who: Who, target: &Render) {
+    pub fn finished(&mut self, who: Who, target: &Render, world: &World) {
+        let has_record = world.sources[&who].status.as_ref().is_some_and(|status| status.synced_digest.is_some());
         let notes = self.notes(who);
         let now = (commit_of(target.revision.as_str()), target.digest.clone());
         let is_change = notes.finished.replace(now).is_some_and(|(_, digest)| digest != target.digest);
         let has_run = notes.hooks == [true; 2];
-        if is_change && target.folder.hooks.is_some_and(|hooks| !has_run || hooks.first_fails || hooks.second_fails) {
+        if is_change
+            && has_record
+            && target.folder.hooks.is_some_and(|hooks| !has_run || hooks.first_fails || hooks.second_fails)
+        {
             self.fail(who, "finished a revision whose hooks have not succeeded");
         }
     }
@@ -189,7 +196,8 @@ impl Checks {
         {
             self.has_run.push((who, folder.clone()));
         }
-        if !is_ready(source) || observes(source) {
+        // A suspended source keeps the conditions that it had.
+        if !is_ready(source) || observes(source) || source.spec.suspend {
             return;
         }
         match status.fetched_revision.as_deref().map(commit_of) {
@@ -231,7 +239,7 @@ impl Checks {
     /// Once nothing is wrong any more, all settles on Git.
     pub fn ended(&mut self, world: &World) {
         match Self::unsettled(world) {
-            Some(who) => self.fail(who, format!("has not settled: {:#?}", world.sources[&who].status)),
+            Some(who) => self.fail(who, "has not settled"),
             None => world.sources.keys().for_each(|who| self.expect_at(*who, world.head(), world)),
         }
     }

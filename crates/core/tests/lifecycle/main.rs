@@ -15,10 +15,12 @@ mod world;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use fastrand::Rng;
 use jiff::Timestamp;
+use mooring_api::GitSource;
 use mooring_core::manifest::{Document, Manifest, Origin};
 use mooring_core::marks::Key;
 use serde_json::json;
@@ -95,33 +97,33 @@ impl History<'_> {
         let Some(who) = self.rng.choice(self.sources()) else {
             return people::create_source(0, &mut self.world, &mut self.rng);
         };
-        match self.rng.u8(..40) {
-            0..=13 => people::push(&mut self.world, &mut self.rng),
-            14..=25 => people::operate(who, &mut self.world, &mut self.checks, &mut self.rng),
-            26..=30 => {
+        match people::pick(&[12, 10, 6, 3, 1, 2, 1, 1, 1, 2], self.world.allowed, &mut self.rng) {
+            0 => people::push(&mut self.world, &mut self.rng),
+            1 => people::operate(who, &mut self.world, &mut self.checks, &mut self.rng),
+            2 => {
                 let seconds = self.rng.choice([40, 40, 400]).unwrap();
                 self.world.pass(seconds);
                 format!("{seconds} seconds pass")
             }
-            31..=33 => {
+            3 => {
                 self.restart();
                 let loses_cache = self.rng.bool();
                 self.world.cached *= usize::from(!loses_cache);
                 format!("restart, losing the cache: {loses_cache}")
             }
-            34 => {
+            4 => {
                 self.restart();
                 self.world.source_mut(who).status = None;
                 self.checks.status_lost(who);
                 format!("restart, and source {who} loses its status")
             }
-            35 => format!("the fetches of source {who} fail: {}", self.world.offline.insert(who)),
-            36 => format!("the fetches of source {who} hang: {}", self.world.stalled.insert(who)),
-            37 if self.rng.u8(..3) == 0 => {
+            5 => format!("the fetches of source {who} fail: {}", self.world.offline.insert(who)),
+            6 => format!("the fetches of source {who} hang: {}", self.world.stalled.insert(who)),
+            7 => {
                 self.world.offline.extend(self.sources());
                 "Git is down".to_owned()
             }
-            37 => people::create_source(self.rng.usize(..repo::FOLDERS), &mut self.world, &mut self.rng),
+            8 => people::create_source(self.rng.usize(..repo::FOLDERS), &mut self.world, &mut self.rng),
             _ => {
                 self.world.offline.clear();
                 self.world.stalled.clear();
@@ -131,9 +133,12 @@ impl History<'_> {
     }
 
     fn run(&mut self) {
-        self.log.extend(self.world.commits[0].iter().enumerate().map(|(at, folder)| {
-            format!("folder {at} has {:?} and {:?}", folder.objects.keys(), folder.hooks)
-        }));
+        self.log.extend(
+            self.world.commits[0]
+                .iter()
+                .enumerate()
+                .map(|(at, folder)| format!("folder {at} has {:?} and {:?}", folder.objects.keys(), folder.hooks)),
+        );
         for folder in 0..repo::FOLDERS {
             self.log.push(people::create_source(folder, &mut self.world, &mut self.rng));
         }
@@ -188,6 +193,7 @@ fn explore(seeds: impl Iterator<Item = u64>, sabotage: Option<Sabotage>) -> Resu
             key: &key,
             hooks: &hooks,
             sabotage,
+            allowed: rng.u64(..) | rng.u64(..) & rng.u64(..),
             now: Timestamp::UNIX_EPOCH,
             commits: vec![people::first_commit(&mut rng)],
             cached: 0,
@@ -204,6 +210,8 @@ fn explore(seeds: impl Iterator<Item = u64>, sabotage: Option<Sabotage>) -> Resu
         let mut history = History { world, reconcilers: BTreeMap::new(), checks, rng, log: Vec::new() };
         history.run();
         if let Some(fault) = history.checks.fault {
+            let status = |(who, source): (_, &Rc<GitSource>)| format!("source {who}: {}", json!(source.status));
+            history.log.extend(history.world.sources.iter().map(status));
             return Err(format!("{}\nseed {seed}: {fault}", history.log.join("\n")));
         }
         reached = history.checks.reached;
@@ -247,7 +255,7 @@ fn the_histories_reach_each_decision_and_each_state() {
         "Keep(MovedIn",
     ];
     let reasons = "Succeeded Progressing DeletionHeld AwaitingApproval Pinned RolledBack HookFailed Rejected \
-                   OwnershipConflict DependencyNotReady InvalidManifest";
+                   OwnershipConflict DependencyNotReady RenderFailed";
     for wanted in decisions.into_iter().chain(reasons.split(' ')) {
         assert!(reached.contains(wanted), "{wanted} is not among {reached:?}");
     }
@@ -268,5 +276,24 @@ fn a_guard_that_is_broken_on_purpose_is_found() {
     ] {
         let fault = explore(0..5_000, Some(sabotage)).expect_err(&format!("{sabotage:?} was not found"));
         assert!(fault.lines().last().unwrap().contains(finding), "{sabotage:?}: {fault}");
+    }
+}
+
+#[test]
+#[ignore]
+fn survey() {
+    let mut kinds: BTreeMap<String, (usize, String)> = BTreeMap::new();
+    for seed in seeds() {
+        if let Err(f) = explore(seed..seed + 1, None) {
+            let k: String = f.lines().last().unwrap().chars().filter(|c| !c.is_ascii_digit()).collect();
+            let e = kinds.entry(k).or_insert((0, f.clone()));
+            e.0 += 1;
+            if f.len() < e.1.len() {
+                e.1 = f;
+            }
+        }
+    }
+    for (k, (n, f)) in kinds {
+        println!("##### {n} {k}\n{f}");
     }
 }

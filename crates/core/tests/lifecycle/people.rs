@@ -10,6 +10,13 @@ use crate::checks::Checks;
 use crate::repo::{Commit, FOLDERS, Flaw, Folder, Hooks, Mark, NAMES, Name, Object, commit_of, revision};
 use crate::world::{Who, World, folder_of, is_terminating, observes};
 
+/// Picks an index by weight, among the first and those whose bit is set in `allowed`. Each history does without some
+/// kinds of event, so that the rest meet more often.
+pub fn pick(weights: &[u8], allowed: u64, rng: &mut Rng) -> usize {
+    let choices = weights.iter().enumerate().filter(|(at, _)| (allowed | 1) >> at & 1 == 1);
+    rng.choice(Vec::from_iter(choices.flat_map(|(at, weight)| vec![at; (*weight).into()]))).unwrap()
+}
+
 fn new_object(rng: &mut Rng) -> Object {
     let mark = match rng.u8(..16) {
         0 => Mark::Keep,
@@ -43,24 +50,25 @@ fn take(folder: &mut Rc<Folder>, count: usize, rng: &mut Rng) -> Vec<(Name, Obje
     names.into_iter().filter_map(|name| folder.objects.remove_entry(&name)).collect()
 }
 
-fn edit(commit: &mut Commit, earlier: &[Commit], rng: &mut Rng) -> String {
+fn edit(commit: &mut Commit, world: &World, rng: &mut Rng) -> String {
     let (at, to) = (rng.usize(..FOLDERS), rng.usize(..FOLDERS));
     let count = if rng.u8(..3) == 0 { rng.usize(11..25) } else { rng.usize(1..4) };
     let names = |objects: &[(Name, Object)]| Vec::from_iter(objects.iter().map(|(name, _)| *name));
-    match rng.u8(..16) {
-        0..=2 => format!("remove {:?} from {at}", names(&take(&mut commit[at], count, rng))),
-        3..=5 => {
+    match pick(&[3, 3, 2, 3, 1, 1, 2, 2], world.allowed >> 16, rng) {
+        0 => {
             let moved = take(&mut commit[at], count, rng);
             Rc::make_mut(&mut commit[to]).objects.extend(moved.iter().copied());
             format!("move {:?} from {at} to {to}", names(&moved))
         }
-        6..=7 => {
+        1 => format!("remove {:?} from {at}", names(&take(&mut commit[at], count, rng))),
+        2 => {
             let unused = (0..NAMES).filter(|name| commit.iter().all(|folder| !folder.objects.contains_key(name)));
-            let added = Vec::from_iter(rng.choose_multiple(unused, count).into_iter().map(|name| (name, new_object(rng))));
+            let added =
+                Vec::from_iter(rng.choose_multiple(unused, count).into_iter().map(|name| (name, new_object(rng))));
             Rc::make_mut(&mut commit[at]).objects.extend(added.iter().copied());
             format!("add {:?} to {at}", names(&added))
         }
-        8..=10 => {
+        3 => {
             let folder = Rc::make_mut(&mut commit[at]);
             let pick = rng.usize(..folder.objects.len());
             let (name, object) = folder.objects.iter_mut().nth(pick).unwrap();
@@ -68,18 +76,19 @@ fn edit(commit: &mut Commit, earlier: &[Commit], rng: &mut Rng) -> String {
             *object = Object { version: object.version + 1, flaw, ..new_object(rng) };
             format!("change {name} in {at} to {object:?}")
         }
-        11 => {
-            let hooks = (rng.u8(..4) > 0).then(|| Hooks { first_fails: rng.u8(..4) == 0, second_fails: rng.u8(..4) == 0 });
+        4 => {
+            let hooks =
+                (rng.u8(..4) > 0).then(|| Hooks { first_fails: rng.u8(..4) == 0, second_fails: rng.u8(..4) == 0 });
             Rc::make_mut(&mut commit[at]).hooks = hooks;
             format!("set the hooks of {at} to {hooks:?}")
         }
-        12 => {
+        5 => {
             Rc::make_mut(&mut commit[at]).is_broken = true;
             format!("break {at}")
         }
-        13 => {
-            let back = earlier.len().saturating_sub(rng.usize(2..4));
-            commit.clone_from(&earlier[back]);
+        6 => {
+            let back = world.commits.len().saturating_sub(rng.usize(2..4));
+            commit.clone_from(&world.commits[back]);
             format!("revert to commit {back}")
         }
         _ => {
@@ -91,7 +100,7 @@ fn edit(commit: &mut Commit, earlier: &[Commit], rng: &mut Rng) -> String {
 
 pub fn push(world: &mut World, rng: &mut Rng) -> String {
     let mut commit = world.commits[world.head()].clone();
-    let edits = Vec::from_iter((0..rng.u8(1..4)).map(|_| edit(&mut commit, &world.commits, rng)));
+    let edits = Vec::from_iter((0..rng.u8(1..4)).map(|_| edit(&mut commit, world, rng)));
     world.commits.push(commit);
     format!("commit {}: {}", world.head(), edits.join("; "))
 }
@@ -173,14 +182,15 @@ fn delete_source(who: Who, world: &mut World) {
 pub fn approve(who: Who, world: &mut World, checks: &mut Checks) -> Option<String> {
     let source = world.sources[&who].clone();
     let status = source.status.as_ref()?;
-    let (revision, what) = if source.spec.approval == Approval::Manual && status.fetched_revision != status.synced_revision {
-        checks.approval_removed(who);
-        (status.fetched_revision.clone()?, "commit")
-    } else {
-        status.pending_deletions.first()?;
-        checks.deletions_approved(who, world);
-        (status.synced_revision.clone()?, "the deletions of commit")
-    };
+    let (revision, what) =
+        if source.spec.approval == Approval::Manual && status.fetched_revision != status.synced_revision {
+            checks.approval_removed(who);
+            (status.fetched_revision.clone()?, "commit")
+        } else {
+            status.pending_deletions.first()?;
+            checks.deletions_approved(who, world);
+            (status.synced_revision.clone()?, "the deletions of commit")
+        };
     let commit = commit_of(&revision);
     world.annotate(who, names::APPROVED, Some(revision));
     Some(format!("approve {what} {commit}"))
@@ -188,28 +198,37 @@ pub fn approve(who: Who, world: &mut World, checks: &mut Checks) -> Option<Strin
 
 /// Does something to a GitSource, or to an object.
 pub fn operate(who: Who, world: &mut World, checks: &mut Checks, rng: &mut Rng) -> String {
-    let what = match rng.u8(..16) {
-        0..=4 => change_spec(who, world, rng),
-        5..=9 => approve(who, world, checks).unwrap_or_else(|| "nothing to approve".to_owned()),
-        10..=11 => {
+    let what = match pick(&[4, 5, 2, 1, 1, 1, 1, 1], world.allowed >> 32, rng) {
+        0 => approve(who, world, checks).unwrap_or_else(|| "nothing to approve".to_owned()),
+        1 => change_spec(who, world, rng),
+        2 => {
             let is_pinned = world.sources[&who].metadata.annotations.iter().any(|all| all.contains_key(names::PINNED));
             let commit = (!is_pinned).then(|| rng.usize(..=world.head()));
             world.annotate(who, names::PINNED, commit.map(|commit| revision(commit).to_string()));
             format!("pin to {commit:?}")
         }
-        12 => {
+        3 => {
             let token = world.token();
             world.annotate(who, names::SYNC_REQUESTED, Some(token));
             "request a sync".to_owned()
         }
-        13 => {
+        4 => {
             let renamed = add_source(world.sources[&who].spec.clone(), world);
             delete_source(who, world);
             format!("rename to {renamed}")
         }
-        14 if world.sources.len() > 2 => {
+        5 => {
             delete_source(who, world);
             "delete".to_owned()
+        }
+        6 => {
+            let other = *rng.choice(world.sources.keys()).unwrap();
+            let paths = [other, who].map(|source| world.sources[&source].spec.path.clone());
+            [who, other]
+                .into_iter()
+                .zip(paths)
+                .for_each(|(source, path)| update(source, world, |spec| spec.path = path));
+            format!("swap paths with source {other}")
         }
         _ => {
             let name = rng.choice(Vec::from_iter(world.owned(who)));

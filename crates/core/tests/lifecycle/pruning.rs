@@ -55,9 +55,8 @@ impl Pass<'_> {
             let (one, other) = (commit_of(one), commit_of(other));
             let mut related = doubts.iter().filter(|(_, doubt)| doubt.otherwise == Fallback::WaitIfPathChanged);
             !world.can_read(self.who, one.max(other))
-                || related.any(|(who, _)| {
-                    world.folder(&world.sources[who], one) != world.folder(&world.sources[who], other)
-                })
+                || related
+                    .any(|(who, _)| world.folder(&world.sources[who], one) != world.folder(&world.sources[who], other))
         };
         let pairs = moves::revisions_to_compare(self.status, self.target.map(|target| &target.revision));
         moves::suspected(strictest, pairs.is_none_or(|pairs| pairs.iter().any(differ)))
@@ -105,8 +104,10 @@ impl Pass<'_> {
         };
         let decisions = prune::decide(&candidates, &rules);
         let decided = || self.names.iter().copied().zip(&decisions);
-        let deleted: Vec<_> =
-            decided().filter(|(_, decision)| matches!(decision, Decision::Delete { .. })).map(|(name, _)| name).collect();
+        let deleted: Vec<_> = decided()
+            .filter(|(_, decision)| matches!(decision, Decision::Delete { .. }))
+            .map(|(name, _)| name)
+            .collect();
         decisions.iter().for_each(|decision| checks.reach_decision(decision));
         checks.deleting(self, &deleted, world);
         world.objects.retain(|name, _| !deleted.contains(name));

@@ -72,7 +72,7 @@ impl Reconciler {
         }
         let renders = Renders::new(&source, &status);
         let mut record = Record::new(status, None);
-        record.take_spec(&source);
+        record.take_spec(&source, None);
         Self {
             who,
             source,
@@ -142,7 +142,7 @@ impl Reconciler {
         if before.metadata.generation == self.source.metadata.generation {
             return;
         }
-        self.record.take_spec(&self.source);
+        self.record.take_spec(&self.source, Some(&before.spec));
         if (folder_of(&before), var_of(&before)) != (folder_of(&self.source), var_of(&self.source)) {
             self.renders.outdate();
         }
@@ -212,7 +212,7 @@ impl Reconciler {
         self.tracked.keys().copied().filter(|name| !world.is_ready(*name))
     }
 
-    fn blamed(&self, world: &World) -> impl Iterator<Item = Name> {
+    fn newly_unready(&self, world: &World) -> impl Iterator<Item = Name> {
         self.unready(world).filter(|name| !self.already_unhealthy.contains(name))
     }
 
@@ -223,18 +223,23 @@ impl Reconciler {
         if observes(&self.source) || self.renders.is_recovering() || is_judged {
             return;
         }
-        let is_written = matches!(self.phase, Phase::Prune | Phase::Idle)
-            && self.renders.target().is_some_and(|target| target.digest == entry.digest);
+        let target = self.renders.target().filter(|target| target.digest == entry.digest);
+        let is_written = matches!(self.phase, Phase::Prune | Phase::Idle) && target.is_some();
+        let is_its_doing =
+            |name: &Name| target.map_or(status.applying_revision.is_none(), |it| world.is_applied(self.who, *name, it));
+        let blamed: Vec<_> = self.newly_unready(world).filter(is_its_doing).collect();
+        let since = if entry.result == RevisionResult::Progressing { self.began_at } else { entry.time.0 };
         let hook_has_failed = status.hooks.as_ref().is_some_and(|run| run.failure.is_some());
         let signs = Signs {
             applied: is_written || status.applying_revision.is_none() && self.has_revision(),
             ailing: self.unready(world).next().is_some(),
             running: false,
-            failed: self.blamed(world).any(|name| world.has_crashed(name))
+            failed: blamed.iter().any(|name| world.has_crashed(*name))
                 || hook_has_failed && self.phase == Phase::Failed,
-            overdue: world.seconds_since(self.began_at) >= TIMEOUT,
+            overdue: world.seconds_since(since) >= TIMEOUT,
         };
-        if self.record.assess(signs) && (!signs.applied || self.blamed(world).next().is_some()) {
+        let is_stuck = !signs.applied && (hook_has_failed || self.failure.is_some() || self.is_waiting);
+        if self.record.assess(signs) && (is_stuck || !blamed.is_empty()) {
             self.record.roll_back(&self.source, "it failed");
         }
     }
@@ -248,6 +253,7 @@ impl Reconciler {
             has_new_render,
             attempt_failed: self.phase == Phase::Failed,
             key: world.key,
+            now: world.now,
         };
         let unmet = |commit: &Revision| {
             let needed = self.source.spec.depends_on.first().filter(|_| !world.is(Sabotage::IgnoreDependencies))?;
@@ -291,7 +297,10 @@ impl Reconciler {
     fn undeclared(&self, target: &Render, world: &World) -> Vec<Name> {
         let is_last_applied = matches!(self.choice(), RevisionChoice::LastApplied(_));
         let latest = self.renders.latest_render().filter(|_| is_last_applied);
-        world.owned(self.who).filter(|name| !target.declares(*name) && !latest.is_some_and(|it| it.declares(*name))).collect()
+        world
+            .owned(self.who)
+            .filter(|name| !target.declares(*name) && !latest.is_some_and(|it| it.declares(*name)))
+            .collect()
     }
 
     fn unwritten(&self, target: &Render, world: &World) -> Vec<Name> {
@@ -302,7 +311,8 @@ impl Reconciler {
     fn refusal(&mut self, names: &[Name], target: &Render, world: &World) -> Option<Reason> {
         let owners: Vec<_> = names.iter().filter_map(|name| world.holder(self.who, *name)).map(source_id).collect();
         let is_rejected = names.iter().any(|name| target.folder.objects[name].flaw == Flaw::Rejected);
-        let reason = if is_rejected { Some(Reason::Rejected) } else { owners.first().map(|_| Reason::OwnershipConflict) };
+        let reason =
+            if is_rejected { Some(Reason::Rejected) } else { owners.first().map(|_| Reason::OwnershipConflict) };
         reason.inspect(|_| self.record.set_conflicts(&owners))
     }
 
@@ -312,7 +322,9 @@ impl Reconciler {
         self.renders.enforce_target(|render| self.tracked.values().any(|used| Rc::ptr_eq(used, render)));
 
         let effect = Effect {
-            writes: writes.iter().any(|name| !world.objects.get(name).is_some_and(|live| live.has_content(*name, target))),
+            writes: writes
+                .iter()
+                .any(|name| !world.objects.get(name).is_some_and(|live| live.has_content(*name, target))),
             has_only_hooks: false,
             finds_existing: target.names().any(|name| world.objects.contains_key(&name)),
             goes_back: self.choice().goes_back(),
@@ -329,7 +341,8 @@ impl Reconciler {
         if !hook_has_failed && let Some(reason) = self.refusal(&writes, target, world) {
             return self.fail(reason);
         }
-        let is_applied = self.status().applying_revision.is_none() && select::is_last_begun(self.status(), &target.digest);
+        let is_applied =
+            self.status().applying_revision.is_none() && select::is_last_begun(self.status(), &target.digest);
         if run.is_none() && writes.is_empty() && is_applied {
             return self.end_writes(target);
         }
@@ -444,7 +457,7 @@ impl Reconciler {
                 && status.history.first().is_some_and(|entry| entry.result == RevisionResult::Progressing);
             self.is_waiting = status.applying_revision.is_some()
                 && (may_roll_back || world.seconds_since(self.began_at) < TIMEOUT)
-                && self.blamed(world).next().is_some()
+                && self.newly_unready(world).next().is_some()
                 || pass.awaits_others(*self.waiting_since.get_or_insert(world.now), world);
             if self.is_waiting {
                 return Phase::Prune;
@@ -455,7 +468,7 @@ impl Reconciler {
         self.waiting_since = None;
         self.record.pruned(outcome.waiting, outcome.is_final);
         self.record.finish(finished(target), &self.selector.selection().choice, std::iter::empty());
-        checks.finished(self.who, target);
+        checks.finished(self.who, target, world);
         self.renders.end_recovery();
         self.renders.enforce_target(|_| false);
         Phase::Synced
@@ -464,7 +477,8 @@ impl Reconciler {
     /// Returns true if the GitSource is gone.
     fn tear_down(&mut self, world: &mut World, checks: &mut Checks) -> bool {
         let names = world.owned(self.who).collect();
-        let pass = Pass { who: self.who, status: self.record.status(), trigger: Trigger::SourceDeleted, target: None, names };
+        let pass =
+            Pass { who: self.who, status: self.record.status(), trigger: Trigger::SourceDeleted, target: None, names };
         if pass.awaits_others(self.source.metadata.deletion_timestamp.as_ref().unwrap().0, world) {
             return false;
         }
@@ -485,7 +499,7 @@ impl Reconciler {
             _ if self.is_working() && !is_settled => Activity::Rechecking,
             _ => Activity::AtRest,
         };
-        let error = Finding::new(Reason::InvalidManifest, "");
+        let error = Finding::new(Reason::RenderFailed, "");
         let facts = synced::Facts {
             status: self.status(),
             selection: self.selector.selection(),
@@ -499,7 +513,7 @@ impl Reconciler {
     }
 
     fn publish(&mut self, world: &mut World, checks: &mut Checks) {
-        let fetched = self.renders.is_fetched().map(|ok| if ok { Reason::Succeeded } else { Reason::FetchFailed });
+        let fetched = self.renders.is_fetched().map(|ok| if ok { Reason::Succeeded } else { Reason::Unreachable });
         let is_ready = self.unready(world).next().is_none() || world.is(Sabotage::IgnoreHealth);
         let healthy = self.has_revision().then_some(if is_ready { Reason::Succeeded } else { Reason::Progressing });
         let (reasons, suspended) = ([fetched, Some(self.synced()), healthy], self.source.spec.suspend);
@@ -516,7 +530,11 @@ impl Reconciler {
         let mut status = self.status().clone();
         self.published = Some((status.clone(), reasons, suspended));
         status.conditions = self.source.status.as_ref().map(|stored| stored.conditions.clone()).unwrap_or_default();
-        conditions::derive(&mut status, conditions::Outcome { fetched, synced, healthy, drifted, suspended }, world.now);
+        conditions::derive(
+            &mut status,
+            conditions::Outcome { fetched, synced, healthy, drifted, suspended },
+            world.now,
+        );
         let GitSource { metadata, spec, .. } = &*world.sources[&self.who];
         self.source = Rc::new(GitSource { metadata: metadata.clone(), spec: spec.clone(), status: Some(status) });
         world.sources.insert(self.who, self.source.clone());

@@ -91,6 +91,8 @@ pub struct World<'a> {
     pub key: &'a Key,
     pub hooks: &'a [Arc<Manifest>],
     pub sabotage: Option<Sabotage>,
+    /// Which kinds of event this history has, one bit for each.
+    pub allowed: u64,
     pub now: Timestamp,
     pub commits: Vec<Commit>,
     /// How many commits the operator's cache has.

@@ -137,7 +137,7 @@ impl Reconciler {
         let now = Timestamp::now();
         let stored = source.stored_status();
         let mut record = Record::new(stored.clone(), source.context().shard.name.clone());
-        record.take_spec(source.object());
+        record.take_spec(source.object(), None);
         Self {
             record,
             references: References::new(&source),
@@ -196,7 +196,7 @@ impl Reconciler {
     /// Lets the parts know of a new version of the GitSource, from the watch or from the answer to an own write.
     fn take_source_changes(&mut self) {
         let Some(before) = self.source.take_previous() else { return };
-        self.record.take_spec(self.source.object());
+        self.record.take_spec(self.source.object(), Some(&before.spec));
         if before.spec != *self.source.spec() {
             self.take_spec(&before.spec);
         }
@@ -371,6 +371,7 @@ impl Reconciler {
             has_new_render,
             attempt_failed: self.rollout.has_failed(),
             key: self.source.key(),
+            now: Timestamp::now(),
         };
         let is_new_choice =
             self.selector.select(facts, |latest| dependencies::unmet(&self.source, &self.neighbours, latest));

@@ -428,13 +428,13 @@ async fn suspected_moves(
     if strictest != Some(Fallback::WaitIfPathChanged) {
         return moves::suspected(strictest, false);
     }
-    let (Some(origin), Some(since)) = (env.origin, prune::baseline_revision(status)) else { return Moves::Unknown };
+    let pairs = moves::revisions_to_compare(status, target.map(|target| &target.revision));
+    let (Some(origin), Some(pairs)) = (env.origin, pairs) else { return Moves::Unknown };
     let related = unknown.into_iter().filter(|other| other.doubt.otherwise == Fallback::WaitIfPathChanged);
     let paths: Vec<_> = related.map(|other| other.path).collect();
-    let revisions = target.map(|target| target.revision.as_str()).into_iter().chain(status.fetched_revision.as_deref());
     let mut has_changed = false;
-    for revision in BTreeSet::from_iter(revisions) {
-        has_changed = has_changed || origin.paths_differ(env.agent, [since, revision], paths.clone()).await;
+    for pair in pairs {
+        has_changed = has_changed || origin.paths_differ(env.agent, pair, paths.clone()).await;
     }
     moves::suspected(strictest, has_changed)
 }
