@@ -1036,15 +1036,16 @@ spec:
                   nullable: true
                   properties:
                     objects:
-                      description: "How many of its objects are still declared; absent if too few have left for a mass deletion."
+                      description: "How many of the objects from before are still declared; absent if too few have left for a mass deletion."
                       format: uint32
                       minimum: 0.0
                       nullable: true
                       type: integer
-                    revision:
-                      description: "The commit that was applied then; absent if that is not known."
-                      nullable: true
-                      type: string
+                    revisions:
+                      description: "The commits that those objects may come from; absent if that is not known, or if `spec.path` has changed."
+                      items:
+                        type: string
+                      type: array
                   type: object
                 renderer:
                   description: What turns files into objects.
@@ -1077,6 +1078,10 @@ spec:
                     - revision
                     - to
                   type: object
+                sameAsPinned:
+                  description: "While the source is pinned: the latest commit, if it has the same objects as the pinned one."
+                  nullable: true
+                  type: string
                 shard:
                   description: "The Lease of the operator that works on this source, if that runs with --leader-elect or --selector."
                   nullable: true

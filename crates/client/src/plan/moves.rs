@@ -15,14 +15,9 @@ pub(super) struct Sibling {
     pub(super) reading: Reading,
 }
 
-/// Which objects of `source` may have moved to one of `siblings` between the commit `since` and the working tree.
-/// Without that commit, every path counts as changed.
-pub(super) fn possible_moves(
-    source: &GitSource,
-    siblings: &[Sibling],
-    since: Option<&Commit>,
-    tree: &WorkingTree,
-) -> Moves {
+/// Which objects of `source` may have moved to one of `siblings` between a commit in `since` and the working tree.
+/// Without such commits, every path counts as changed.
+pub(super) fn possible_moves(source: &GitSource, siblings: &[Sibling], since: &[&Commit], tree: &WorkingTree) -> Moves {
     let id = id_of(source);
     let mut strictest = None;
     let mut path_changed = false;
@@ -32,7 +27,8 @@ pub(super) fn possible_moves(
         strictest = strictest.max(fallback);
         if fallback == Some(Fallback::WaitIfPathChanged) {
             let path = other.spec.path.as_deref().unwrap_or_default();
-            path_changed = path_changed || since.is_none_or(|commit| tree.differs_from(commit, path));
+            path_changed =
+                path_changed || since.is_empty() || since.iter().any(|commit| tree.differs_from(commit, path));
         }
     }
     suspected(strictest, path_changed)

@@ -303,7 +303,7 @@ pub fn baseline(status: &GitSourceStatus, staying: usize, leaving: usize) -> Opt
 
 /// The revisions that the undeclared objects may come from: all that were begun since nothing was left to prune. It is
 /// empty if they are not known.
-pub(crate) fn baseline_revisions(status: &GitSourceStatus) -> Vec<&str> {
+pub fn baseline_revisions(status: &GitSourceStatus) -> Vec<&str> {
     let mut revisions = match &status.prune_baseline {
         Some(baseline) => baseline.revisions.iter().map(String::as_str).collect(),
         None => Vec::from_iter(applied_revision(status)),

@@ -12,11 +12,11 @@ use crate::directives::has_sync_option;
 use crate::id::{ObjectId, Revision};
 use crate::object::Object;
 
+pub(crate) use decide::is_mass;
 pub use decide::{
-    Approval, Candidate, Decision, Keep, Moves, Rules, Trigger, baseline, decide, guard_replacements, is_final,
-    survivors,
+    Approval, Candidate, Decision, Keep, Moves, Rules, Trigger, baseline, baseline_revisions, decide,
+    guard_replacements, is_final, survivors,
 };
-pub(crate) use decide::{baseline_revisions, is_mass};
 
 /// What an object's labels and annotations ask for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

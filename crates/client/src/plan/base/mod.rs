@@ -159,7 +159,7 @@ impl Comparison<'_> {
             enabled,
             survivors: old.manifests.len() - undeclared.len(),
             unread: 0,
-            moves: self.moves(new.map_or(old_source, |(source, _)| source)),
+            moves: self.moves(old_source, new.map_or(old_source, |(source, _)| source)),
             status: &GitSourceStatus::default(),
             approval: None,
         };
@@ -196,7 +196,7 @@ impl Comparison<'_> {
         candidate
     }
 
-    fn moves(&self, source: &GitSource) -> Moves {
+    fn moves(&self, old_source: &GitSource, source: &GitSource) -> Moves {
         let root = id_of(&self.subject.source);
         let follows_tree = |source: &GitSource| id_of(source) == root || fixed_ref(source).is_none();
         let mut siblings = Vec::new();
@@ -209,6 +209,7 @@ impl Comparison<'_> {
             let follows_same_ref = follows_tree(source) && follows_tree(&sibling);
             siblings.push(Sibling { source: sibling, follows_same_ref, reading: Reading::Unable(None) });
         }
-        possible_moves(source, &siblings, Some(self.commit), &self.subject.tree)
+        let since = (old_source.spec.path == source.spec.path).then_some(self.commit);
+        possible_moves(source, &siblings, since.as_slice(), &self.subject.tree)
     }
 }

@@ -30,6 +30,8 @@ struct Planner<'a> {
     subject: &'a Subject,
     /// The GitSource's status in the cluster; empty if it does not exist yet.
     status: GitSourceStatus,
+    /// The spec that is planned has another path than the one in the cluster.
+    has_new_path: bool,
     agent: Agent,
     /// The render of the working tree.
     target: Target,
@@ -97,6 +99,7 @@ impl<'a> Planner<'a> {
             session,
             subject,
             agent: session.agent(&source)?,
+            has_new_path: live.is_some_and(|live| live.spec.path != source.spec.path),
             status: source.status.unwrap_or_default(),
             mask: previous.iter().fold(target.mask.clone(), |mask, previous| mask.with(&previous.mask)),
             owned: owned.found.into_iter().map(|(id, ())| id).collect(),

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use mooring_api::{GitSource, Mode};
-use mooring_core::prune::Moves;
-use mooring_core::select::applied_revision;
+use mooring_core::prune::{Moves, baseline_revisions};
 use mooring_engine::{Declaration, Origin, Reading, Target, follow_the_same};
+use mooring_git::Commit;
 
 use super::Planner;
 use crate::error::Result;
@@ -19,20 +19,22 @@ impl Planner<'_> {
     pub(super) async fn moves(&self, notes: &mut Vec<String>) -> Moves {
         let source = &self.subject.source;
         let (siblings, failures) = self.render_siblings().await;
-        // Deletions that wait from earlier commits are measured from before the first of those.
-        let baseline = self.status.prune_baseline.as_ref().and_then(|baseline| baseline.revision.as_deref());
-        let mut since = None;
-        if !siblings.is_empty()
-            && let Some(revision) = baseline.or(applied_revision(&self.status))
-            && let Ok(recipe) = self.session.recipe(source).await
-        {
-            since = self.session.commit(&recipe, revision, Some(&self.subject.tree)).await.ok();
-        }
-        let moves = possible_moves(source, &siblings, since.as_ref(), &self.subject.tree);
+        let since = if siblings.is_empty() { Vec::new() } else { self.baseline().await.unwrap_or_default() };
+        let moves = possible_moves(source, &siblings, &Vec::from_iter(&since), &self.subject.tree);
         if moves == Moves::Unknown {
             notes.extend(failures);
         }
         moves
+    }
+
+    /// The commits that the undeclared objects may come from, if those are known.
+    async fn baseline(&self) -> Result<Vec<Commit>> {
+        let recipe = self.session.recipe(&self.subject.source).await?;
+        let mut commits = Vec::new();
+        for revision in baseline_revisions(&self.status).into_iter().filter(|_| !self.has_new_path) {
+            commits.push(self.session.commit(&recipe, revision, Some(&self.subject.tree)).await?);
+        }
+        Ok(commits)
     }
 
     /// Renders the siblings, and records what they declare where the dry runs and the deletions look for it. Returns

@@ -1,6 +1,6 @@
 //! One pass over the undeclared objects: find them, wait until it is safe, read them, decide, and delete.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};

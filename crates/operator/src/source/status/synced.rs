@@ -31,8 +31,11 @@ pub(super) fn answer(report: &Report) -> Answer {
         Synced::Target(state) => progress(report, state),
     };
     let finding = Finding::new(synced.reason(), message);
-    let is_as_stored =
-        source.stored_status().fetched_revision == status.fetched_revision && status.applying_revision.is_none();
+    // A rollout that a failed hook has stopped is only on its way back to that failure.
+    let is_stopped = status.hooks.as_ref().is_some_and(|run| run.failure.is_some());
+    let stored = source.stored_status();
+    let is_as_stored = stored.fetched_revision == status.fetched_revision
+        && (status.applying_revision.is_none() || is_stopped && stored.hooks == status.hooks);
     let is_unreachable = matches!(renders.last_poll(), LastPoll::Failed(_));
     match synced {
         Synced::Target(Progress::Done) => Answer::Yes(finding),
