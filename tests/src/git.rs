@@ -1,5 +1,6 @@
 //! A repository, served on loopback by the real `git http-backend`.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
@@ -27,7 +28,7 @@ struct State {
 
 impl Default for Repository {
     fn default() -> Self {
-        let (server, state) = (Arc::new(Server::http("127.0.0.1:0").unwrap()), Arc::<Mutex<State>>::default());
+        let (server, state) = (Arc::new(server_on_new_port()), Arc::<Mutex<State>>::default());
         let repository = Self { sandbox: Sandbox::default(), server: server.clone(), state: state.clone() };
         std::fs::create_dir(repository.folder()).unwrap();
         repository.git("init --initial-branch=main");
@@ -35,6 +36,14 @@ impl Default for Repository {
         std::thread::spawn(move || server.incoming_requests().for_each(|request| serve(request, &root, &state)));
         repository
     }
+}
+
+/// The sources of finished tests stay in the shared world, suspended. One with the same URL as a later test's source
+/// would count as being on its repository, and make its deletions wait. So no port is used twice.
+fn server_on_new_port() -> Server {
+    static USED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let mut servers = std::iter::repeat_with(|| Server::http("127.0.0.1:0").unwrap());
+    servers.find(|server| USED.lock().unwrap().insert(server.server_addr().to_string())).unwrap()
 }
 
 fn git() -> Command {

@@ -269,11 +269,15 @@ impl<'a> Source<'a> {
     pub fn writes(&self) -> Vec<String> {
         let inside = format!("/namespaces/{}/", self.name);
         let tell = |request: Request| {
-            Some(format!("{} {}", request.verb, request.uri.split('?').next()?.split_once(&inside)?.1))
+            Some((format!("{} {}", request.verb, request.uri.split('?').next()?.split_once(&inside)?.1), request.code))
         };
         // A write that lost a race stored nothing, and is sent again.
         let is_stored = |request: &Request| request.is_write() && ![404, 409].contains(&request.code);
-        self.world.plane.requests().into_iter().filter(is_stored).filter_map(tell).collect()
+        let writes: Vec<_> = self.world.plane.requests().into_iter().filter(is_stored).filter_map(tell).collect();
+        // One that a kill has cut off may or may not have been stored. If not, it is the next to be sent.
+        let is_sent_again =
+            |at: usize| writes[at].1 >= 499 && writes.get(at + 1).is_some_and(|next| next.0 == writes[at].0);
+        (0..writes.len()).filter(|at| !is_sent_again(*at)).map(|at| writes[at].0.clone()).collect()
     }
 
     /// The UID of an object in the source's namespace.

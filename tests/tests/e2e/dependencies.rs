@@ -60,10 +60,17 @@ fn a_dependency_counts_with_deletions_waiting_or_a_pin_and_a_cycle_is_shown() {
     let second = repository.write("tolerated/app.yaml", config_maps(1)).commit();
     base.stops_at(&second, "DeletionHeld");
     top.synced(&second);
-    base.annotate("pinned", &first).reaches("Synced", "Pinned");
+    base.annotate("pinned", &second).reaches("Synced", "Pinned");
     top.synced(&repository.write("tolerant/app.yaml", config_map("a", "green")).commit());
 
-    base.set(json!({"dependsOn": [{"name": "tolerant"}]})).unannotate("pinned").reaches("Synced", "DeletionHeld");
+    // This pin keeps a change out of the dependency, so it keeps the commit out of the dependent too.
+    base.annotate("pinned", &first).wait("the pin", |status| status.0["syncedRevision"] == first);
+    top.stops_at(&repository.write("tolerant/app.yaml", config_map("a", "red")).commit(), "DependencyNotReady");
+    top.says("is pinned");
+    base.unannotate("pinned");
+    top.reaches("Synced", "True");
+
+    base.set(json!({"dependsOn": [{"name": "tolerant"}]})).reaches("Synced", "DeletionHeld");
     let status = base.stops_at(&repository.commit(), "DependencyCycle");
     assert_mentions(status.message("Synced"), &["tolerated -> mooring-system/tolerant -> mooring-system/tolerated"]);
     let nosy = world.tenant("nosy");

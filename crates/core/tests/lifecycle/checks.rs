@@ -166,13 +166,14 @@ impl Checks {
 
     /// A revision that changes anything is finished only after its hooks have succeeded.
     pub fn finished(&mut self, who: Who, target: &Render, world: &World) {
-        let has_record = world.sources[&who].status.as_ref().is_some_and(|status| status.synced_digest.is_some());
+        let stored = world.sources[&who].status.as_ref().and_then(|status| status.synced_digest.as_ref());
+        let is_unstored = stored.is_some_and(|digest| *digest != target.digest);
         let notes = self.notes(who);
         let now = (commit_of(target.revision.as_str()), target.digest.clone());
         let is_change = notes.finished.replace(now).is_some_and(|(_, digest)| digest != target.digest);
         let has_run = notes.hooks == [true; 2];
         if is_change
-            && has_record
+            && is_unstored
             && target.folder.hooks.is_some_and(|hooks| !has_run || hooks.first_fails || hooks.second_fails)
         {
             self.fail(who, "finished a revision whose hooks have not succeeded");

@@ -272,7 +272,7 @@ fn a_guard_that_is_broken_on_purpose_is_found() {
         (Sabotage::IgnoreDependencies, "was healthy at it"),
         (Sabotage::IgnoreHealth, "is Ready, but"),
         (Sabotage::ForgetHooksAtRestart, "hook"),
-        (Sabotage::KeepUsedApprovals, "deleted"),
+        (Sabotage::IgnoreManualApproval, "without approval"),
     ] {
         let fault = explore(0..5_000, Some(sabotage)).expect_err(&format!("{sabotage:?} was not found"));
         assert!(fault.lines().last().unwrap().contains(finding), "{sabotage:?}: {fault}");

@@ -246,8 +246,12 @@ impl Reconciler {
 
     fn select_revision(&mut self, world: &World) {
         let has_new_render = self.renders.take_has_new_render();
+        let mut source = self.source.clone();
+        if world.is(Sabotage::IgnoreManualApproval) {
+            Rc::make_mut(&mut source).spec.approval = Default::default();
+        }
         let facts = select::Facts {
-            source: &self.source,
+            source: &source,
             status: self.record.status(),
             latest: self.renders.latest(),
             has_new_render,
@@ -350,9 +354,7 @@ impl Reconciler {
         if !is_stored {
             self.begin(target, run, world, checks);
         }
-        if select::has_used_approval(&self.source, self.status(), &target.revision)
-            && !world.is(Sabotage::KeepUsedApprovals)
-        {
+        if select::has_used_approval(&self.source, self.status(), &target.revision) {
             world.annotate(self.who, names::APPROVED, None);
             checks.approval_removed(self.who);
         }

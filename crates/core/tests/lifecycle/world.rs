@@ -84,7 +84,7 @@ pub enum Sabotage {
     IgnoreDependencies,
     IgnoreHealth,
     ForgetHooksAtRestart,
-    KeepUsedApprovals,
+    IgnoreManualApproval,
 }
 
 pub struct World<'a> {
