@@ -221,7 +221,7 @@ fn explore(seeds: impl Iterator<Item = u64>, sabotage: Option<Sabotage>) -> Resu
 
 fn seeds() -> Range<u64> {
     let Ok(range) = std::env::var("MOORING_HISTORIES") else { return 0..10_000 };
-    let (first, end) = range.split_once("..").expect("MOORING_HISTORIES is first..end");
+    let (first, end) = range.split_once("..").unwrap();
     first.parse().unwrap()..end.parse().unwrap()
 }
 
@@ -276,24 +276,5 @@ fn a_guard_that_is_broken_on_purpose_is_found() {
     ] {
         let fault = explore(0..5_000, Some(sabotage)).expect_err(&format!("{sabotage:?} was not found"));
         assert!(fault.lines().last().unwrap().contains(finding), "{sabotage:?}: {fault}");
-    }
-}
-
-#[test]
-#[ignore]
-fn survey() {
-    let mut kinds: BTreeMap<String, (usize, String)> = BTreeMap::new();
-    for seed in seeds() {
-        if let Err(f) = explore(seed..seed + 1, None) {
-            let k: String = f.lines().last().unwrap().chars().filter(|c| !c.is_ascii_digit()).collect();
-            let e = kinds.entry(k).or_insert((0, f.clone()));
-            e.0 += 1;
-            if f.len() < e.1.len() {
-                e.1 = f;
-            }
-        }
-    }
-    for (k, (n, f)) in kinds {
-        println!("##### {n} {k}\n{f}");
     }
 }

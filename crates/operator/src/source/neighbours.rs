@@ -119,7 +119,7 @@ impl Neighbours {
             Some(render.revision.as_str()) == commit && render.versions.iter().any(|(kind, _)| kind.is_git_source())
         };
         let declared = renders.iter().filter(declares_sources).flat_map(|render| render.manifests.values());
-        unknown.extend(declared.filter_map(|manifest| self.upcoming(manifest, &everyone, &shares_ref)));
+        unknown.extend(declared.filter_map(|manifest| self.upcoming(manifest, &everyone, shares_ref)));
         unknown
     }
 
