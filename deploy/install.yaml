@@ -54,7 +54,7 @@ spec:
     - jsonPath: .status.summary
       name: Status
       type: string
-    - jsonPath: .spec.url
+    - jsonPath: .status.url
       name: URL
       priority: 1
       type: string
@@ -1191,6 +1191,12 @@ spec:
                 - Jsonnet
                 nullable: true
                 type: string
+              replacing:
+                description: Digests of the manifests whose objects are created once
+                  the old ones are gone. The list is capped.
+                items:
+                  type: string
+                type: array
               rollback:
                 description: The revision that rollbackOnFailure went back from.
                 nullable: true
@@ -1219,6 +1225,12 @@ spec:
                   has the same objects as the pinned one.'
                 nullable: true
                 type: string
+              secretFields:
+                description: Hashes of the fields that have or had a Secret's value,
+                  so that earlier values stay masked. The list is capped.
+                items:
+                  type: string
+                type: array
               shard:
                 description: The Lease of the operator that works on this source,
                   if that runs with --leader-elect or --selector.
@@ -1283,6 +1295,10 @@ spec:
                 required:
                 - count
                 type: object
+              url:
+                description: spec.url without any login, for display.
+                nullable: true
+                type: string
             type: object
         required:
         - spec

@@ -34,7 +34,7 @@ spec:
           jsonPath: ".status.summary"
           type: string
         - name: URL
-          jsonPath: ".spec.url"
+          jsonPath: ".status.url"
           priority: 1
           type: string
         - name: Path
@@ -1056,6 +1056,11 @@ spec:
                     - Jsonnet
                   nullable: true
                   type: string
+                replacing:
+                  description: Digests of the manifests whose objects are created once the old ones are gone. The list is capped.
+                  items:
+                    type: string
+                  type: array
                 rollback:
                   description: The revision that rollbackOnFailure went back from.
                   nullable: true
@@ -1082,6 +1087,11 @@ spec:
                   description: "While the source is pinned: the latest commit, if it has the same objects as the pinned one."
                   nullable: true
                   type: string
+                secretFields:
+                  description: "Hashes of the fields that have or had a Secret's value, so that earlier values stay masked. The list is capped."
+                  items:
+                    type: string
+                  type: array
                 shard:
                   description: "The Lease of the operator that works on this source, if that runs with --leader-elect or --selector."
                   nullable: true
@@ -1142,6 +1152,10 @@ spec:
                   required:
                     - count
                   type: object
+                url:
+                  description: "spec.url without any login, for display."
+                  nullable: true
+                  type: string
               type: object
           required:
             - spec

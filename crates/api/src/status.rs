@@ -19,6 +19,9 @@ pub struct GitSourceStatus {
     /// Fetched, Synced, Healthy, Ready and Drifted; and Reconciling or Stalled while they are true.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
+    /// spec.url without any login, for display.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
     /// The commit that the ref points to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fetched_revision: Option<String>,
@@ -46,6 +49,12 @@ pub struct GitSourceStatus {
     /// Digests of the Jobs that were created, so that none runs twice.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub jobs: Vec<String>,
+    /// Digests of the manifests whose objects are created once the old ones are gone. The list is capped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replacing: Vec<String>,
+    /// Hashes of the fields that have or had a Secret's value, so that earlier values stay masked. The list is capped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secret_fields: Vec<String>,
     /// What differs from Git now, and what was corrected lately.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub drift: Option<DriftStatus>,
@@ -103,6 +112,7 @@ impl Default for GitSourceStatus {
             observed_generation: unseen(),
             summary: None,
             conditions: Vec::new(),
+            url: None,
             fetched_revision: None,
             applying_revision: None,
             synced_revision: None,
@@ -112,6 +122,8 @@ impl Default for GitSourceStatus {
             objects: None,
             kinds: Vec::new(),
             jobs: Vec::new(),
+            replacing: Vec::new(),
+            secret_fields: Vec::new(),
             drift: None,
             pending_deletions: Vec::new(),
             pending_deletion_count: None,

@@ -100,11 +100,22 @@ pub(crate) async fn status(setup: &Setup, name: Option<String>, watch: bool, sco
 
 fn as_json(source: &GitSource) -> Value {
     let (id, spec) = (id_of(source), &source.spec);
-    json!({"namespace": id.namespace, "name": id.name, "mode": spec.mode, "suspended": spec.suspend, "status": source.status})
+    json!({"namespace": id.namespace, "name": id.name, "mode": spec.mode, "suspended": spec.suspend,
+           "outdated": is_outdated(source), "status": source.status})
 }
 
+/// True if status is about an earlier spec, so that its conditions say nothing of the present one.
+fn is_outdated(source: &GitSource) -> bool {
+    let observed =
+        source.status.as_ref().map(|status| status.observed_generation).filter(|generation| *generation >= 0);
+    observed.is_some() && observed != source.metadata.generation
+}
+
+const OUTDATED: &str = "The operator has not seen the latest change to the spec yet";
+
 fn state(source: &GitSource, type_: ConditionType) -> String {
-    source.status.as_ref().and_then(|status| status.condition(type_)).map_or("Unknown", |it| &it.status).to_owned()
+    let status = source.status.as_ref().filter(|_| !is_outdated(source));
+    status.and_then(|status| status.condition(type_)).map_or("Unknown", |it| &it.status).to_owned()
 }
 
 fn overview(sources: &[Arc<GitSource>]) -> Vec<Line> {
@@ -118,10 +129,11 @@ fn overview(sources: &[Arc<GitSource>]) -> Vec<Line> {
         } else {
             PLAIN
         };
-        let (revision, summary) = (
-            status.short_revision.unwrap_or_default(),
-            status.summary.unwrap_or("Not seen yet; is the operator running?".into()),
-        );
+        let revision = status.short_revision.unwrap_or_default();
+        let summary = match status.summary {
+            _ if is_outdated(source) => OUTDATED.to_owned(),
+            summary => summary.unwrap_or("Not seen yet; is the operator running?".into()),
+        };
         (
             style,
             vec![
@@ -146,6 +158,7 @@ async fn one_source(connection: &Connection, source: &GitSource) -> anyhow::Resu
     let members = connection.session.members(source, connection.tree.as_ref()).await;
     let (members, gap) = members.unwrap_or_else(|error| (Vec::new(), Some(error.to_string())));
     let mut lines = vec![(STRONG, format!("GitSource {id}, in {:?} mode", source.spec.mode))];
+    lines.extend(is_outdated(source).then(|| (WARY, format!("{OUTDATED}; the conditions are from before it."))));
     let synced = status.history.iter().find(|entry| Some(&entry.revision) == status.synced_revision.as_ref());
     lines.extend(synced.map(|entry| (PLAIN, describe(entry))));
     use ConditionType::*;

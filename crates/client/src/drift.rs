@@ -67,13 +67,14 @@ fn entry((manifest, found): Compared, listed: Option<&DriftedObject>, mask: &Mas
 
 impl Session {
     /// Compares the objects that `wanted` accepts, and returns those that differ or cannot be compared. During a
-    /// rollout, an object is compared with both revisions, and the smaller difference counts.
+    /// rollout, an object is compared with both revisions, and the smaller difference counts. Also returns the
+    /// mask for what was found.
     pub(crate) async fn compare(
         &self,
         source: &GitSource,
         desired: &[Target],
         wanted: impl Fn(&ObjectId) -> bool,
-    ) -> Result<Vec<(ObjectId, Result<Compared>)>> {
+    ) -> Result<(Vec<(ObjectId, Result<Compared>)>, Mask)> {
         let agent = &self.agent(source)?;
         let mask = &mask_of(desired);
         let purpose = purpose(source);
@@ -81,6 +82,8 @@ impl Session {
         for (id, manifest) in desired.iter().flat_map(|target| &*target.manifests).filter(|(id, _)| wanted(id)) {
             versions.entry(id).or_default().push(manifest);
         }
+        let all = desired.iter().flat_map(|target| target.manifests.values());
+        agent.read_secrets(all.filter(|it| !wanted(&it.id)).map(|it| &**it), mask).await;
         let total = versions.len();
         let compare = async |(index, (id, mut manifests)): (usize, (&ObjectId, Vec<&Arc<Manifest>>))| {
             self.report_progress(format!("Comparing {index} of {total}"));
@@ -108,7 +111,8 @@ impl Session {
             (differences(&closest) > 0).then(|| (id.clone(), closest))
         };
         let work = versions.into_iter().enumerate().map(compare).collect();
-        Ok(self.shared.at_once(work).await.into_iter().flatten().collect())
+        let results = self.shared.at_once(work).await.into_iter().flatten().collect();
+        Ok((results, mask.with(&agent.live_secrets())))
     }
 
     /// The source's drift. What status lists in full is taken from there, and the rest is compared now.
@@ -157,6 +161,6 @@ impl Session {
         if desired.is_empty() {
             return Err(Error::with_reason(Reason::NoRevision, "no revision has been synced yet"));
         }
-        Ok((self.compare(source, &desired, wanted).await?, mask_of(&desired)))
+        self.compare(source, &desired, wanted).await
     }
 }

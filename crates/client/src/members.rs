@@ -155,19 +155,24 @@ impl Session {
 
     /// The source's objects, and the dependencies among them.
     pub async fn inventory(&self, source: &GitSource, tree: Option<&WorkingTree>) -> Result<Inventory> {
-        let checks = self.agent(source).map(|agent| agent.settings.health_checks).unwrap_or_default();
+        let agent = self.agent(source).ok();
+        let checks = agent.as_ref().map(|agent| agent.settings.health_checks.clone()).unwrap_or_default();
         let assess = |id: &ObjectId, object: &Value| {
-            (
-                checks.assess(&id.kind, object).unwrap_or_else(|| health::assess(&id.kind, object)).err(),
-                Outline::of(id, object),
-            )
+            let health = checks.assess(&id.kind, object).unwrap_or_else(|| health::assess(&id.kind, object));
+            let class = health::class_of_unused_claim(&id.kind, object).filter(|_| !checks.covers(&id.kind));
+            (health.err(), class.map(str::to_owned), Outline::of(id, object))
         };
         let (survey, mask) = self.live_objects(source, tree, assess).await?;
         let gap = survey.gap();
         let now = Timestamp::now();
         let mut members = BTreeMap::new();
         let mut outlines = BTreeMap::new();
-        for (id, (object, (unhealthy, outline))) in survey.found {
+        for (id, (object, (mut unhealthy, class, outline))) in survey.found {
+            if let (Some(agent), Some(class)) = (&agent, class)
+                && agent.binds_on_first_use(&class).await
+            {
+                unhealthy = None;
+            }
             outlines.insert(id.clone(), outline.masked(&mask));
             let health = unhealthy
                 .as_ref()

@@ -9,7 +9,7 @@ use mooring_api::{
     ConditionType, DriftedObject, GitSource, GitSourceStatus, HistoryEntry, Mode, ObjectRef, PendingDeletion,
     PlanSummary, Reason, ReasonClass, names,
 };
-use mooring_core::history::last_healthy;
+use mooring_core::history::rollback_target;
 use mooring_core::id::{ObjectId, Revision};
 use mooring_core::object::Object;
 use mooring_core::prune::guard;
@@ -69,13 +69,12 @@ pub struct Retreat {
 }
 
 impl Retreat {
-    /// The rollback to the commit `to`. The default is the last commit that was healthy before the current one was
-    /// first applied.
+    /// The rollback to the commit `to`. The default is that of [`rollback_target`].
     pub fn of(source: &GitSource, to: Option<&str>, tree: Option<&WorkingTree>) -> Result<Self> {
-        let GitSourceStatus { history, fetched_revision, .. } = source.status.clone().unwrap_or_default();
-        let first_applied = history.iter().rposition(|entry| entry.revision == history[0].revision).unwrap_or(0);
+        let status = source.status.clone().unwrap_or_default();
+        let GitSourceStatus { history, fetched_revision, .. } = status.clone();
         let revision = match to {
-            None => last_healthy(&history[first_applied..])
+            None => rollback_target(&status)
                 .ok_or_else(|| "history has no earlier healthy revision; name a commit with --to".to_owned())?
                 .revision
                 .clone(),

@@ -182,7 +182,11 @@ impl Session {
     /// An agent with the settings of `source` and the permissions of the caller.
     pub(crate) fn agent(&self, source: &GitSource) -> Result<Agent> {
         let settings = Settings::new(&id_of(source), &source.spec, &self.shared.namespace)?;
-        Ok(Agent::new(self.shared.clone(), id_of(source), settings.for_the_caller()))
+        let agent = Agent::new(self.shared.clone(), id_of(source), settings.for_the_caller());
+        Ok(match &source.status {
+            Some(status) => agent.with_secret_fields(status),
+            None => agent,
+        })
     }
 
     /// Repeats API discovery, which a session otherwise does only once.

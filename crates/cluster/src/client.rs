@@ -9,6 +9,7 @@ use futures::future::BoxFuture;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use serde::de::DeserializeOwned;
 
+use crate::transport::Transport;
 use crate::{ApiError, Fence};
 
 /// Longer than the 30 s that one admission webhook may take.
@@ -22,7 +23,7 @@ pub(crate) const JSON: &str = "application/json";
 /// A connection to a cluster under one identity. Clones share the connection pool.
 #[derive(Clone)]
 pub struct Cluster {
-    client: kube::Client,
+    transport: Transport,
     server: Arc<str>,
     impersonated: Option<Arc<str>>,
     /// The only namespaces to look in; empty for no such limit.
@@ -66,12 +67,16 @@ impl Cluster {
             (None, Some(_)) => kube::Config::from_kubeconfig(&options).await?,
             (None, None) => kube::Config::infer().await?,
         };
-        // kube would retry a lasting 503 for minutes.
-        config.default_retry = false;
         config.headers.push((header::USER_AGENT, HeaderValue::from_static(USER_AGENT)));
         let (host, port) = (config.cluster_url.host().unwrap_or_default(), config.cluster_url.port());
         let server = port.map_or(host.to_owned(), |port| format!("{host}:{port}")).into();
-        Ok(Self { client: config.try_into()?, server, impersonated: None, namespaces: Arc::default(), fence: None })
+        Ok(Self {
+            transport: Transport::new(&config)?,
+            server,
+            impersonated: None,
+            namespaces: Arc::default(),
+            fence: None,
+        })
     }
 
     /// The API server's host and port.
@@ -81,7 +86,7 @@ impl Cluster {
 
     /// The namespace of the kubeconfig's context.
     pub fn default_namespace(&self) -> &str {
-        self.client.default_namespace()
+        self.transport.client.default_namespace()
     }
 
     /// The same cluster, acting as a ServiceAccount.
@@ -111,7 +116,12 @@ impl Cluster {
 
     /// The client for typed requests. It never impersonates.
     pub fn operator_client(&self) -> kube::Client {
-        self.client.clone()
+        self.transport.client.clone()
+    }
+
+    /// True if a connection that goes silent is noticed without any request.
+    pub(crate) fn has_pings(&self) -> bool {
+        self.transport.has_pings()
     }
 
     pub(crate) fn request(&self, call: &Call) -> Result<Request<Vec<u8>>, ApiError> {
@@ -134,7 +144,7 @@ impl Cluster {
         let mut request = self.request(&Call::get(uri, JSON))?;
         request.headers_mut().extend(accept.map(|accept| (header::ACCEPT, accept)));
         within_deadline(async {
-            let (head, body) = self.client.send(request.map(Into::into)).await?.into_parts();
+            let (head, body) = self.transport.client.send(request.map(Into::into)).await?.into_parts();
             Ok(Response::from_parts(head, body.collect_bytes().await?.into()))
         })
         .await
@@ -153,7 +163,7 @@ impl Cluster {
         let mut throttled = 0;
         loop {
             let exchange = async {
-                let (head, body) = self.client.send(self.request(&call)?.map(Into::into)).await?.into_parts();
+                let (head, body) = self.transport.client.send(self.request(&call)?.map(Into::into)).await?.into_parts();
                 Ok::<_, ApiError>((head, body.collect_bytes().await?))
             };
             let (head, body) = within_deadline(exchange).await?;

@@ -67,8 +67,17 @@ impl ApiError {
         self.message.contains("immutable")
     }
 
+    /// True if the object as it is stands in the way of the change, so that a new one could have it. A policy that
+    /// refuses an update for reasons of its own is not to be got around in that way.
+    pub fn needs_new_object(&self) -> bool {
+        let is_policy =
+            ["admission webhook", "ValidatingAdmissionPolicy"].iter().any(|words| self.message.contains(words));
+        self.obstacle() == Obstacle::Invalid && self.is_about_immutable_field()
+            || self.is_invalid() && !is_policy && !self.is_taken()
+    }
+
     /// 422, because an address or port is in use.
-    pub(crate) fn is_taken(&self) -> bool {
+    pub fn is_taken(&self) -> bool {
         self.is_invalid() && self.message.contains("is already allocated")
     }
 

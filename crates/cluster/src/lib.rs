@@ -5,6 +5,7 @@ mod discovery;
 mod error;
 mod fence;
 mod objects;
+mod transport;
 mod warnings;
 mod watch;
 

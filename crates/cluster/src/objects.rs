@@ -7,6 +7,7 @@ use mooring_api::names;
 use mooring_core::id::ObjectId;
 use mooring_core::object::Object;
 use mooring_core::observed::Detail;
+use mooring_core::replace::without_allocations_of;
 use mooring_core::text;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
@@ -135,13 +136,24 @@ impl Cluster {
         self.write(Method::POST, uri, JSON, object.to_string()).await
     }
 
-    /// Asks whether the object could be created, if its name were free.
+    /// Asks whether the object could be created, if any object of its name were gone.
     pub async fn try_create(&self, resource: &Resource, object: &Value) -> Result<(), ApiError> {
+        match self.try_create_as_it_is(resource, object).await {
+            Err(error) if error.is_taken() => {
+                let id = ObjectId::new(resource.kind.clone(), object.namespace(), object.name());
+                let live = self.get(resource, &id).await?.ok_or(error)?;
+                self.try_create_as_it_is(resource, &without_allocations_of(object.clone(), &live)).await
+            }
+            result => result,
+        }
+    }
+
+    async fn try_create_as_it_is(&self, resource: &Resource, object: &Value) -> Result<(), ApiError> {
         let uri =
             format!("{}?{}&fieldValidation=Strict", collection(resource, object.namespace()), write_options(Run::Dry));
         match self.write(Method::POST, uri, JSON, object.to_string()).await {
-            // Validation and admission come before the server finds that the name, or a Service's port, is taken.
-            Err(error) if !error.is_conflict() && !error.is_taken() => Err(error),
+            // Validation and admission come before the server finds that the name is taken.
+            Err(error) if !error.is_conflict() => Err(error),
             _ => Ok(()),
         }
     }

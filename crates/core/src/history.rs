@@ -1,6 +1,6 @@
 //! The record of revisions, and when one counts as healthy or failed.
 
-use mooring_api::{HistoryEntry, RevisionResult};
+use mooring_api::{ConditionType, GitSourceStatus, HistoryEntry, ReasonClass, RevisionResult};
 
 use crate::marks::Key;
 
@@ -30,6 +30,23 @@ pub fn last_healthy(history: &[HistoryEntry]) -> Option<&HistoryEntry> {
     earlier.iter().find(|entry| {
         entry.result == RevisionResult::Healthy && entry.revision != latest.revision && entry.digest != latest.digest
     })
+}
+
+/// Where a person's rollback goes by default: to the last revision that was healthy before the one that is at fault.
+/// If the latest commit was refused or has been rolled back, that is the very revision that runs.
+pub fn rollback_target(status: &GitSourceStatus) -> Option<&HistoryEntry> {
+    let running = status.history.first()?;
+    let class = status.condition(ConditionType::Synced).map(|synced| ReasonClass::of(&synced.reason));
+    let is_latest_refused = status.fetched_revision != status.synced_revision
+        && matches!(class, Some(ReasonClass::Failed | ReasonClass::Transient | ReasonClass::RolledBack));
+    let is_returning = status.rollback.as_ref().is_some_and(|rollback| rollback.to == running.revision);
+    if is_latest_refused && running.result == RevisionResult::Healthy
+        || is_returning && class != Some(ReasonClass::AppliedAndPaused)
+    {
+        return Some(running);
+    }
+    let first_applied = status.history.iter().rposition(|entry| entry.revision == running.revision)?;
+    last_healthy(&status.history[first_applied..])
 }
 
 /// How the latest revision stands.
@@ -99,5 +116,25 @@ mod tests {
         assert_eq!(result(Progressing, Signs { overdue: true, ..Signs::default() }), Failed);
         assert_eq!(result(Failed, applied), Healthy);
         assert_eq!(result(Healthy, Signs { ailing: true, failed: true, ..applied }), Healthy);
+    }
+
+    #[test]
+    fn a_rollback_after_a_refused_commit_stays_at_the_revision_that_runs() {
+        let target = |fetched: &str, reason: &str, result: &str| {
+            let time = "2030-01-01T00:00:00Z";
+            let entry = |revision: &str, result: &str| serde_json::json!({"revision": revision, "digest": revision, "result": result, "time": time, "author": "", "subject": ""});
+            let synced = serde_json::json!({"type": "Synced", "status": "False", "reason": reason, "message": "", "lastTransitionTime": time});
+            let status = serde_json::json!({
+                "fetchedRevision": fetched, "syncedRevision": "b", "conditions": [synced],
+                "history": [entry("b", result), entry("a", "Healthy")],
+            });
+            rollback_target(&serde_json::from_value(status).unwrap()).unwrap().revision.clone()
+        };
+        for refused in ["Rejected", "RenderFailed", "Forbidden", "OwnershipConflict", "RolledBack"] {
+            assert_eq!(target("c", refused, "Healthy"), "b", "{refused}");
+        }
+        assert_eq!(target("c", "Rejected", "Failed"), "a");
+        assert_eq!(target("c", "Pinned", "Healthy"), "a");
+        assert_eq!(target("b", "Succeeded", "Healthy"), "a");
     }
 }

@@ -41,6 +41,11 @@ impl GroupKind {
         self.parts() == ("", "Secret")
     }
 
+    /// Whether this is the PersistentVolumeClaim.
+    pub fn is_claim(&self) -> bool {
+        self.parts() == ("", "PersistentVolumeClaim")
+    }
+
     /// Whether this is the batch Job.
     pub fn is_job(&self) -> bool {
         self.parts() == ("batch", "Job")

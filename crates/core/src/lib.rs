@@ -25,6 +25,7 @@ pub mod order;
 pub mod ownership;
 pub mod prune;
 pub mod record;
+pub mod replace;
 pub mod select;
 pub mod sequence;
 pub mod synced;

@@ -168,6 +168,10 @@ impl Manifest {
         self.json.len()
     }
 
+    pub(crate) fn json(&self) -> &str {
+        &self.json
+    }
+
     /// Why this must not be sent: the API server's error for a mistyped Secret would quote the value.
     pub fn unsendable(&self) -> Option<String> {
         if !self.id.kind.is_secret() {

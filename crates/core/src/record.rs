@@ -10,8 +10,9 @@ use mooring_api::{
 };
 
 use crate::history::{self, Signs};
-use crate::id::{GroupKind, Revision, SourceId};
+use crate::id::{GroupKind, ObjectId, Revision, SourceId};
 use crate::marks::{Digest, Key};
+use crate::mask::Mask;
 use crate::select::{self, Latest, Rendered, RevisionChoice};
 use crate::{prune, text};
 
@@ -19,6 +20,7 @@ use crate::{prune, text};
 const CORRECTIONS: usize = 20;
 const CONFLICTS: usize = 20;
 const PENDING_DELETIONS: usize = 200;
+const REPLACEMENTS: usize = 1000;
 
 /// A source's status as it is to be stored.
 #[derive(Clone)]
@@ -86,6 +88,7 @@ impl Record {
         if has_new_path && !prune::baseline_revisions(&self.status).is_empty() {
             self.status.prune_baseline.get_or_insert_default().revisions.clear();
         }
+        self.status.url = Some(text::url_without_login(&source.spec.url));
         if !source.spec.rollback_on_failure {
             self.status.rollback = None;
         }
@@ -218,11 +221,33 @@ impl Record {
         self.set_synced(finish);
     }
 
+    /// Notes the manifests that count as applied, though their objects are created only once the old ones are gone.
+    pub fn set_replacing<'a>(&mut self, manifests: impl Iterator<Item = &'a Digest>) {
+        self.status.replacing = manifests.take(REPLACEMENTS).map(Digest::short).collect();
+    }
+
+    /// Notes the fields to which a render gives secret values. That has to be stored before the first one is written.
+    pub fn add_secret_fields(&mut self, render: &Mask) {
+        self.status.secret_fields = render.fields_to_store(&self.status.secret_fields, None::<std::iter::Empty<_>>);
+    }
+
+    /// Likewise, once the render is synced. The fields of objects that it has not `declared` are forgotten.
+    pub fn settle_secret_fields<'a>(&mut self, render: &Mask, declared: impl Iterator<Item = &'a ObjectId>) {
+        self.status.secret_fields = render.fields_to_store(&self.status.secret_fields, Some(declared));
+    }
+
+    /// Masks values in the recorded corrections that have turned out to be secret.
+    pub fn mask_corrections(&mut self, mask: &Mask) {
+        let fields = self.status.drift.iter_mut().flat_map(|drift| &mut drift.corrected).flat_map(|it| &mut it.fields);
+        fields.filter_map(|field| field.live.as_mut()).for_each(|live| *live = mask.hide(live));
+    }
+
     /// Makes a revision the one that is compared with. Hook results, a rollback and the baseline for deletions stay,
     /// since they count again when the source leaves Observe mode.
     pub fn observed(&mut self, finish: Finish) {
         self.status.synced_digest = None;
         self.status.conflicts.clear();
+        self.status.replacing.clear();
         self.pruned(Vec::new(), false);
         self.set_synced(finish);
     }

@@ -1,15 +1,12 @@
 //! [`Agent`] makes the API requests for one source. [`Shared`] is the state that all sources use.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt, stream};
 use mooring_api::{DeletionGuard, GitSourceStatus, Reason};
 use mooring_cluster::{ApiError, Cluster, Discovery, Lookup, Resource};
-use mooring_core::observed::ObservedObject;
-use mooring_core::prune::guard;
-
 use mooring_core::fields::People;
 use mooring_core::id::{ObjectId, SourceId};
 use mooring_core::manifest::Manifest;
@@ -17,15 +14,20 @@ use mooring_core::marks::Key;
 use mooring_core::mask::Mask;
 use mooring_core::order::Obstacle;
 use mooring_core::ownership::Holder;
+use mooring_core::prune::guard;
 use serde_json::Value;
 use tokio::time::Instant;
 
+use crate::live_secrets::LiveSecrets;
 use crate::permit::Permit;
 use crate::tenant_limits::TenantLimits;
-use crate::{Destination, Peers, Problem, RenderPool, Settings};
+use crate::{Destination, Owners, Peers, Problem, RenderPool, Settings};
 
 /// How many objects one source works on concurrently.
 const CONCURRENT_OBJECTS: usize = 16;
+
+/// How many health checks, and comparisons of large objects, one tenant runs concurrently.
+const LONG_WORK_PER_TENANT: usize = 1;
 
 /// How long the result of reading another GitSource is cached.
 const RELEASED_CACHE_TTL: Duration = Duration::from_secs(1);
@@ -52,6 +54,7 @@ pub struct Shared {
     /// Fetches and renders commits.
     pub workbench: RenderPool,
     local: Arc<Destination>,
+    pub(crate) long_work: TenantLimits,
 }
 
 impl Shared {
@@ -67,6 +70,7 @@ impl Shared {
             peers: local.peers.clone(),
             git_sources: Resource::well_known("mooring.dev/v1alpha1", "GitSource", "gitsources"),
             local,
+            long_work: TenantLimits::new(LONG_WORK_PER_TENANT),
             workbench,
         }
     }
@@ -100,6 +104,7 @@ pub struct Agent {
     pub(crate) cluster: Cluster,
     /// The source's validated spec.
     pub settings: Settings,
+    pub(crate) live_secrets: LiveSecrets,
     released_cache: parking_lot::Mutex<HashMap<SourceId, (Instant, ReleasedObjects)>>,
 }
 
@@ -111,12 +116,25 @@ impl Agent {
             Some(account) => destination.cluster.acting_as(&source.namespace, account),
             None => destination.cluster.clone(),
         };
-        Self { shared, source, destination, cluster, settings, released_cache: Default::default() }
+        Self {
+            shared,
+            source,
+            destination,
+            cluster,
+            settings,
+            live_secrets: LiveSecrets::default(),
+            released_cache: Default::default(),
+        }
     }
 
     /// True if the GitSource is outside the operator's namespace.
     pub(crate) fn is_tenant(&self) -> bool {
         *self.source.namespace != self.shared.namespace
+    }
+
+    /// True if the GitSources in `namespace` belong to a tenant other than this source's.
+    pub(crate) fn is_other_tenant(&self, namespace: &str) -> bool {
+        namespace != &*self.source.namespace && namespace != self.shared.namespace
     }
 
     /// Waits for a permit from the limit of the source's namespace. The operator's namespace has no such limit.
@@ -145,20 +163,12 @@ impl Agent {
         object
     }
 
-    /// Summarizes a live object as a watch would, and applies the source's custom health checks.
-    pub(crate) fn observe(&self, resource: &Resource, object: &Value) -> ObservedObject {
-        let mut observed = ObservedObject::of(&resource.kind, object, resource.detail);
-        if let Some(health) = self.settings.health_checks.assess(&resource.kind, object) {
-            observed.ailment = health.err().map(Box::new);
-        }
-        observed
-    }
-
     /// The reason why deleting this object needs approval, if there is one.
-    pub(crate) fn guard(&self, id: &ObjectId, live: &Value, claim_owners: &HashSet<String>) -> Option<DeletionGuard> {
+    pub(crate) fn guard(&self, id: &ObjectId, live: &Value, owners: &Owners) -> Option<DeletionGuard> {
         let is_itself =
             id.kind.is_git_source() && (&id.namespace, &id.name) == (&self.source.namespace, &self.source.name);
-        guard(id, live, claim_owners, &self.shared.namespace).or(is_itself.then_some(DeletionGuard::Cascade))
+        let cascades = is_itself || owners.needs_approval(live);
+        guard(id, live, &owners.of_claims, &self.shared.namespace).or(cascades.then_some(DeletionGuard::Cascade))
     }
 
     /// Looks up the manifest's API resource in the cached discovery. Fails if the source cannot apply that kind.

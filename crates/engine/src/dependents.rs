@@ -3,19 +3,18 @@
 //! These searches use the operator's identity, so that a permission that the source lacks cannot bypass a deletion
 //! guard. The source learns only the names of its own objects, and that the deletion is unsafe.
 
-use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use mooring_api::Reason;
 use mooring_cluster::{ApiError, Query, Resource};
-use mooring_core::id::{GroupKind, ObjectId};
+use mooring_core::id::{ObjectId, SourceId};
 use mooring_core::object::Object;
 use mooring_core::observed::Detail;
 use mooring_core::order::{Obstacle, defined_kind};
 use mooring_core::prune::{Retention, retention};
 use serde_json::Value;
 
-use crate::{Agent, PruneCandidate, Target};
+use crate::{Agent, Target};
 
 impl Agent {
     /// Lists the metadata of several kinds, and collects what `pick` returns for each object. A kind that the operator
@@ -62,7 +61,9 @@ impl Agent {
         if let Some(declared) = target.manifests.keys().find(|other| inside(other)) {
             return Ok(Some(declared.to_string()));
         }
-        if self.destination.peers.find(&self.source, inside).is_some() {
+        // Anybody can declare anything. A tenant's objects count once they exist, and the search finds those.
+        let is_trusted = |other: &SourceId| *other != self.source && !self.is_other_tenant(&other.namespace);
+        if self.destination.peers.declares_any(is_trusted, inside) {
             return Ok(Some("objects of another GitSource".to_owned()));
         }
         let catalog = self.destination.discovery.refresh().await?;
@@ -87,43 +88,5 @@ impl Agent {
             .await?
             .into_iter()
             .next())
-    }
-
-    /// The UIDs of all direct and indirect owners of PersistentVolumeClaims in the candidates' namespaces.
-    pub async fn claim_owners(&self, candidates: &[PruneCandidate]) -> Result<HashSet<String>, ApiError> {
-        let namespaces: BTreeSet<_> = candidates.iter().map(|candidate| &*candidate.id.namespace).collect();
-        let namespace = match Vec::from_iter(namespaces)[..] {
-            [] => return Ok(HashSet::new()),
-            [only] => only.to_owned(),
-            _ => String::new(),
-        };
-        let owners = |id: ObjectId, object: &Value| {
-            Some(
-                object
-                    .list("/metadata/ownerReferences")
-                    .iter()
-                    .map(|owner| (id.namespace.clone(), owner.clone()))
-                    .collect::<Vec<_>>(),
-            )
-        };
-        let claims = Resource::well_known("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
-        let mut todo = self.search(vec![claims], &Query { namespace, ..Query::default() }, owners).await?.concat();
-        let mut uids = HashSet::new();
-        let mut catalog = self.destination.discovery.catalog();
-        while let Some((namespace, owner)) = todo.pop() {
-            if !uids.insert(owner.text("/uid").to_owned()) {
-                continue;
-            }
-            let kind = GroupKind::of(owner.text("/apiVersion"), owner.text("/kind"));
-            if catalog.versions(&kind).is_empty() {
-                catalog = self.destination.discovery.refresh().await?;
-            }
-            let Some(resource) = catalog.resource(&kind, None) else { continue };
-            let id = ObjectId::new(kind, if resource.namespaced { &namespace } else { "" }, owner.text("/name"));
-            if let Some(object) = self.destination.cluster.get(&resource, &id).await? {
-                todo.extend(owners(id, &object).into_iter().flatten());
-            }
-        }
-        Ok(uids)
     }
 }

@@ -13,8 +13,8 @@ use mooring_render::Rendered;
 use serde_json::Value;
 
 use crate::{
-    Agent, DiffRequest, Facts, Files, Inputs, Inspection, Origin, Precondition, Problem, PruneCandidate, PruneScope,
-    RenderPool, Target, Verdict, strip_defaults,
+    Agent, DiffRequest, Facts, Files, Inputs, Inspection, Origin, Owners, Precondition, Problem, PruneCandidate,
+    PruneScope, RenderPool, Target, Verdict, strip_defaults,
 };
 
 /// The earlier name of [`RenderPool`].
@@ -68,8 +68,8 @@ impl Fate {
     }
 }
 
-fn scope<'a>(target: Option<&'a Target>, claim_owners: &'a HashSet<String>) -> PruneScope<'a> {
-    PruneScope { trigger: target.map_or(Trigger::SourceDeleted, |_| Trigger::Commit), target, claim_owners }
+fn scope<'a>(target: Option<&'a Target>, owners: &'a Owners) -> PruneScope<'a> {
+    PruneScope { trigger: target.map_or(Trigger::SourceDeleted, |_| Trigger::Commit), target, owners }
 }
 
 impl Agent {
@@ -87,10 +87,11 @@ impl Agent {
         target: Option<&Target>,
         claim_owners: &HashSet<String>,
     ) -> Result<Fate, ApiError> {
-        let scope = scope(target, claim_owners);
+        let owners = Owners::of_claims_only(claim_owners.clone());
+        let scope = scope(target, &owners);
         Ok(match self.inspect(object, scope).await? {
             Inspection::NotOwned => Fate::Settled,
-            Inspection::Terminating(directives) => Fate::Going(directives),
+            Inspection::Terminating(directives, _) => Fate::Going(directives),
             Inspection::Owned(candidate, Precondition { uid, version }) => {
                 match candidate.reason_to_keep(scope.trigger) {
                     Some(why) => Fate::Kept(why.to_string()),
@@ -111,7 +112,8 @@ impl Agent {
     ) -> Result<bool, ApiError> {
         let Fate::Doomed { guard, uid, version, .. } = fate else { return Ok(false) };
         let checked = Candidate::of(object.id.clone(), &Value::Null, guard);
-        self.prune(object, (&checked, &Precondition { uid, version }), scope(target, claim_owners)).await
+        let owners = Owners::of_claims_only(claim_owners.clone());
+        self.prune(object, (&checked, &Precondition { uid, version }), scope(target, &owners)).await
     }
 }
 

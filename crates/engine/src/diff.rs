@@ -20,6 +20,12 @@ use crate::{Agent, Problem};
 /// How many times an operation is tried when the object keeps changing between the read and the write.
 pub(crate) const CONFLICT_ATTEMPTS: usize = 8;
 
+/// The sizes up to which a comparison is made on the shared threads: the manifest's bytes, the live object's values,
+/// and the steps of the ignore rules.
+const QUICK_BYTES: usize = 128 << 10;
+const QUICK_VALUES: usize = 5000;
+const QUICK_STEPS: usize = 500_000;
+
 /// One object to compare.
 #[derive(Clone, Copy)]
 pub struct DiffRequest<'a> {
@@ -85,6 +91,14 @@ impl Assessment {
     }
 }
 
+fn count_values(value: &Value) -> usize {
+    match value {
+        Value::Object(map) => 1 + map.values().map(count_values).sum::<usize>(),
+        Value::Array(items) => 1 + items.iter().map(count_values).sum::<usize>(),
+        _ => 1,
+    }
+}
+
 /// The JSON patch that turns `live` into `outcome`, and fails with 409 unless `live` is still the stored version.
 fn patch_to(live: &Value, outcome: &Value) -> Value {
     let mut metadata = outcome["metadata"].clone();
@@ -136,10 +150,7 @@ impl Agent {
             let Some(live) = self.cluster.get(&resource, &manifest.id).await.map_err(|e| request.problem(&e))? else {
                 return Ok(Verdict::Missing);
             };
-            let mut mask = request.mask.clone();
-            if manifest.id.kind.is_secret() {
-                mask = Mask::of_secret(&live).with(&mask);
-            }
+            let mask = self.learn_secrets(manifest, &live, request.mask);
             let mut request = DiffRequest { mask: &mask, ..request };
             if request.purpose != Purpose::Observe {
                 let holder = self.holder(&manifest.id, &live).await.map_err(|error| request.problem(&error))?;
@@ -151,13 +162,18 @@ impl Agent {
                     request.purpose = Purpose::Adopt;
                 }
             }
-            match Box::pin(DryRuns { agent: self, request, resource: &resource, live: &live }.assess()).await {
+            let dry_runs = DryRuns { agent: self, request, resource: &resource, live: &live };
+            let assessed = match dry_runs.is_quick() {
+                true => Box::pin(dry_runs.assess()).await,
+                false => Box::pin(self.long_work(dry_runs.assess_if_affordable())).await?,
+            };
+            match assessed {
                 Err(error) if error.is_conflict() => {}
                 Err(error) => return Err(request.problem(&error)),
                 Ok((Outcome { differences, refusal, repair, stored: outcome }, autoscaled)) => {
                     let refusal = refusal.map(|e| request.problem(&e));
                     let adopting = request.purpose == Purpose::Adopt;
-                    let sighting = self.observe(&resource, &live);
+                    let sighting = self.observe(&resource, &live).await;
                     let assessment = Assessment {
                         live,
                         sighting,
@@ -195,6 +211,26 @@ struct DryRuns<'a> {
 impl DryRuns<'_> {
     fn id(&self) -> &ObjectId {
         &self.request.manifest.id
+    }
+
+    /// True if the comparison computes for no more than a few milliseconds.
+    fn is_quick(&self) -> bool {
+        let manifest = self.request.manifest;
+        let ignore = &self.agent.settings.ignore;
+        manifest.size() <= QUICK_BYTES
+            && count_values(self.live) <= QUICK_VALUES
+            && ignore.take_at_most(QUICK_STEPS, self.id(), self.live)
+            && (ignore.is_empty() || ignore.take_at_most(QUICK_STEPS, self.id(), &manifest.value()))
+    }
+
+    async fn assess_if_affordable(&self) -> Result<Result<(Outcome, bool), ApiError>, Problem> {
+        let manifest = self.request.manifest;
+        for object in [self.live, &manifest.value()] {
+            let cost = self.agent.settings.ignore.check_cost(self.id(), object);
+            // Not `Invalid`, since a new object would not help.
+            cost.map_err(|cause| Problem::new(manifest, Reason::Rejected, Obstacle::Other, &cause))?;
+        }
+        Ok(self.assess().await)
     }
 
     /// Runs the comparison. Also returns whether an autoscaler controls the replica count.

@@ -1,7 +1,5 @@
 //! Runs one hook, and cleans up its object afterwards.
 
-use std::collections::HashSet;
-
 use jiff::Timestamp;
 use mooring_api::{Reason, names};
 use mooring_cluster::{ApiError, Resource, Run};
@@ -14,11 +12,11 @@ use mooring_core::mask::Mask;
 use mooring_core::object::Object;
 use mooring_core::order::Obstacle;
 use mooring_core::ownership::{Claim, claim};
-use mooring_core::prune::retention;
+use mooring_core::prune::{Retention, retention};
 use serde_json::{Value, json};
 
 use crate::diff::CONFLICT_ATTEMPTS;
-use crate::{Action, Agent, Change, Problem};
+use crate::{Action, Agent, Change, Owners, Problem};
 
 /// The state of a hook. Secret values are masked in the messages.
 #[derive(Clone, Debug, PartialEq)]
@@ -64,6 +62,10 @@ impl Agent {
             }
             if self.is_kept_between_runs(manifest, id, &live) {
                 self.carry_out(change, Action::Update(None), mask).await?;
+            } else if retention(&live) == Some(Retention::Keep) && retention(&manifest.value()).is_none() {
+                let cause =
+                    "is a hook, and the object of its last run is marked to keep; remove that mark or that object";
+                return Err(Problem::new(manifest, Reason::Rejected, Obstacle::Other, cause));
             } else if claim == Claim::Mine || is_hook(&live) || self.settings.adopt {
                 self.remove(request, &resource, &live).await?;
             } else {
@@ -77,13 +79,14 @@ impl Agent {
     /// True if the object is updated in place instead of being recreated for each run: it contains data or generated
     /// values, or is annotated to be kept.
     fn is_kept_between_runs(&self, hook: &Manifest, id: &ObjectId, live: &Value) -> bool {
-        let must_be_kept =
-            !hook.generated.is_empty() || retention(live).is_some() || self.guard(id, live, &HashSet::new()).is_some();
+        let must_be_kept = !hook.generated.is_empty()
+            || retention(live).is_some()
+            || self.guard(id, live, &Owners::default()).is_some();
         must_be_kept && !is_meant_to_end(&id.kind, live)
     }
 
     async fn hook_state(&self, hook: &Manifest, resource: &Resource, live: &Value, mask: &Mask) -> HookState {
-        let observed = self.observe(resource, live);
+        let observed = self.observe(resource, live).await;
         let kind = &hook.id.kind;
         // Only kinds that finish by themselves are waited for. A PersistentVolumeClaim, for example, may stay unbound
         // until a later hook mounts it.
@@ -117,6 +120,10 @@ impl Agent {
                 |live: &Value| is_hook(live) && self.shared.key.owner(id, live).as_ref() == Some(&self.source);
             let Some(live) = live.filter(|live| is_mine(live) && !live.is_terminating()) else { return Ok(()) };
             let result = match ttl {
+                // A mark in Git does not outweigh the time to live that stands beside it.
+                _ if retention(&live).is_some() && (ttl.is_none() || retention(&change.manifest.value()).is_none()) => {
+                    Ok(())
+                }
                 Some(ttl) => {
                     let patch = json!([{"op": "add", "path": "/spec/ttlSecondsAfterFinished", "value": ttl}]);
                     self.cluster.patch(&resource, id, &patch, Run::Real).await.map(drop)

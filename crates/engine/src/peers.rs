@@ -1,9 +1,9 @@
 //! Tracks what each source of this operator declares, so that no source adopts or prunes another's objects.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use mooring_core::id::{ObjectId, SourceId};
+use mooring_core::id::{GroupKind, ObjectId, SourceId};
 use mooring_core::moves::Reading;
 use tokio::sync::watch;
 
@@ -93,10 +93,23 @@ impl Peers {
         found.map(|(source, _)| source.clone())
     }
 
-    /// Finds an object that matches `wanted` and is declared by a source other than `except`.
-    pub(crate) fn find(&self, except: &SourceId, wanted: impl Fn(&ObjectId) -> bool) -> Option<ObjectId> {
+    /// True if a source that `counts` declares an object that is `wanted`.
+    pub(crate) fn declares_any(&self, counts: impl Fn(&SourceId) -> bool, wanted: impl Fn(&ObjectId) -> bool) -> bool {
         let sources = self.sources.read();
-        let targets = sources.iter().filter(|(source, _)| *source != except).flat_map(|(_, declared)| &declared.all);
-        targets.flat_map(|target| target.manifests.keys()).find(|id| wanted(id)).cloned()
+        let targets = sources.iter().filter(|(source, _)| counts(source)).flat_map(|(_, declared)| &declared.all);
+        targets.flat_map(|target| target.manifests.keys()).any(wanted)
+    }
+
+    /// The kinds of which any source declares an object in a namespace that is `wanted`.
+    pub(crate) fn kinds_in(&self, wanted: impl Fn(&str) -> bool) -> BTreeSet<GroupKind> {
+        let sources = self.sources.read();
+        let ids = sources.values().flat_map(|declared| &declared.all).flat_map(|target| target.manifests.keys());
+        let kinds: HashSet<_> = ids.filter(|id| wanted(&id.namespace)).map(|id| &id.kind).collect();
+        kinds.into_iter().cloned().collect()
+    }
+
+    /// The namespaces that have GitSources.
+    pub(crate) fn namespaces(&self) -> HashSet<Arc<str>> {
+        self.sources.read().keys().map(|source| source.namespace.clone()).collect()
     }
 }

@@ -61,7 +61,7 @@ impl Action {
 }
 
 impl Agent {
-    async fn dry_run(&self, resource: &Resource, manifest: &Manifest) -> Result<Value, ApiError> {
+    pub(crate) async fn dry_run(&self, resource: &Resource, manifest: &Manifest) -> Result<Value, ApiError> {
         self.cluster.apply(resource, &manifest.id, &self.marked(manifest), Run::Dry).await
     }
 
@@ -84,7 +84,10 @@ impl Agent {
             Ok(verdict) => verdict,
         };
         match verdict {
-            Verdict::Missing => dry_run().await.map(|_| Action::Create).map_err(|error| request.problem(&error)),
+            Verdict::Missing => match dry_run().await {
+                Ok(_) => Ok(Action::Create),
+                Err(error) => Err(Box::pin(self.name_port_holder(manifest, request.problem(&error))).await),
+            },
             Verdict::Found(found) => {
                 let applied = found.live.annotation(names::DIGEST).and_then(Digest::parse) == Some(manifest.digest);
                 Ok(if applied && !found.adopting { Action::Keep } else { Action::Update(Some(found)) })

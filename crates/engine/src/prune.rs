@@ -1,9 +1,9 @@
 //! Reading the objects that a source may own and no longer declares, and deleting them. What happens to each is
 //! decided in between, by [`mooring_core::prune::decide`].
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use mooring_cluster::{ApiError, Resource};
 use mooring_core::directives::Directives;
 use mooring_core::id::ObjectId;
@@ -11,7 +11,7 @@ use mooring_core::object::Object;
 use mooring_core::prune::{Candidate, Trigger};
 
 use crate::diff::CONFLICT_ATTEMPTS;
-use crate::{Agent, Target};
+use crate::{Agent, Owners, Target};
 
 /// An object that is no longer declared, and has not been read yet.
 #[derive(Clone)]
@@ -35,8 +35,8 @@ pub struct Precondition {
 pub enum Inspection {
     /// It is gone, or the source does not own it.
     NotOwned,
-    /// It is already being deleted. Contains its ordering annotations.
-    Terminating(Directives),
+    /// It is already being deleted. Contains its ordering annotations, and since when.
+    Terminating(Directives, Option<Timestamp>),
     /// It exists, and the source owns it.
     Owned(Box<Candidate>, Precondition),
 }
@@ -48,8 +48,8 @@ pub struct PruneScope<'a> {
     pub trigger: Trigger,
     /// What the source declares now; `None` if it is being deleted.
     pub target: Option<&'a Target>,
-    /// The result of [`Agent::claim_owners`].
-    pub claim_owners: &'a HashSet<String>,
+    /// The result of [`Agent::owners`].
+    pub owners: &'a Owners,
 }
 
 impl Agent {
@@ -60,11 +60,18 @@ impl Agent {
         let Some(live) = live.filter(|live| self.shared.key.owner(id, live).as_ref() == Some(&self.source)) else {
             return Ok(Inspection::NotOwned);
         };
-        let mut candidate = Candidate::of(id.clone(), &live, self.guard(id, &live, scope.claim_owners));
+        let mut candidate = Candidate::of(id.clone(), &live, self.guard(id, &live, scope.owners));
         if live.is_terminating() {
-            return Ok(Inspection::Terminating(candidate.directives));
+            return Ok(Inspection::Terminating(
+                candidate.directives,
+                live.text("/metadata/deletionTimestamp").parse().ok(),
+            ));
         }
         candidate.wanted_by = self.destination.peers.wanted_by(&self.source, id);
+        candidate.dependent = scope.owners.dependent_of(&live).cloned();
+        // A source that is being deleted has no target, but its last renders still say what Git marks to be skipped.
+        let renders = self.destination.peers.of(&self.source).map(|own| own.all).unwrap_or_default();
+        candidate.is_marked_to_keep |= scope.target.is_none() && renders.iter().any(|render| render.skips(id));
         // This search takes many requests, so it is skipped for an object that is kept anyway.
         if let (Some(target), None) = (scope.target, candidate.reason_to_keep(scope.trigger)) {
             candidate.dependent = self.protected_dependent(id, &live, target).await?;
@@ -75,8 +82,8 @@ impl Agent {
 
     /// Reads `objects`, and returns those that applying `target` would consider for pruning. Nothing is written.
     pub async fn inspect_all(&self, objects: &[PruneCandidate], target: &Target) -> Result<Vec<Candidate>, ApiError> {
-        let claim_owners = &self.claim_owners(objects).await?;
-        let scope = PruneScope { trigger: Trigger::Commit, target: Some(target), claim_owners };
+        let owners = &self.owners(objects, |id| target.declares(id)).await?;
+        let scope = PruneScope { trigger: Trigger::Commit, target: Some(target), owners };
         let mut candidates = Vec::new();
         for inspection in self.in_bulk(objects.iter().map(|object| self.inspect(object, scope)).collect()).await {
             if let Inspection::Owned(candidate, _) = inspection? {
@@ -95,6 +102,11 @@ impl Agent {
         scope: PruneScope<'_>,
     ) -> Result<bool, ApiError> {
         let mut version = precondition.version.clone();
+        // The approval of a replacement may have come days after its dry run.
+        if let Some(manifest) = scope.target.and_then(|target| target.manifests.get(&object.id)) {
+            let resource = self.resource(manifest).unwrap_or_else(|_| object.resource.clone());
+            self.cluster.try_create(&resource, &self.marked(manifest)).await?;
+        }
         for _ in 0..CONFLICT_ATTEMPTS {
             match self.cluster.delete(&object.resource, &object.id, &precondition.uid, &version).await {
                 Err(error) if error.is_conflict() || error.is_not_found() => {}

@@ -22,14 +22,14 @@ pub enum Written {
 }
 
 impl Agent {
-    fn outcome(
+    async fn outcome(
         &self,
         result: Result<Value, ApiError>,
         resource: &Resource,
-        request: DiffRequest,
+        request: DiffRequest<'_>,
     ) -> Result<Written, Problem> {
         match result {
-            Ok(stored) => Ok(Written::Done(self.observe(resource, &stored))),
+            Ok(stored) => Ok(Written::Done(self.observe(resource, &stored).await)),
             Err(error) if error.is_conflict() => Ok(Written::Outdated),
             Err(error) => Err(request.problem(&error)),
         }
@@ -67,12 +67,15 @@ impl Agent {
         let mut body = self.marked(request.manifest);
         body["metadata"]["resourceVersion"] = ONLY_CREATE.into();
         self.outcome(self.cluster.apply(&resource, &request.manifest.id, &body, Run::Real).await, &resource, request)
+            .await
     }
 
     /// Corrects the differences that can be corrected. Each write is conditional on the resource version that was
     /// compared.
     pub async fn repair(&self, request: DiffRequest<'_>, assessment: &Assessment) -> Result<Written, Problem> {
-        self.outcome(self.write(&request.manifest.id, assessment).await, &assessment.resource, request)
+        let mask = &request.mask.with(&self.live_secrets());
+        let result = self.write(&request.manifest.id, assessment).await;
+        self.outcome(result, &assessment.resource, DiffRequest { mask, ..request }).await
     }
 
     async fn write(

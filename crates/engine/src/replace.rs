@@ -1,11 +1,14 @@
 //! Deleting and creating an object whose immutable field has changed.
 
-use mooring_api::{DeletionGuard, Reason, names};
-use mooring_cluster::{ApiError, Resource};
+use mooring_api::{DeletionGuard, Reason};
+use mooring_cluster::{ApiError, Query, Resource};
+use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
 use mooring_core::object::Object;
+use mooring_core::observed::Detail;
 use mooring_core::order::Obstacle;
 use mooring_core::prune::{Retention, retention};
+use mooring_core::replace::{advice, allocations};
 use serde_json::Value;
 
 use crate::diff::CONFLICT_ATTEMPTS;
@@ -35,17 +38,47 @@ impl Agent {
         request: DiffRequest<'_>,
         refusal: Problem,
     ) -> Result<Option<DeletionGuard>, Problem> {
-        // If the manifest is valid for a new object, the update can only have failed because of the existing one.
+        let manifest = request.manifest;
         if refusal.obstacle != Obstacle::Invalid || self.try_create(request).await.is_err() {
+            return Err(self.name_port_holder(manifest, refusal).await);
+        }
+        // The manifest is valid for a new object, but not every refusal of an update is a reason to make one.
+        let update = self.dry_run(&*self.resource(manifest)?, manifest).await;
+        if !update.is_err_and(|error| error.needs_new_object()) {
             return Err(refusal);
         }
-        if !request.manifest.directives().replace {
-            return Err(refusal.advise(&format!(
-                "with the annotation {}: enabled, Mooring deletes and creates the object",
-                names::REPLACE
-            )));
+        if !manifest.directives().replace {
+            return Err(refusal.advise(&advice(&manifest.id.kind)));
         }
         Ok(self.replaceable(request).await?.and_then(|(_, guard)| guard))
+    }
+
+    /// If a Service is refused while another in its namespace has its node port or cluster IP, says which that is.
+    pub(crate) async fn name_port_holder(&self, manifest: &Manifest, refusal: Problem) -> Problem {
+        let id = &manifest.id;
+        let is_service = id.kind.parts() == ("", "Service") && refusal.obstacle == Obstacle::Invalid;
+        let Some(resource) = self.resource(manifest).ok().filter(|_| is_service) else { return refusal };
+        let desired = manifest.value();
+        let wanted: Vec<_> = allocations(&desired).collect();
+        if wanted.is_empty() {
+            return refusal;
+        }
+        let mut holder = None;
+        let each = |other: Value| {
+            if other.name() != &*id.name && allocations(&other).any(|held| wanted.contains(&held)) {
+                holder = Some(other.name().to_owned());
+            }
+        };
+        let query = Query { namespace: id.namespace.to_string(), ..Query::default() };
+        // Without the permission to list, the refusal goes without the name.
+        let _ = self.cluster.list(&resource, &query, Detail::Whole, each).await;
+        match holder {
+            Some(name) => refusal.advise(&format!(
+                "the Service {name} has that port or address. Choose another or, for a rename, remove {name} in one \
+                 commit and add this in the next"
+            )),
+            None => refusal,
+        }
     }
 
     /// Checks that the object may be replaced. Returns it with its deletion guard, or `None` if it is gone.
@@ -64,9 +97,13 @@ impl Agent {
         } else if retention(&live) == Some(Retention::Keep) {
             (Reason::Rejected, "has to be replaced, but is marked to keep; remove that mark first")
         } else {
-            let claim_owners = self.claim_owners(&[candidate]).await.map_err(|error| request.problem(&error))?;
-            let guard = self.guard(id, &live, &claim_owners);
-            return Ok(Some((live, guard)));
+            let owners = self.owners(&[candidate], |_| true).await.map_err(|error| request.problem(&error))?;
+            let Some(dependent) = owners.dependent_of(&live) else {
+                let guard = self.guard(id, &live, &owners);
+                return Ok(Some((live, guard)));
+            };
+            let cause = format!("has to be replaced, but it holds {dependent}");
+            return Err(Problem::new(manifest, Reason::Rejected, Obstacle::Other, &cause));
         };
         Err(Problem::new(manifest, reason, Obstacle::Other, cause))
     }
@@ -78,7 +115,11 @@ impl Agent {
             match self.replaceable(request).await? {
                 None => return self.create(request).await,
                 Some((_, Some(_))) => break,
-                Some((live, None)) => self.remove(request, &resource, &live).await?,
+                Some((live, None)) => {
+                    // The dry run may have been long ago, before earlier waves and hooks.
+                    self.try_create(request).await?;
+                    self.remove(request, &resource, &live).await?;
+                }
             }
         }
         Err(request.problem(&ApiError::contended()))

@@ -51,10 +51,12 @@ pub struct Target {
     pub versions: BTreeSet<(GroupKind, Arc<str>)>,
     /// A keyed hash of all objects and hooks.
     pub digest: String,
-    /// The values of its Secrets.
+    /// The values of its Secrets, and the fields of other objects that have one.
     pub mask: Mask,
     /// Notes for the user, such as which files were skipped.
     pub notes: Vec<String>,
+    /// The objects that Git marks to be neither written nor pruned.
+    skipped: Arc<BTreeSet<ObjectId>>,
     /// Kinds that neither the cluster nor a rendered CRD defines. They were assumed to be namespaced.
     assumed_namespaced: BTreeSet<GroupKind>,
     apis: Arc<Mutex<Apis>>,
@@ -179,7 +181,7 @@ impl Target {
         key: &Key,
         is_namespaced: impl Fn(&GroupKind) -> Option<bool>,
     ) -> Result<Self, TargetError> {
-        let Rendered { renderer, documents, kept, files, mut notes, mask } = rendered;
+        let Rendered { renderer, documents, kept, files, mut notes, skipped, mut mask } = rendered;
         let mut defined = HashMap::new();
         if documents.iter().any(|document| is_namespaced(&document.id.kind).is_none()) {
             let kept = kept.iter().filter(|manifest| manifest.id.kind.is_crd()).map(|crd| crd.value());
@@ -189,15 +191,18 @@ impl Target {
         let mut manifests = BTreeMap::new();
         let mut assumed_namespaced = BTreeSet::new();
         let mut errors = Vec::new();
+        let scope = |kind: &GroupKind| is_namespaced(kind).or(defined.get(kind).copied());
+        let namespace_of = |id: &ObjectId| match (scope(&id.kind).unwrap_or(true), &*id.namespace) {
+            (false, _) => String::new(),
+            (true, "") => inputs.render.namespace.clone(),
+            (true, written) => written.to_owned(),
+        };
+        let skipped =
+            BTreeSet::from_iter(skipped.into_iter().map(|id| ObjectId { namespace: namespace_of(&id).into(), ..id }));
         let place = |document: Document| {
             let kind = &document.id.kind;
-            let known = is_namespaced(kind).or(defined.get(kind).copied());
-            assumed_namespaced.extend(known.is_none().then(|| kind.clone()));
-            let namespace = match (known.unwrap_or(true), &*document.id.namespace) {
-                (false, _) => String::new(),
-                (true, "") => inputs.render.namespace.clone(),
-                (true, written) => written.to_owned(),
-            };
+            assumed_namespaced.extend(scope(kind).is_none().then(|| kind.clone()));
+            let namespace = namespace_of(&document.id);
             Arc::new(Manifest::new(document, &namespace, key))
         };
         for manifest in kept.into_iter().chain(documents.into_iter().map(place)) {
@@ -213,6 +218,7 @@ impl Target {
         if !errors.is_empty() {
             return Err(RenderError(errors).into());
         }
+        mask.add_fields(manifests.values().map(|manifest| &**manifest));
         let files = Arc::new(ManifestsByFile::new(files, manifests.values()));
         let versions: BTreeSet<_> = manifests.values().map(|m| (m.id.kind.clone(), m.api_version.clone())).collect();
         let digest = key.render_digest(manifests.values().map(|manifest| &manifest.digest));
@@ -252,6 +258,7 @@ impl Target {
             digest,
             mask,
             notes,
+            skipped: skipped.into(),
             assumed_namespaced,
             apis: Arc::default(),
             read_set: Arc::default(),
@@ -270,9 +277,13 @@ impl Target {
         self.origin.as_ref().map(|(_, commit)| commit)
     }
 
-    /// True if `id` is one of its objects, or an object created for one of its hooks.
+    pub(crate) fn skips(&self, id: &ObjectId) -> bool {
+        self.skipped.contains(id)
+    }
+
+    /// True if `id` is one of its objects, even one that is skipped, or an object created for one of its hooks.
     pub fn declares(&self, id: &ObjectId) -> bool {
-        self.manifests.contains_key(id) || self.hooks.iter().any(|hook| is_instance(&hook.id, id))
+        self.manifests.contains_key(id) || self.skips(id) || self.hooks.iter().any(|hook| is_instance(&hook.id, id))
     }
 
     /// True if the same commit may render differently later, once a missing kind or variable is available.

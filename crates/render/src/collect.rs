@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use mooring_api::Renderer;
 use mooring_core::directives::Directives;
-use mooring_core::hooks::{GENERATED, is_hook};
+use mooring_core::hooks::{GENERATED, is_hook, is_skipped};
+use mooring_core::id::ObjectId;
 use mooring_core::manifest::{Document, Manifest, Origin};
 use mooring_core::mask::Mask;
 use mooring_core::object::Object;
@@ -29,6 +30,8 @@ pub struct Rendered {
     pub files: Vec<(Arc<str>, FileHash)>,
     /// What was skipped, and why.
     pub notes: Vec<Diagnostic>,
+    /// The objects that Git has, and marks to be neither written nor pruned. Their namespaces are as written.
+    pub skipped: Vec<ObjectId>,
     /// The secret values that went into them.
     pub mask: Mask,
 }
@@ -78,6 +81,7 @@ pub(crate) struct Collector<'a> {
     bytes_out: usize,
     prefixes: HashMap<String, usize>,
     generated_names: usize,
+    conditions: vars::Conditions,
 }
 
 impl<'a> Collector<'a> {
@@ -88,6 +92,7 @@ impl<'a> Collector<'a> {
             kept: Vec::new(),
             files: Vec::new(),
             notes: Vec::new(),
+            skipped: Vec::new(),
             mask: Mask::default(),
         };
         Self {
@@ -98,6 +103,7 @@ impl<'a> Collector<'a> {
             bytes_out: 0,
             prefixes: HashMap::new(),
             generated_names: 0,
+            conditions: vars::Conditions::default(),
         }
     }
 
@@ -167,7 +173,7 @@ impl<'a> Collector<'a> {
         let (variables, id) = (&self.run.job.supplies.vars, object::id(&object));
         let about = |message| format!("{id}: {message}");
         let Supplies { more_vars, keyless, .. } = *self.run.job.supplies;
-        let wanted = if helm::is_test(&object) { Ok(false) } else { vars::is_wanted(&object, variables) };
+        let wanted = if helm::is_test(&object) { Ok(false) } else { self.conditions.is_wanted(&object, variables) };
         let undecided = wanted.is_err() && more_vars && vars::is_readable(&object);
         if !undecided && !wanted.map_err(about)? {
             return Ok(None);
@@ -179,6 +185,7 @@ impl<'a> Collector<'a> {
         let awaits = awaits.or_else(|| undecided.then(|| format!("the variables of {}", mooring_api::names::WHEN)));
         let awaits = awaits.or_else(|| (keyless && sops::has_stand_in(&object)).then(|| "a SOPS key".to_owned()));
         if Directives::of(&object).map_err(about)?.hook.is_some_and(|hook| hook.moments.is_empty()) {
+            self.rendered.skipped.extend(is_skipped(&object).then(|| object::id(&object)));
             return self.skip(origin, format!("{id} is a hook for something other than a rollout"));
         }
         object::check(&object, "")?;

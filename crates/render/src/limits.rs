@@ -30,6 +30,10 @@ pub(crate) const OUTPUT_BYTES: usize = 256 * MIB;
 pub(crate) const REMOTES: usize = 200;
 /// The packaged charts that are kept.
 pub(crate) const CHART_CACHE_BYTES: u64 = 256 * MIB as u64;
+/// The cost of all different `when` expressions in one render: twenty times what one evaluation may cost.
+pub(crate) const CONDITIONS_COST: usize = 20_000_000;
+/// What parsing costs of that, for each byte.
+pub(crate) const CONDITION_BYTE_COST: usize = 20;
 /// Errors after which reading stops.
 pub(crate) const ERRORS: usize = 1000;
 

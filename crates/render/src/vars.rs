@@ -1,6 +1,6 @@
 //! `${vars.NAME}` in the strings of an object, and the condition under which it is rendered.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::LazyLock;
 
 use base64::Engine;
@@ -34,25 +34,52 @@ static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?<escape>\$)?\$\{(?:vars\.(?<name>[-.\w]+)|(?<type>int|bool)\(vars\.(?<typed>[-.\w]+)\))\}").unwrap()
 });
 
-/// Whether the object's `when` holds. The cluster's running state has no say in what exists.
-pub(crate) fn is_wanted(object: &Value, vars: &Vars) -> Result<bool, String> {
-    let source = match &object["metadata"]["annotations"][names::WHEN] {
-        Value::Null => return Ok(true),
-        Value::String(source) => source,
-        _ => return Err(format!("{} must be a string; put it in quotes", names::WHEN)),
-    };
-    let expression: Expression = source.parse().map_err(|error| format!("{} {error}", names::WHEN))?;
-    let mut readable = serde_json::Map::new();
-    for (name, var) in vars {
-        match var {
-            Var::Plain(value) | Var::Secret(value) => drop(readable.insert(name.clone(), value.as_str().into())),
-            _ if source.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name) => {
-                return Err(format!("{} cannot read {name}, which comes from an objectRef", names::WHEN));
-            }
-            _ => {}
+/// The results of `mooring.dev/when` in one render. Each expression is evaluated once.
+#[derive(Default)]
+pub(crate) struct Conditions {
+    results: HashMap<String, Result<bool, String>>,
+    cost: usize,
+}
+
+impl Conditions {
+    /// Whether the object's `when` holds. The cluster's running state has no say in what exists.
+    pub(crate) fn is_wanted(&mut self, object: &Value, vars: &Vars) -> Result<bool, String> {
+        let source = match &object["metadata"]["annotations"][names::WHEN] {
+            Value::Null => return Ok(true),
+            Value::String(source) => source,
+            _ => return Err(format!("{} must be a string; put it in quotes", names::WHEN)),
+        };
+        if let Some(result) = self.results.get(source) {
+            return result.clone();
         }
+        let result = self.evaluate(source, vars);
+        self.results.insert(source.clone(), result.clone());
+        result
     }
-    expression.holds(&json!({"vars": readable})).map_err(|error| format!("{}: {error}", names::WHEN))
+
+    fn evaluate(&mut self, source: &str, vars: &Vars) -> Result<bool, String> {
+        if self.cost > limits::CONDITIONS_COST {
+            return Err(format!("the different values of {} cost too much together; use fewer", names::WHEN));
+        }
+        self.cost += limits::CONDITION_BYTE_COST * source.len();
+        let expression: Expression = source.parse().map_err(|error| format!("{} {error}", names::WHEN))?;
+        let mut readable = serde_json::Map::new();
+        for (name, var) in vars {
+            match var {
+                Var::Plain(value) | Var::Secret(value) => {
+                    // The variables are copied for each evaluation.
+                    self.cost += 2 + value.len() / 256;
+                    readable.insert(name.clone(), value.as_str().into());
+                }
+                _ if source.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name) => {
+                    return Err(format!("{} cannot read {name}, which comes from an objectRef", names::WHEN));
+                }
+                _ => {}
+            }
+        }
+        let result = expression.evaluate(&json!({"vars": readable}), &mut self.cost);
+        result.map_err(|error| format!("{}: {error}", names::WHEN))
+    }
 }
 
 /// Whether the object's `when` is an expression, whatever it comes to.

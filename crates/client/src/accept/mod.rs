@@ -108,7 +108,10 @@ impl Session {
         let mut editor = TreeEditor::new(self, source, &recipe, tree)?;
         let mut results = Vec::new();
         let mask = mask_of(&desired).with(&recipe.supplies.mask);
+        let agent = self.agent(source)?;
         if let Some(unmanaged) = unmanaged {
+            agent.read_secrets(desired.iter().flat_map(|it| it.manifests.values()).map(|it| &**it), &mask).await;
+            let mask = mask.with(&agent.live_secrets());
             for id in unmanaged {
                 results.push(self.accept_unmanaged(&id, &mut editor, &mask).await?);
             }
@@ -119,9 +122,10 @@ impl Session {
         if wish.ignored {
             strict.spec.ignore.clear();
         }
-        let agent = self.agent(source)?;
         let strict_agent = self.agent(&strict)?;
-        for (id, compared) in self.compare(&strict, &desired, is_wanted).await? {
+        let (results_by_object, live_mask) = self.compare(&strict, &desired, is_wanted).await?;
+        let mask = mask.with(&live_mask);
+        for (id, compared) in results_by_object {
             let Some(manifest) = desired.iter().find_map(|target| target.manifests.get(&id)) else { continue };
             let object = id.to_ref(&manifest.api_version);
             let (manifest, mut found) = match compared {

@@ -4,6 +4,7 @@
 //! has to be `Unknown` for exactly as long as that is not so.
 
 use std::collections::HashSet;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use mooring_core::observed::Detail;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::store::Store;
 use super::{Scope, WatchKey, WatchState};
@@ -26,6 +27,10 @@ use crate::{ApiError, Cluster, Query};
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 /// The server ends a watch after some time in this range, and it is renewed.
 const RENEWAL_SECONDS: std::ops::Range<u64> = 300..480;
+/// Without pings, only the end of a watch shows that its connection is alive.
+const RENEWAL_SECONDS_WITHOUT_PINGS: std::ops::Range<u64> = 50..70;
+/// A watch that was cut off counts as down if it takes longer than this to get it back.
+const RESUMPTION: Duration = Duration::from_secs(2);
 /// A connection that outlives its watch by this much is dead.
 const OVERDUE: Duration = Duration::from_secs(15);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -89,6 +94,17 @@ struct Event<'a> {
     object: &'a RawValue,
 }
 
+/// How a watch request has ended.
+#[derive(Clone, Copy, PartialEq)]
+enum End {
+    Regular,
+    CutOff,
+}
+
+fn silence() -> ApiError {
+    ApiError::unanswered("the connection went silent")
+}
+
 impl Follower {
     async fn list_and_watch(&self) -> Result<std::convert::Infallible, ApiError> {
         let resource = &self.key.resource;
@@ -97,17 +113,19 @@ impl Follower {
         let mut version = self.cluster.list_once(resource, &self.query, resource.detail, each).await?;
         self.store.lock().sweep(&self.query.namespace, &listed);
         drop(listed);
+        let mut end = End::Regular;
         loop {
             let begun = Instant::now();
-            self.watch(&mut version).await?;
+            end = self.watch(&mut version, end).await?;
             // A server that ends each watch at once must not cause a busy loop.
             tokio::time::sleep_until(begun + FIRST_PAUSE).await;
         }
     }
 
-    /// Follows one request to its end, and moves `version` along.
-    async fn watch(&self, version: &mut String) -> Result<(), ApiError> {
-        let seconds = fastrand::u64(RENEWAL_SECONDS);
+    /// Follows one request to its end, and moves `version` along. `before` is how the last request ended.
+    async fn watch(&self, version: &mut String, before: End) -> Result<End, ApiError> {
+        let seconds =
+            fastrand::u64(if self.cluster.has_pings() { RENEWAL_SECONDS } else { RENEWAL_SECONDS_WITHOUT_PINGS });
         let (resource, from) = (&self.key.resource, escape(version).to_string());
         let uri = format!(
             "{}watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={from}",
@@ -118,14 +136,22 @@ impl Follower {
         // Newer servers compress each event apart, and the client would decode only the first.
         request.headers_mut().insert(http::header::ACCEPT_ENCODING, http::HeaderValue::from_static("identity"));
         let client = self.cluster.operator_client();
-        let mut lines =
-            std::pin::pin!(within_deadline(async { Ok(client.request_stream(request).await?) }).await?.lines());
+        let mut answer = pin!(within_deadline(async { Ok(client.request_stream(request).await?) }));
+        let stream = match timeout(RESUMPTION, &mut answer).await {
+            Ok(stream) => stream?,
+            Err(_) => {
+                if before == End::CutOff {
+                    self.store.lock().set_state(self.part, WatchState::Down(silence()));
+                }
+                answer.await?
+            }
+        };
+        let mut lines = pin!(stream.lines());
         self.store.lock().set_state(self.part, WatchState::Up);
         let deadline = Instant::now() + Duration::from_secs(seconds) + OVERDUE;
-        let silent = |_| ApiError::unanswered("the connection went silent");
-        while let Some(line) = timeout_at(deadline, lines.next()).await.map_err(silent)? {
-            // Proxies cut idle connections. Whether anything is wrong, the next request shows.
-            let Ok(line) = line else { break };
+        while let Some(line) = timeout_at(deadline, lines.next()).await.map_err(|_| silence())? {
+            // A ping may have gone unanswered, or a proxy has cut an idle connection. The next request shows which.
+            let Ok(line) = line else { return Ok(End::CutOff) };
             let event: Event = serde_json::from_str(&line)?;
             if event.type_ == "ERROR" {
                 return Err(serde_json::from_str::<kube::core::Status>(event.object.get())?.into());
@@ -138,6 +164,6 @@ impl Follower {
                 _ => {}
             }
         }
-        Ok(())
+        Ok(End::Regular)
     }
 }

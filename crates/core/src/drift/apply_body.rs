@@ -10,6 +10,7 @@ use super::{Autoscaler, exempt};
 use crate::fields::{FieldPath, FieldSet, ManagedFields, Role, Step};
 use crate::marks::OWN_MARKS;
 use crate::object::{Object, set_metadata_entry};
+use crate::prune::added_protection;
 
 pub(super) struct ApplyBody {
     /// What to apply.
@@ -76,6 +77,7 @@ impl Builder<'_> {
         exempt::shared(&self.terms.id.kind, &self.body).for_each(&mut add);
         self.terms.ignore.patterns(self.terms.id).for_each(&mut add);
         let mark = |(map, name)| FieldPath::of(&["metadata", map, name]);
+        shared.extend(added_protection(self.live, &self.body).into_iter().map(mark));
         if self.terms.purpose == Purpose::Observe {
             shared.extend(exempt::tracking_marks(self.live).chain(OWN_MARKS).map(mark));
             let instance = mark(("labels", exempt::INSTANCE_LABEL));

@@ -103,6 +103,11 @@ impl Drift {
         (self, is_news)
     }
 
+    /// Masks more of its live values.
+    pub fn mask(&mut self, mask: &Mask) {
+        self.0.fields.iter_mut().filter_map(|field| field.live.as_mut()).for_each(|live| *live = mask.hide(live));
+    }
+
     /// Says why the drift is left, or stops saying so.
     pub fn explain(&mut self, message: Option<String>) {
         self.0.message = message.map(|message| text::line(&message, 700));

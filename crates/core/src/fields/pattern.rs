@@ -1,8 +1,9 @@
 //! Field paths as people write them, with wildcards.
 
+use std::borrow::Cow;
 use std::str::FromStr;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 use wildmatch::WildMatch;
 
 use super::path::Scalar;
@@ -141,63 +142,111 @@ impl Pattern {
 
     /// The fields of `object` that match. `known` shows which lists have keys.
     pub(crate) fn find(&self, object: &Value, known: &FieldSet) -> Vec<FieldPath> {
-        let mut found = Vec::new();
-        find(&self.0, object, FieldPath::default(), known, &mut found);
-        found
+        let mut search = Search { known, found: Vec::new(), steps_left: usize::MAX };
+        search.visit(&self.0, object, FieldPath::default());
+        search.found
+    }
+
+    /// Searches `object` for at most this many steps, and returns how many are left. Zero means too few.
+    pub(crate) fn steps_left_after(&self, object: &Value, steps: usize) -> usize {
+        let mut search = Search { known: &FieldSet::default(), found: Vec::new(), steps_left: steps };
+        search.visit(&self.0, object, FieldPath::default());
+        search.steps_left
     }
 }
 
-fn find(parts: &[Part], value: &Value, path: FieldPath, known: &FieldSet, found: &mut Vec<FieldPath>) {
-    let Some((part, rest)) = parts.split_first() else { return found.push(path) };
-    match value {
-        Value::Object(map) => {
-            let mut descend = |glob: &str, rest| {
-                let glob = WildMatch::new(glob);
-                let matching = map.iter().filter(|(name, _)| glob.matches(name));
-                matching
-                    .map(|(name, child)| find(rest, child, path.join(Step::Field(name.clone())), known, found))
-                    .count()
-            };
-            if let Part::All = part {
-                descend("*", rest);
-            }
-            // People write `labels.example.com/tier` without brackets, so a name may span several parts.
-            let mut name = String::new();
-            for (used, part) in parts.iter().enumerate() {
-                let Part::Field(piece) = part else { break };
-                name = if used == 0 { piece.clone() } else { format!("{name}.{piece}") };
-                if descend(&name, &parts[used + 1..]) > 0 {
-                    break;
-                }
-            }
-        }
-        Value::Array(items) => {
-            for (index, item) in items.iter().enumerate() {
-                let step = match part {
-                    Part::Entries(tests) => entry_by_fields(tests, item),
-                    Part::Index(wanted) => (*wanted == index).then_some(Step::Index(index)),
-                    Part::All => Some(Step::Index(index)),
-                    Part::Field(name) => (name == "*").then_some(Step::Index(index)),
-                };
-                if let Some(step) = step {
-                    find(rest, item, path.join(known.entry_step(&path, item).unwrap_or(step)), known, found);
-                }
-            }
-        }
-        _ => {}
-    }
+struct Search<'a> {
+    known: &'a FieldSet,
+    found: Vec<FieldPath>,
+    /// A step is the comparison of two characters.
+    steps_left: usize,
 }
 
-fn entry_by_fields(tests: &[(String, String)], item: &Value) -> Option<Step> {
-    let matches = |glob: &str, value: &Value| match value {
-        Value::Null => false,
-        Value::String(text) => WildMatch::new(glob).matches(text),
-        other => WildMatch::new(glob).matches(&other.to_string()),
-    };
-    match tests {
-        [(name, glob)] if name.is_empty() => matches(glob, item).then(|| Step::Member(Scalar::new(item))),
-        _ => (tests.iter().all(|(name, glob)| matches(glob, &item[name])))
-            .then(|| Step::Key(tests.iter().map(|(name, _)| (name.clone(), Scalar::new(&item[name]))).collect())),
+impl Search<'_> {
+    /// What it costs to go to a field, besides its name.
+    const VISIT: usize = 64;
+
+    fn spend(&mut self, steps: usize) -> bool {
+        self.steps_left = self.steps_left.saturating_sub(steps);
+        self.steps_left > 0
+    }
+
+    /// After a `*`, the rest of a glob may be tried at each position.
+    fn spend_on_match(&mut self, glob: &str, text: &str) -> bool {
+        let rest = glob.split_once('*').map_or(0, |(_, rest)| rest.len() + 1);
+        self.spend(glob.len() + rest * text.len())
+    }
+
+    fn visit(&mut self, parts: &[Part], value: &Value, path: FieldPath) {
+        if !self.spend(Self::VISIT * (1 + path.0.len())) {
+            return;
+        }
+        let Some((part, rest)) = parts.split_first() else { return self.found.push(path) };
+        match value {
+            Value::Object(map) => {
+                if let Part::All = part {
+                    self.visit_fields("*", rest, map, &path);
+                }
+                // People write `labels.example.com/tier` without brackets, so a name may span several parts.
+                let mut name = String::new();
+                for (used, part) in parts.iter().enumerate() {
+                    let Part::Field(piece) = part else { break };
+                    name = if used == 0 { piece.clone() } else { format!("{name}.{piece}") };
+                    if self.visit_fields(&name, &parts[used + 1..], map, &path) {
+                        break;
+                    }
+                }
+            }
+            Value::Array(items) => {
+                for (index, item) in items.iter().enumerate() {
+                    let step = match part {
+                        _ if !self.spend(1) => return,
+                        Part::Entries(tests) => self.entry_by_fields(tests, item),
+                        Part::Index(wanted) => (*wanted == index).then_some(Step::Index(index)),
+                        Part::All => Some(Step::Index(index)),
+                        Part::Field(name) => (name == "*").then_some(Step::Index(index)),
+                    };
+                    if let Some(step) = step {
+                        self.visit(rest, item, path.join(self.known.entry_step(&path, item).unwrap_or(step)));
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Returns true if any field's name matches `glob`.
+    fn visit_fields(&mut self, glob: &str, rest: &[Part], map: &Map<String, Value>, path: &FieldPath) -> bool {
+        if !self.spend(Self::VISIT + glob.len()) {
+            return true;
+        }
+        let matcher = WildMatch::new(glob);
+        let mut has_matched = false;
+        for (name, child) in map {
+            if !self.spend_on_match(glob, name) {
+                return true;
+            }
+            if matcher.matches(name) {
+                has_matched = true;
+                self.visit(rest, child, path.join(Step::Field(name.clone())));
+            }
+        }
+        has_matched
+    }
+
+    fn entry_by_fields(&mut self, tests: &[(String, String)], item: &Value) -> Option<Step> {
+        let mut matches = |glob: &str, value: &Value| {
+            let text = value.as_str().map_or_else(|| Cow::Owned(value.to_string()), Cow::Borrowed);
+            !value.is_null()
+                && self.spend(Self::VISIT + text.len())
+                && self.spend_on_match(glob, &text)
+                && WildMatch::new(glob).matches(&text)
+        };
+        match tests {
+            [(name, glob)] if name.is_empty() => matches(glob, item).then(|| Step::Member(Scalar::new(item))),
+            _ => (tests.iter().all(|(name, glob)| matches(glob, &item[name])))
+                .then(|| Step::Key(tests.iter().map(|(name, _)| (name.clone(), Scalar::new(&item[name]))).collect())),
+        }
     }
 }
 

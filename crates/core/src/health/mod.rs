@@ -3,12 +3,16 @@
 mod checks;
 mod pods;
 
+use std::borrow::Cow;
+
 use jiff::{SignedDuration, Timestamp};
 use mooring_api::{Reason, ReasonClass};
 use serde_json::Value;
 
+use crate::hooks::is_hook;
 use crate::id::GroupKind;
 use crate::object::Object;
+use crate::text;
 
 #[allow(deprecated)]
 pub use crate::deprecated::Ailment;
@@ -55,6 +59,8 @@ pub fn assess(kind: &GroupKind, object: &Value) -> Result<(), Unhealthy> {
     if kind.is_git_source() {
         return git_source(&state);
     }
+    let object = &*without_outdated_conditions(kind, object);
+    let state = State(object);
     if let Some(condition) = state.condition("Reconciling", "True") {
         return Err(Unhealthy::progressing(explain(condition)));
     }
@@ -79,16 +85,63 @@ pub fn assess(kind: &GroupKind, object: &Value) -> Result<(), Unhealthy> {
     }
 }
 
+/// A generation as a number. Some controllers write it as a string, and some write a hash, which tells nothing.
+fn generation(value: &Value) -> Option<i64> {
+    let whole = || value.as_f64().map(|number| number as i64);
+    value.as_i64().or_else(whole).or_else(|| value.as_str()?.trim().parse().ok())
+}
+
+/// The object, with `Unknown` for each condition that is about an earlier generation.
+fn without_outdated_conditions<'a>(kind: &GroupKind, object: &'a Value) -> Cow<'a, Value> {
+    let current = generation(&object["metadata"]["generation"]);
+    // Zero is what a controller writes that has the field and does not set it.
+    let is_outdated = |condition: &Value| {
+        generation(&condition["observedGeneration"]).zip(current).is_some_and(|(seen, now)| 0 < seen && seen < now)
+    };
+    // Nobody looks again at whether a running Pod was scheduled.
+    if kind.parts() == ("", "Pod") || !object.list("/status/conditions").iter().any(is_outdated) {
+        return Cow::Borrowed(object);
+    }
+    let mut object = object.clone();
+    for condition in object["status"]["conditions"].as_array_mut().into_iter().flatten() {
+        if is_outdated(condition) {
+            condition["status"] = "Unknown".into();
+            condition["reason"] = "".into();
+            condition["message"] = "its controller has not seen the latest change".into();
+        }
+    }
+    Cow::Owned(object)
+}
+
+/// The StorageClass of a PersistentVolumeClaim that is not bound, and that no scheduled Pod is known to use.
+pub fn class_of_unused_claim<'a>(kind: &GroupKind, claim: &'a Value) -> Option<&'a str> {
+    let is_unused = kind.is_claim()
+        && !claim.is_terminating()
+        && claim.text("/status/phase") == "Pending"
+        && claim.text("/spec/volumeName").is_empty()
+        && claim.annotation("volume.kubernetes.io/selected-node").is_none();
+    let class =
+        claim.annotation("volume.beta.kubernetes.io/storage-class").or(claim["spec"]["storageClassName"].as_str());
+    class.filter(|class| is_unused && !class.is_empty())
+}
+
+/// True if the claims of this StorageClass are bound only once a Pod uses them. Until then they are as they should be.
+pub fn binds_on_first_use(storage_class: &Value) -> bool {
+    storage_class["volumeBindingMode"] == "WaitForFirstConsumer"
+}
+
 /// `Ok` unless the object is meant to end, and has not ended well. What comes after it waits for that too.
 pub fn completion(kind: &GroupKind, object: &Value) -> Result<(), Unhealthy> {
     let state = State(object);
     match (kind.parts(), object.text("/status/phase")) {
         (("batch", "Job"), _) => {
             state.fail_on("Failed", "True")?;
-            require(
-                ["Complete", "Suspended"].iter().any(|type_| state.condition(type_, "True").is_some()),
-                "has not finished",
-            )
+            let is = |type_| state.condition(type_, "True").is_some();
+            match (is("Complete"), is("Suspended")) {
+                // An ordinary Job may be declared as suspended, to be started by hand. A hook is there to be waited for.
+                (false, true) => require(!is_hook(object), "is suspended"),
+                (is_complete, _) => require(is_complete, "has not finished"),
+            }
         }
         (_, "Succeeded") => Ok(()),
         _ if !is_meant_to_end(kind, object) => Ok(()),
@@ -117,8 +170,18 @@ impl State<'_> {
     }
 
     fn is_up_to_date(&self) -> Result<(), Unhealthy> {
-        require(!self.0.is_terminating(), "is being deleted")?;
-        let generations = self.0["metadata"]["generation"].as_i64().zip(self.status("observedGeneration"));
+        if self.0.is_terminating() {
+            let finalizers = self.0.list("/metadata/finalizers");
+            return Err(Unhealthy::progressing(match finalizers {
+                [] => "is being deleted".to_owned(),
+                _ => {
+                    let names = text::list(finalizers.iter().map(|name| name.text("")), ", ", 200);
+                    format!("is being deleted, but waits for its finalizers ({names})")
+                }
+            }));
+        }
+        let generations =
+            generation(&self.0["metadata"]["generation"]).zip(generation(&self.0["status"]["observedGeneration"]));
         require(generations.is_none_or(|(generation, observed)| generation == observed), UNSEEN)
     }
 
@@ -166,6 +229,10 @@ fn deployment(state: &State) -> Result<(), Unhealthy> {
     if let Some(condition) = state.condition("ReplicaFailure", "True") {
         return Err(Unhealthy::progressing(explain(condition)));
     }
+    // A paused Deployment makes no new Pods, so only those that it has can be judged.
+    if state.0["spec"]["paused"] == true {
+        return state.reached(state.status("replicas").unwrap_or(0), &[("availableReplicas", "available")]);
+    }
     state.reached(state.replicas(), &[("replicas", "created"), ("updatedReplicas", "updated")])?;
     state.no_surplus()?;
     state.reached(state.replicas(), &[("availableReplicas", "available"), ("readyReplicas", "ready")])?;
@@ -193,13 +260,12 @@ fn daemon_set(state: &State) -> Result<(), Unhealthy> {
     let (Some(_), Some(wanted)) = (state.status("observedGeneration"), state.status("desiredNumberScheduled")) else {
         return Err(Unhealthy::progressing(UNSEEN));
     };
-    let counters = [
-        ("currentNumberScheduled", "scheduled"),
-        ("updatedNumberScheduled", "updated"),
-        ("numberAvailable", "available"),
-        ("numberReady", "ready"),
-    ];
-    state.reached(wanted, &counters)
+    state.reached(wanted, &[("currentNumberScheduled", "scheduled")])?;
+    // With `OnDelete`, a Pod is updated only when somebody deletes it.
+    if state.0.text("/spec/updateStrategy/type") != "OnDelete" {
+        state.reached(wanted, &[("updatedNumberScheduled", "updated")])?;
+    }
+    state.reached(wanted, &[("numberAvailable", "available"), ("numberReady", "ready")])
 }
 
 fn replica_set(state: &State) -> Result<(), Unhealthy> {
@@ -294,5 +360,15 @@ mod tests {
             };
             assert_eq!(found, case.text("/expect"), "{case}");
         }
+    }
+
+    #[test]
+    fn a_suspended_job_is_waited_for_only_if_it_is_a_hook() {
+        let mut job =
+            serde_json::json!({"metadata": {}, "status": {"conditions": [{"type": "Suspended", "status": "True"}]}});
+        let kind = GroupKind::new("batch", "Job");
+        assert_eq!(completion(&kind, &job), Ok(()));
+        job["metadata"]["annotations"]["helm.sh/hook"] = "pre-install".into();
+        assert_eq!(completion(&kind, &job), Err(Unhealthy::progressing("is suspended")));
     }
 }

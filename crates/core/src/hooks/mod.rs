@@ -45,6 +45,11 @@ pub fn is_hook(object: &Value) -> bool {
     object.annotation(ARGO).or(object.annotation(HELM)).is_some()
 }
 
+/// Whether the object has Argo CD's `Skip`, which asks that it be neither written nor pruned.
+pub fn is_skipped(object: &Value) -> bool {
+    entries(object, ARGO).any(|name| name == "Skip") && entries(object, ARGO).all(|name| name == "Skip")
+}
+
 impl Hook {
     pub(crate) fn of(object: &Value) -> Result<Option<Self>, String> {
         if !is_hook(object) {

@@ -2,6 +2,7 @@
 //! object; [`decide`] makes the decision for all of them.
 
 mod decide;
+mod dependents;
 
 use std::collections::{HashMap, HashSet};
 
@@ -17,6 +18,7 @@ pub use decide::{
     Approval, Candidate, Decision, Keep, Moves, Rules, Trigger, baseline, baseline_revisions, decide,
     guard_replacements, is_final, survivors,
 };
+pub use dependents::{Dependent, Protection, kinds_that_may_depend};
 
 /// What an object's labels and annotations ask for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,23 +29,47 @@ pub enum Retention {
     Confirm,
 }
 
+const ARGO_OPTIONS: &str = "argocd.argoproj.io/sync-options";
+
+/// The labels and annotations of other tools that ask for an object not to be deleted, and the value that does.
+const KEEP_MARKS: [(&str, &str); 7] = [
+    ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
+    ("kustomize.toolkit.fluxcd.io/reconcile", "disabled"),
+    ("kustomize.toolkit.fluxcd.io/ssa", "Ignore"),
+    ("argocd.argoproj.io/hook", "Skip"),
+    ("helm.sh/resource-policy", "keep"),
+    ("cli-utils.sigs.k8s.io/on-remove", "keep"),
+    ("client.lifecycle.config.k8s.io/deletion", "detach"),
+];
+
 /// Reads Mooring's spelling and those of Flux, Argo CD, Helm and cli-utils.
 pub fn retention(object: &Value) -> Option<Retention> {
-    let is = |found: Option<&str>, wanted: &str| found.is_some_and(|text| text.trim().eq_ignore_ascii_case(wanted));
-    let says = |name, wanted| is(object.annotation(name), wanted) || is(object.label(name), wanted);
-    let argo = |wanted| has_sync_option(object, wanted);
+    let is = |text: &str, wanted: &str| text.trim().eq_ignore_ascii_case(wanted);
+    let values = |name| object.annotation(name).into_iter().chain(object.label(name));
+    let says = |name, wanted| values(name).any(|text| is(text, wanted));
     // Whoever wrote `false`, `never` or `disable` did not want a deletion either.
-    let own = object.annotation(names::PRUNE).or(object.label(names::PRUNE));
-    if own.is_some() && !is(own, "confirm") && !is(own, "enabled")
-        || says("kustomize.toolkit.fluxcd.io/prune", "disabled")
-        || says("helm.sh/resource-policy", "keep")
-        || says("cli-utils.sigs.k8s.io/on-remove", "keep")
-        || argo("Prune=false")
+    if values(names::PRUNE).any(|text| !is(text, "confirm") && !is(text, "enabled"))
+        || KEEP_MARKS.iter().any(|(name, wanted)| says(name, wanted))
+        || has_sync_option(object, "Prune=false")
     {
         Some(Retention::Keep)
     } else {
-        (is(own, "confirm") || argo("Prune=confirm")).then_some(Retention::Confirm)
+        (says(names::PRUNE, "confirm") || has_sync_option(object, "Prune=confirm")).then_some(Retention::Confirm)
     }
+}
+
+/// The labels and annotations that protect `live` more than the same ones of `manifest` do, as map and name.
+/// Somebody has set them to prevent a deletion, so they are not drift.
+pub(crate) fn added_protection(live: &Value, manifest: &Value) -> Vec<(&'static str, &'static str)> {
+    let protection = |object: &Value, map: &str, name: &str| {
+        let Some(value) = object["metadata"][map].get(name) else { return [false; 3] };
+        let alone = serde_json::json!({"metadata": {map: {name: value}}});
+        let retention = retention(&alone);
+        [retention == Some(Retention::Keep), retention.is_some(), retention.is_some() || outlives_source(&alone)]
+    };
+    let marks = KEEP_MARKS.iter().map(|(name, _)| *name).chain([names::PRUNE, ARGO_OPTIONS]);
+    let marks = marks.flat_map(|name| [("labels", name), ("annotations", name)]);
+    marks.filter(|(map, name)| protection(live, map, name) > protection(manifest, map, name)).collect()
 }
 
 /// Whether the object asks to outlive its source, beyond what [`retention`] says.
@@ -204,5 +230,30 @@ mod tests {
         assert!(Published::new(&capped).approves("abcdef0", &b, 500, "d1"));
         assert!(!Published::new(&capped).approves("abcdef0", &b, 501, "d1"));
         assert!(!Published::new(&capped).approves("abcdef0", &b, 500, "d2"));
+    }
+
+    #[test]
+    fn every_keep_mark_counts_as_a_label_or_an_annotation_and_is_no_drift() {
+        for (name, value) in KEEP_MARKS.into_iter().chain([(names::PRUNE, "disabled")]) {
+            for map in ["labels", "annotations"] {
+                let live = serde_json::json!({"metadata": {map: {name: value.to_uppercase()}}});
+                assert_eq!(retention(&live), Some(Retention::Keep), "{name}");
+                assert_eq!(added_protection(&live, &Value::Null), [(map, name)]);
+                assert_eq!(added_protection(&live, &live), []);
+            }
+        }
+    }
+
+    #[test]
+    fn only_a_mark_that_protects_more_than_git_s_is_left_alone() {
+        let is_left = |name: &str, live: &str, git: &str| {
+            let [live, git] = [live, git].map(|value| serde_json::json!({"metadata": {"annotations": {name: value}}}));
+            !added_protection(&live, &git).is_empty()
+        };
+        assert!(is_left(names::PRUNE, "disabled", "confirm"));
+        assert!(is_left(names::PRUNE, "confirm", "enabled"));
+        assert!(!is_left(names::PRUNE, "confirm", "disabled"));
+        assert!(is_left(ARGO_OPTIONS, "Validate=false,Delete=false", "Validate=false"));
+        assert!(!is_left(ARGO_OPTIONS, "Replace=true", "Validate=false"));
     }
 }

@@ -347,7 +347,16 @@ impl Reconciler {
         if let Some(secrets) = self.live.regenerate(agent, self.renders.enforced()) {
             self.renders.add_secrets(&secrets);
         }
+        self.take_live_secrets(agent);
         corrected != Corrected::NothingDue
+    }
+
+    /// Masks the secret values that comparisons have found, also in the drift that was reported before that.
+    fn take_live_secrets(&mut self, agent: &Agent) {
+        if self.renders.add_secrets(&agent.live_secrets()) {
+            self.record.mask_corrections(self.renders.mask());
+            self.live.tracked_mut().mask_drift(self.renders.mask());
+        }
     }
 
     /// Records what has come of the revision that was begun last, and rolls back if it has failed.
@@ -392,6 +401,7 @@ impl Reconciler {
     async fn roll_out(&mut self, agent: &Arc<Agent>) -> bool {
         let work = Work { record: &mut self.record, live: &mut self.live, metrics: &self.metrics };
         let advance = self.rollout.advance(env_of!(self, agent), work).await;
+        self.take_live_secrets(agent);
         let Some(target) = self.renders.target().cloned() else { return false };
         match advance {
             Advance::None | Advance::Worked => {}
@@ -409,8 +419,9 @@ impl Reconciler {
                 self.take_source_changes();
             }
             Advance::Synced => {
-                self.renders.synced(&target);
-                self.record.set_notes(status::notes(&target, &self.rollout));
+                self.renders.synced(&target, self.record.status());
+                let describer = Describer::new(&self.source, &self.renders, &self.live);
+                self.record.set_notes(status::notes(&target, &self.rollout, &describer));
             }
         }
         advance != Advance::None
@@ -441,7 +452,8 @@ impl Reconciler {
         if let Some(target) = self.renders.enforced().first()
             && self.rollout.is_synced()
         {
-            self.record.set_notes(status::notes(target, &self.rollout));
+            let describer = Describer::new(&self.source, &self.renders, &self.live);
+            self.record.set_notes(status::notes(target, &self.rollout, &describer));
         }
         let now = backoff::this_second();
         let open = status::open_drift(&self.live);

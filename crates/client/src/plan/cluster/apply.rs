@@ -166,10 +166,11 @@ impl Planner<'_> {
     }
 
     async fn dry_run(&self, agent: &Agent, manifest: &Arc<Manifest>) -> Result<DryRun, Problem> {
-        let mask = &self.mask;
         let previous = self.applied_manifest(&manifest.id).cloned();
         let change = Change { manifest: manifest.clone(), previous, exists: true, autoscaled: false };
-        Ok(match agent.check(&change, mask).await? {
+        let action = agent.check(&change, &self.mask).await?;
+        let mask = &self.mask.with(&agent.live_secrets());
+        Ok(match action {
             engine::Action::Create => {
                 let merged = for_display(&manifest.id, agent.foresee(manifest, mask).await?, mask);
                 DryRun::Write(Step { merged: Some(merged), ..Step::of(Action::Create, manifest, mask) })
@@ -182,12 +183,12 @@ impl Planner<'_> {
                 let step = Step { action: Action::Replace, ..Step::between(Some(&before), manifest, mask) };
                 DryRun::Replace(step.with_note("an immutable field changes"), guard)
             }
-            engine::Action::Update(Some(assessment)) => self.update(&change, *assessment),
+            engine::Action::Update(Some(assessment)) => self.update(&change, *assessment, mask),
             engine::Action::Keep | engine::Action::Update(None) => DryRun::Unchanged,
         })
     }
 
-    fn update(&self, Change { manifest, previous, .. }: &Change, mut assessment: Assessment) -> DryRun {
+    fn update(&self, Change { manifest, previous, .. }: &Change, mut assessment: Assessment, mask: &Mask) -> DryRun {
         // Without the operator's key, Mooring's own annotations always differ.
         assessment.differences.retain(|difference| !difference.is_mark());
         let keeps_fields = assessment.differences.is_empty();
@@ -202,8 +203,8 @@ impl Planner<'_> {
             return DryRun::Unchanged;
         };
         let step = Step {
-            fields: fields(&manifest.id, &assessment.differences, &self.mask),
-            merged: assessment.outcome.map(|outcome| for_display(&manifest.id, outcome, &self.mask)),
+            fields: fields(&manifest.id, &assessment.differences, mask),
+            merged: assessment.outcome.map(|outcome| for_display(&manifest.id, outcome, mask)),
             note,
             ..Step::of(Action::Change, manifest, &self.mask)
         };

@@ -95,13 +95,18 @@ impl<'a> Planner<'a> {
         let owned = session.owned(&source, &namespaces, Detail::Metadata, |_, _, _| ()).await?;
         notes.extend(owned.gap().map(|gap| format!("there may be more deletions: {gap}")));
 
+        let agent = session.agent(&source)?;
+        let mask = previous.iter().fold(target.mask.clone(), |mask, previous| mask.with(&previous.mask));
+        let manifests = previous.as_ref().unwrap_or(&target).manifests.values();
+        agent.read_secrets(manifests.map(|manifest| &**manifest), &mask).await;
+
         Ok(Self {
             session,
             subject,
-            agent: session.agent(&source)?,
+            mask: mask.with(&agent.live_secrets()),
+            agent,
             has_new_path: live.is_some_and(|live| live.spec.path != source.spec.path),
             status: source.status.unwrap_or_default(),
-            mask: previous.iter().fold(target.mask.clone(), |mask, previous| mask.with(&previous.mask)),
             owned: owned.found.into_iter().map(|(id, ())| id).collect(),
             target,
             previous,

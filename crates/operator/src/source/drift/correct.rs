@@ -72,11 +72,14 @@ impl Corrector<'_> {
         let diffs = manifests.iter().map(|it| agent.diff(request(it, self.tracked.is_autoscaled(&it.id)))).collect();
         let verdicts = if is_urgent { shared.at_once(diffs).await } else { agent.in_bulk(diffs).await };
 
+        // One object of the batch may have the value that another, a Secret, has just shown.
+        let shown_mask = mask.with(&agent.live_secrets());
+
         let mut outcome = Corrected::Compared;
         let mut corrections = Vec::new();
         for (manifest, verdict) in manifests.iter().zip(verdicts) {
             match verdict {
-                Ok(verdict) => corrections.extend(self.take_verdict(manifest, verdict).await),
+                Ok(verdict) => corrections.extend(self.take_verdict(manifest, verdict, &shown_mask).await),
                 Err(problem) if problem.is_foreign() => {
                     self.tracked.remove(&manifest.id);
                     outcome = Corrected::LostObject;
@@ -108,7 +111,7 @@ impl Corrector<'_> {
     }
 
     /// Returns the correction, if one is to be made now.
-    async fn take_verdict(&mut self, manifest: &Arc<Manifest>, verdict: Verdict) -> Option<Correction> {
+    async fn take_verdict(&mut self, manifest: &Arc<Manifest>, verdict: Verdict, mask: &Mask) -> Option<Correction> {
         let id = &manifest.id;
         let found = match verdict {
             Verdict::Missing => None,
@@ -121,7 +124,7 @@ impl Corrector<'_> {
             Some(found) => {
                 self.tracked.set_autoscaled(id, found.autoscaled);
                 let differs = !found.differences.is_empty();
-                differs.then(|| Drift::modified(manifest, &found.differences, self.mask, this_second()))
+                differs.then(|| Drift::modified(manifest, &found.differences, mask, this_second()))
             }
         };
         let Some(drift) = drift else {

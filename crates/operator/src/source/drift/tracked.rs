@@ -13,8 +13,9 @@ use mooring_api::{DriftedObject, GitSourceStatus, Reason};
 use mooring_core::conditions::Finding;
 use mooring_core::drift::{Drift, Streak};
 use mooring_core::health::Unhealthy;
-use mooring_core::id::ObjectId;
+use mooring_core::id::{GroupKind, ObjectId};
 use mooring_core::manifest::Manifest;
+use mooring_core::mask::Mask;
 use mooring_core::observed::{Fingerprint, ObservedObject};
 use mooring_core::order::Stage;
 
@@ -80,6 +81,18 @@ pub(in crate::source) struct TrackedObjects {
     /// The last object that the periodic audit under way has taken.
     audited: Option<ObjectId>,
     audits_begun: u64,
+}
+
+/// Takes up to `limit` objects that are `wanted`. A Secret's live values have to be known before other drift is shown.
+fn take_secrets_first(ids: &mut BTreeSet<ObjectId>, limit: usize, wanted: impl Fn(&ObjectId) -> bool) -> Vec<ObjectId> {
+    let secrets = ids.range(ObjectId::new(GroupKind::new("", "Secret"), "", "")..).take_while(|id| id.kind.is_secret());
+    let mut taken: Vec<_> = secrets.take_while(|id| wanted(id)).take(limit).cloned().collect();
+    for id in &taken {
+        ids.remove(id);
+    }
+    let room = limit - taken.len();
+    taken.extend(ids.extract_if(.., |id| wanted(id)).take(room));
+    taken
 }
 
 impl TrackedObjects {
@@ -258,6 +271,15 @@ impl TrackedObjects {
         self.drifted.insert(open.drift.id(), open);
     }
 
+    /// Masks values in the reported drift that have turned out to be secret.
+    pub(in crate::source) fn mask_drift(&mut self, mask: &Mask) {
+        for (id, open) in &mut self.drifted {
+            // A value that was cut short is masked only by a new comparison.
+            self.dirty.insert(id.clone());
+            open.drift.mask(mask);
+        }
+    }
+
     pub(super) fn is_in_fight(&self, id: &ObjectId) -> bool {
         self.drifted.get(id).is_some_and(|open| open.reason == Reason::Fight)
     }
@@ -295,7 +317,7 @@ impl TrackedObjects {
     }
 
     /// Takes in what a watch shows. `version` is when that was so, unless versions before it cannot be trusted.
-    /// With a health check of its own, the source has to read each version itself.
+    /// With `has_check` the watch does not tell the object's health, so the source has to read each version itself.
     pub(super) fn take_observed(
         &mut self,
         id: &ObjectId,
@@ -386,9 +408,11 @@ impl TrackedObjects {
         let mut due: Vec<_> = if is_urgent {
             // A Namespace has to be back before what was in it.
             let first = self.dirty.iter().map(|id| Stage::of(&id.kind)).min();
-            self.dirty.extract_if(.., |id| Some(Stage::of(&id.kind)) == first).take(limit).collect()
+            take_secrets_first(&mut self.dirty, limit, |id| Some(Stage::of(&id.kind)) == first)
+        } else if may_audit {
+            take_secrets_first(&mut self.audit, limit, |_| true)
         } else {
-            self.audit.extract_if(.., |_| may_audit).take(limit).collect()
+            Vec::new()
         };
         due.retain(|id| self.objects.contains_key(id));
         for id in &due {

@@ -204,7 +204,8 @@ impl ObjectWatches {
                 Some(manifest) if self.watch_of(manifest).as_ref() == Some(key) => {
                     let seen = self.subscription.get(key, id);
                     let version = changed_at.and_then(|version| seen.as_ref().map_or(version, |seen| seen.version));
-                    let has_check = source.agent().is_ok_and(|agent| agent.settings.health_checks.covers(&id.kind));
+                    let has_check =
+                        source.agent().is_ok_and(|agent| agent.has_to_read_health(&id.kind, seen.as_deref()));
                     tracked.take_observed(id, seen.as_deref(), (version, has_check), now);
                 }
                 None if key.scope == Scope::Marked => untracked.push(id.clone()),

@@ -72,7 +72,7 @@ impl Deletions {
             match result {
                 Ok(was_deleted) => {
                     deleted.extend(was_deleted.then(|| id.clone()));
-                    undeclared.gone(id, watches);
+                    undeclared.gone(id, was_deleted.then_some(env.now), watches);
                 }
                 Err(error) => failures.push(failure(format_args!("delete {id}"), &error, env.mask())),
             }

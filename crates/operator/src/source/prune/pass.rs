@@ -1,6 +1,5 @@
 //! One pass over the undeclared objects: find them, wait until it is safe, read them, decide, and delete.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
@@ -12,7 +11,7 @@ use mooring_core::moves::{self, Fallback};
 use mooring_core::prune::{self, Approval, Candidate, Decision, Keep, Moves, Rules, Trigger};
 use mooring_core::record::Record;
 use mooring_core::{select, text};
-use mooring_engine::{Inspection, Precondition, PruneCandidate, PruneScope, Target};
+use mooring_engine::{Inspection, Owners, Precondition, PruneCandidate, PruneScope, Target};
 use serde_json::Value;
 
 use super::deletions::{Deletion, Deletions};
@@ -43,7 +42,7 @@ pub(in crate::source) struct Pass {
     skip_waits: bool,
     has_triggered_polls: bool,
     unread: Vec<PruneCandidate>,
-    claim_owners: HashSet<String>,
+    owners: Owners,
     candidates: Vec<Candidate>,
     /// For each candidate, what its deletion needs. One that was not read has nothing.
     reads: Vec<Option<(PruneCandidate, Precondition)>>,
@@ -207,7 +206,7 @@ impl Pass {
     ) -> PassStep {
         let states = || self.unread.iter().filter_map(|object| undeclared.state(&object.id));
         // An object that was kept may be deleted now, if what kept it is gone.
-        let may_delete = states().any(|state| *state != State::Terminating);
+        let may_delete = states().any(|state| !matches!(state, State::Terminating(_)));
         let has_new = states().any(|state| *state == State::Undecided);
         if has_new && let unhealthy @ [_, ..] = &unhealthy()[..] {
             return self.wait(Wait::HealthBeforePruning(unhealthy.to_vec()).until_event(), env.now);
@@ -230,10 +229,13 @@ impl Pass {
             return PassStep::Continue;
         }
         let moves = suspected_moves(env, target, status, unknown).await;
-        match env.agent.claim_owners(&self.unread).await {
-            Ok(owners) => self.claim_owners = owners,
+        let is_staying =
+            |id: &ObjectId| target.is_some_and(|target| is_declared(id, target, env.renders, env.selection));
+        // What is terminating already takes its dependents along, whatever is decided.
+        match env.agent.owners(if may_delete { &self.unread } else { &[] }, is_staying).await {
+            Ok(owners) => self.owners = owners,
             Err(error) => {
-                self.fail("tell which objects own claims", &error, env);
+                self.fail("tell what would be deleted along with the undeclared objects", &error, env);
                 for object in std::mem::take(&mut self.unread) {
                     self.keep_listed(&object.id, status);
                 }
@@ -258,14 +260,25 @@ impl Pass {
         watches: &ObjectWatches,
     ) {
         let batch = self.unread.split_off(self.unread.len().saturating_sub(BATCH));
-        let scope = PruneScope { trigger: trigger(env, target), target, claim_owners: &self.claim_owners };
+        let scope = PruneScope { trigger: trigger(env, target), target, owners: &self.owners };
         let results = env.agent.in_bulk(batch.iter().map(|object| env.agent.inspect(object, scope)).collect()).await;
         for (object, result) in batch.into_iter().zip(results) {
             match result {
-                Ok(Inspection::NotOwned) => undeclared.gone(object.id, watches),
-                Ok(Inspection::Terminating(directives)) => {
+                Ok(Inspection::NotOwned) => undeclared.gone(object.id, None, watches),
+                Ok(Inspection::Terminating(directives, since)) => {
                     self.deletions.add_terminating(object.id.clone(), directives);
-                    undeclared.gone(object.id, watches);
+                    undeclared.gone(object.id, since.or(Some(env.now)), watches);
+                }
+                // Somebody has created it again in the meantime. If its marks are right, there is nothing to wait for.
+                Ok(Inspection::Owned(..)) if undeclared.is_put_back(&object.id) => undeclared.forget(&object.id),
+                // It was terminating, so its dependents have not been looked for. That takes another pass.
+                Ok(Inspection::Owned(..)) if matches!(undeclared.state(&object.id), Some(State::Terminating(_))) => {
+                    undeclared.forget(&object.id);
+                    self.summary.failures.push(failure(
+                        format_args!("check {}", object.id),
+                        &ApiError::contended(),
+                        env.mask(),
+                    ));
                 }
                 Ok(Inspection::Owned(mut candidate, precondition)) => {
                     candidate.is_replaced = target.is_some() && undeclared.replacing().contains(&object.id);
@@ -387,7 +400,7 @@ impl Pass {
         if !self.resume(env.now) {
             return PassStep::Continue;
         }
-        let scope = PruneScope { trigger: trigger(env, target), target, claim_owners: &self.claim_owners };
+        let scope = PruneScope { trigger: trigger(env, target), target, owners: &self.owners };
         let (deleted, failures) = self.deletions.delete(batch, (env, scope), undeclared, watches).await;
         let count = deleted.len();
         self.summary.deleted.extend(deleted);

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use jiff::Timestamp;
 use mooring_api::DeletionGuard;
 use mooring_cluster::Lookup;
 use mooring_core::id::{GroupKind, ObjectId};
+use mooring_core::manifest::Manifest;
 use mooring_core::observed::{Fingerprint, ObservedObject};
 use mooring_core::prune::Keep;
 use mooring_core::record::Record;
@@ -21,7 +23,10 @@ pub(super) enum State {
     Kept(Keep),
     /// Its deletion waits for approval. Has the version that the watch showed when that was decided.
     Waiting(Option<Fingerprint>),
-    Terminating,
+    /// It has been deleted, at this time.
+    Terminating(Timestamp),
+    /// It turned out not to be the source's to delete, and the watch has yet to show that.
+    Spared,
 }
 
 #[derive(Default)]
@@ -31,6 +36,8 @@ pub(in crate::source) struct Undeclared {
     cleared: HashMap<ObjectId, (String, Option<DeletionGuard>)>,
     /// Declared objects whose replacement needs approval. They are pruned like the rest, and then created.
     replacing: BTreeSet<ObjectId>,
+    /// Those among them that came back into Git while they were terminating. They only have to be waited for.
+    put_back: BTreeSet<ObjectId>,
 }
 
 impl Undeclared {
@@ -58,6 +65,36 @@ impl Undeclared {
 
     pub(in crate::source) fn replacing_mut(&mut self) -> &mut BTreeSet<ObjectId> {
         &mut self.replacing
+    }
+
+    /// Begins a new plan, and returns the objects of `target` that cannot be written until the old ones are gone.
+    /// `is_new` accepts the manifests that are not enforced yet.
+    pub(in crate::source) fn plan_put_back(
+        &mut self,
+        target: &Target,
+        watches: &ObjectWatches,
+        is_new: impl Fn(&Manifest) -> bool,
+    ) -> &BTreeSet<ObjectId> {
+        let is_terminating = |id: &ObjectId| {
+            // The watch may not have caught up with the deletion.
+            let was_deleted = matches!(self.objects.get(id), Some(State::Terminating(_)));
+            watches.owned_object(id).is_some_and(|seen| seen.terminating || was_deleted)
+        };
+        let put_back = target.manifests.values().filter(|manifest| is_new(manifest) && is_terminating(&manifest.id));
+        self.put_back = put_back.map(|manifest| manifest.id.clone()).collect();
+        self.replacing.clone_from(&self.put_back);
+        &self.put_back
+    }
+
+    pub(super) fn is_put_back(&self, id: &ObjectId) -> bool {
+        self.put_back.contains(id)
+    }
+
+    /// The objects that have been deleted and are still there, and since when.
+    pub(in crate::source) fn terminating(&self) -> impl Iterator<Item = (&ObjectId, Timestamp)> {
+        self.objects
+            .iter()
+            .filter_map(|(id, state)| if let State::Terminating(since) = state { Some((id, *since)) } else { None })
     }
 
     /// True if an object that had to be deleted for its replacement is gone.
@@ -94,13 +131,18 @@ impl Undeclared {
         self.objects.insert(id.clone(), State::Undecided);
     }
 
-    /// Notes that an object is deleted or not the source's. It is remembered while the watch still shows it.
-    pub(super) fn gone(&mut self, id: ObjectId, watches: &ObjectWatches) {
-        self.cleared.remove(&id);
-        match watches.owned_object(&id) {
-            Some(_) => self.objects.insert(id, State::Terminating),
-            None => self.objects.remove(&id),
-        };
+    /// Notes that an object was `deleted` at some time, or else is not the source's to delete. It is remembered while
+    /// the watch still shows it.
+    pub(super) fn gone(&mut self, id: ObjectId, deleted: Option<Timestamp>, watches: &ObjectWatches) {
+        self.forget(&id);
+        if watches.owned_object(&id).is_some() {
+            self.objects.insert(id, deleted.map_or(State::Spared, State::Terminating));
+        }
+    }
+
+    pub(super) fn forget(&mut self, id: &ObjectId) {
+        self.cleared.remove(id);
+        self.objects.remove(id);
     }
 
     /// Takes in what the watch shows of an undeclared object. Returns true if that calls for another pass.
@@ -112,7 +154,7 @@ impl Undeclared {
         is_up_to_date: bool,
     ) -> bool {
         match (seen, self.objects.get(id)) {
-            (None, Some(State::Terminating | State::Kept(_))) => {
+            (None, Some(State::Terminating(_) | State::Spared | State::Kept(_))) => {
                 self.objects.remove(id);
                 false
             }

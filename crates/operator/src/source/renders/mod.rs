@@ -14,7 +14,7 @@ use mooring_cluster::Catalog;
 use mooring_core::conditions::Finding;
 use mooring_core::id::Revision;
 use mooring_core::manifest::Manifest;
-use mooring_core::mask::Mask;
+use mooring_core::mask::{Mask, MaskHistory};
 use mooring_core::moves::Reading;
 use mooring_core::select::{self, RevisionChoice};
 use mooring_engine::{Agent, Origin, Target, TargetError};
@@ -50,7 +50,12 @@ pub(super) struct Renders {
     /// The renders that the tracked objects' manifests come from.
     enforced: Vec<Arc<Target>>,
     /// Secret values that are in none of these renders, and may still be in the cluster.
-    earlier_secrets: Mask,
+    earlier_secrets: MaskHistory,
+    /// The fields that status records as having had secret values.
+    secret_fields: Mask,
+    /// The masks of the renders, as of the last change to them.
+    rendered_secrets: Mask,
+    /// All of these.
     mask: Mask,
     /// Counts the changes to the set of renders.
     version: u64,
@@ -66,7 +71,9 @@ impl Renders {
             recovery: Recovery::new(source.stored_status()),
             target: None,
             enforced: Vec::new(),
-            earlier_secrets: Mask::default(),
+            earlier_secrets: MaskHistory::default(),
+            secret_fields: Mask::of_stored_fields(&source.stored_status().secret_fields),
+            rendered_secrets: Mask::default(),
             mask: Mask::default(),
             version: 0,
         };
@@ -137,8 +144,13 @@ impl Renders {
         &self.mask
     }
 
-    pub(super) fn add_secrets(&mut self, secrets: &Mask) {
-        self.mask = self.mask.clone().with(secrets);
+    /// Masks these values from now on. Returns true if any of them is new.
+    pub(super) fn add_secrets(&mut self, secrets: &Mask) -> bool {
+        let is_new = self.earlier_secrets.add(secrets, &self.mask);
+        if is_new {
+            self.update_mask();
+        }
+        is_new
     }
 
     pub(super) fn last_poll(&self) -> &LastPoll {
@@ -150,8 +162,16 @@ impl Renders {
     }
 
     fn changed(&mut self) {
-        self.mask = self.all().fold(self.earlier_secrets.clone(), |mask, target| mask.with(&target.mask));
+        self.update_mask();
         self.version += 1;
+    }
+
+    /// The values of a render that is dropped stay masked.
+    fn update_mask(&mut self) {
+        let present = self.all().fold(self.secret_fields.clone(), |mask, target| mask.with(&target.mask));
+        self.earlier_secrets.add(&self.rendered_secrets, &present);
+        self.mask = present.with(&self.earlier_secrets.mask());
+        self.rendered_secrets = present;
     }
 
     fn listen(&mut self, source: &Source) {
@@ -349,11 +369,9 @@ impl Renders {
     }
 
     /// Notes that `target` is now the only render that is enforced.
-    pub(super) fn synced(&mut self, target: &Arc<Target>) {
+    pub(super) fn synced(&mut self, target: &Arc<Target>, status: &GitSourceStatus) {
+        self.secret_fields = Mask::of_stored_fields(&status.secret_fields);
         self.recovery.end();
-        if let Some(earlier) = self.enforced.iter().rfind(|other| !Arc::ptr_eq(other, target)) {
-            self.earlier_secrets = earlier.mask.clone();
-        }
         self.enforced = vec![target.clone()];
         self.changed();
     }

@@ -86,8 +86,13 @@ impl Recovered {
             // A third revision may have come between the two, and a replacement may still wait for approval.
             let may_differ = was_interrupted || manifest.directives().replace;
             let is_untouched = renders_the_same && is_in(&self.synced) && (!was_interrupted || is_in(&self.applying));
-            live_digest == Some(Some(manifest.digest))
-                || is_untouched && !(may_differ && live_digest.is_some())
+            if status.replacing.contains(&manifest.digest.short()) {
+                return false;
+            }
+            // An object that was put back into Git still has the digest from before it was pruned.
+            let is_terminating = watches.owned_object(&manifest.id).is_some_and(|seen| seen.terminating);
+            live_digest == Some(Some(manifest.digest)) && !is_terminating
+                || is_untouched && (!may_differ || live_digest.is_none_or(|live| live == Some(manifest.digest)))
                 || key_was_lost && manifest.id.kind.is_job() && is_in(&self.synced)
         };
         self.targets().flat_map(|target| target.manifests.values()).filter(is_applied).cloned().collect()

@@ -77,9 +77,15 @@ fn is_stored(env: Env, target: &Target, status: &GitSourceStatus, run: Option<&H
 
 impl Apply {
     /// Tells the objects that Git has changed from the rest, without a request. The rest are tracked at once.
-    pub(super) fn plan(target: &Target, record: &mut Record, live: &mut LiveObjects) -> Self {
+    /// Those that are `terminating` are left for later.
+    pub(super) fn plan(
+        target: &Target,
+        terminating: &BTreeSet<ObjectId>,
+        record: &mut Record,
+        live: &mut LiveObjects,
+    ) -> Self {
         let mut changes = Vec::new();
-        for manifest in target.manifests.values().filter(|manifest| manifest.awaits.is_none()) {
+        for manifest in target.manifests.values().filter(|it| it.awaits.is_none() && !terminating.contains(&it.id)) {
             if live.is_applied(manifest, record.status()) {
                 live.track(record, manifest.clone(), None);
             } else {

@@ -13,6 +13,7 @@ use jiff::Timestamp;
 use mooring_api::{ConditionType, DeletionGuard, GitSourceStatus, HookRun, Reason};
 use mooring_core::conditions::Finding;
 use mooring_core::id::ObjectId;
+use mooring_core::manifest::Manifest;
 use mooring_core::order::Stage;
 use mooring_core::record::{Begin, Finish, Record};
 use mooring_core::select::{self, RevisionChoice, Selection};
@@ -37,6 +38,9 @@ use crate::metrics::SourceMetrics;
 
 pub(super) use self::apply::hook_run;
 pub(super) use self::deadline::{FailureCause, ProgressDeadline, RevisionFailure};
+
+/// A deletion that takes longer than this, or than `spec.timeout`, is shown in status.
+const SLOW_DELETION: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 enum Phase {
@@ -193,10 +197,17 @@ impl Rollout {
     /// `looked_at` is when the last reconcile began. It has seen to a deadline before that.
     pub(super) fn wake_at(&self, source: &Source, status: &GitSourceStatus, looked_at: Timestamp) -> Option<Timestamp> {
         let deadline = self.deadline.end(source, status).filter(|end| *end > looked_at);
-        [self.attempts.wake_at(), self.waiting.as_ref().and_then(|waiting| waiting.until), deadline]
+        let overdue = self.deletion_deadlines(source).map(|(_, end)| end).filter(|end| *end > looked_at).min();
+        [self.attempts.wake_at(), self.waiting.as_ref().and_then(|waiting| waiting.until), deadline, overdue]
             .into_iter()
             .flatten()
             .min()
+    }
+
+    /// The deleted objects that are still there, each with the time from which status says so.
+    pub(super) fn deletion_deadlines(&self, source: &Source) -> impl Iterator<Item = (&ObjectId, Timestamp)> {
+        let patience = source.agent().map_or(SLOW_DELETION, |agent| agent.settings.timeout.min(SLOW_DELETION));
+        self.undeclared.terminating().map(move |(id, since)| (id, backoff::later(since, patience)))
     }
 
     pub(super) fn pause_until(&mut self, time: Timestamp) {
@@ -312,6 +323,7 @@ impl Rollout {
         }
         let is_new = record.status().synced_revision.as_deref() != Some(target.revision.as_str());
         record.observed(finished(target));
+        record.settle_secret_fields(&target.mask, target.manifests.keys());
         self.undeclared = Undeclared::default();
         self.attempts = Attempts::default();
         self.is_partial = false;
@@ -338,8 +350,13 @@ impl Rollout {
             Ok(()) if is_searching => (Phase::Plan, Advance::Worked),
             Ok(()) => {
                 self.started = Some(Instant::now());
-                self.undeclared.replacing_mut().clear();
-                (Phase::Apply(Box::new(Apply::plan(target, work.record, work.live))), Advance::Planned)
+                let Work { record, live, .. } = work;
+                let is_new = |manifest: &Manifest| {
+                    let has_run = manifest.id.kind.is_job() && record.status().jobs.contains(&manifest.digest.short());
+                    live.tracked().manifest(&manifest.id).is_none() && !has_run
+                };
+                let terminating = self.undeclared.plan_put_back(target, live.watches(), is_new);
+                (Phase::Apply(Box::new(Apply::plan(target, terminating, record, live))), Advance::Planned)
             }
         }
     }
@@ -402,6 +419,7 @@ impl Rollout {
             Begin { render: target.rendered(), choice, credit: target.credit(env.mask()), hooks, staying, leaving };
         record.begin(begin, backoff::this_second(), env.source.key());
         record.add_kinds(target.versions.iter().map(|(kind, _)| kind));
+        record.add_secret_fields(&target.mask);
         record.set_conflicts([]);
     }
 
@@ -517,7 +535,11 @@ impl Rollout {
     /// Makes `target` the synced revision. Deletions that have failed do not hold that up, and are tried again.
     async fn finish(&mut self, (env, target): (Env<'_>, &Target), summary: PassSummary, work: &mut Work<'_>) -> Phase {
         let failure = Finding::combine(summary.failures.iter());
-        let jobs = target.manifests.values().filter(|manifest| manifest.id.kind.is_job()).map(|job| &job.digest);
+        let replacing = self.undeclared.replacing();
+        let jobs = target.manifests.values().filter(|it| it.id.kind.is_job() && !replacing.contains(&it.id));
+        let jobs = jobs.map(|job| &job.digest);
+        work.record.set_replacing(replacing.iter().filter_map(|id| Some(&target.manifests.get(id)?.digest)));
+        work.record.settle_secret_fields(&target.mask, target.manifests.keys());
         work.record.pruned(summary.waiting, failure.is_none() && !summary.has_open_decisions);
         work.record.finish(finished(target), &env.selection.choice, jobs);
         self.undeclared.forget_empty_kinds(env.source, target, work.live.watches(), work.record);

@@ -65,10 +65,14 @@ pub(super) fn hook_failure(cause: &str) -> Finding {
 }
 
 /// What is worth knowing about the synced revision, and why undeclared objects stay.
-pub(super) fn notes(target: &Target, rollout: &Rollout) -> Vec<String> {
-    let kept = rollout.undeclared().kept().take(NOTED);
-    let kept = kept.map(|(id, why)| text::line(&format!("{id} is no longer in Git, and stays because {why}"), 400));
-    target.notes.iter().cloned().chain(kept).collect()
+pub(super) fn notes(target: &Target, rollout: &Rollout, describer: &Describer) -> Vec<String> {
+    let slow = describer.slow_deletions(rollout, Timestamp::now());
+    let slow =
+        slow.filter(|(id, _)| !target.declares(id)).map(|(id, state)| format!("{id} is no longer in Git and {state}"));
+    let kept =
+        rollout.undeclared().kept().map(|(id, why)| format!("{id} is no longer in Git, and stays because {why}"));
+    let undeclared = slow.take(NOTED).chain(kept.take(NOTED)).map(|note| text::line(&note, 400));
+    target.notes.iter().cloned().chain(undeclared).collect()
 }
 
 /// The drift that is there now, oldest first.

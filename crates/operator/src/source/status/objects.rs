@@ -1,5 +1,6 @@
 //! Words for how objects stand, and for what a rollout waits for. All that comes from the cluster is masked.
 
+use jiff::Timestamp;
 use mooring_core::health::Unhealthy;
 use mooring_core::id::ObjectId;
 use mooring_core::text;
@@ -7,7 +8,7 @@ use mooring_core::text;
 use crate::source::drift::LiveObjects;
 use crate::source::object::Source;
 use crate::source::renders::Renders;
-use crate::source::rollout::{FailureCause, RevisionFailure};
+use crate::source::rollout::{FailureCause, RevisionFailure, Rollout};
 use crate::source::wait::Wait;
 
 pub(in crate::source) struct Describer<'a> {
@@ -33,6 +34,18 @@ impl<'a> Describer<'a> {
             Wait::Deletions(ids) => format!("{} to be gone", text::list(ids.iter(), ", ", 600)),
             Wait::Dependents => "the GitSources that depend on this one to be deleted".to_owned(),
         }
+    }
+
+    /// The deleted objects that should be gone by `now`, each with what it waits for.
+    pub(super) fn slow_deletions(
+        &self,
+        rollout: &'a Rollout,
+        now: Timestamp,
+    ) -> impl Iterator<Item = (&'a ObjectId, String)> {
+        rollout.deletion_deadlines(self.source).filter(move |(_, end)| *end <= now).filter_map(|(id, _)| {
+            let seen = self.live.watches().owned_object(id).filter(|seen| seen.terminating)?;
+            Some((id, self.renders.mask().show(&seen.ailment.as_ref()?.message, 300)))
+        })
     }
 
     /// The cause of a rollback.

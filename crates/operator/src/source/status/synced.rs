@@ -80,7 +80,11 @@ fn progress(report: &Report, progress: Progress) -> String {
         Progress::Waiting if let Some(wait) = rollout.wait() => {
             format!("{revision} waits for {}", report.describer().wait(wait))
         }
-        Progress::Replacing if let Some(id) = rollout.undeclared().replacing().first() => format!("Replacing {id}"),
+        Progress::Replacing if let Some(id) = rollout.undeclared().replacing().first() => {
+            let describer = report.describer();
+            let old = describer.slow_deletions(rollout, report.now).find(|(slow, _)| *slow == id);
+            format!("Replacing {id}{}", old.map(|(_, state)| format!("; the old one {state}")).unwrap_or_default())
+        }
         Progress::DeletionsWait => {
             let count = text::count(status.pending_deletion_count.unwrap_or(0) as usize, "deletion");
             let listed = text::list(status.pending_deletions.iter().map(|it| ObjectId::from(&it.object)), ", ", 600);
@@ -88,7 +92,13 @@ fn progress(report: &Report, progress: Progress) -> String {
             format!("Approval is needed for {count}: {listed}. To go ahead: {command}")
         }
         Progress::Done if source.observes() => format!("Compared {objects} with {revision}"),
-        Progress::Done => format!("Applied {objects} at {revision}"),
+        Progress::Done => match report.describer().slow_deletions(rollout, report.now).count() {
+            0 => format!("Applied {objects} at {revision}"),
+            slow => format!(
+                "Applied {objects} at {revision}; see status.notes for {} still under way",
+                text::count(slow, "deletion")
+            ),
+        },
         _ if source.observes() => format!("Comparing with {revision}"),
         Progress::Applying if matches!(report.selection.choice, RevisionChoice::Rollback(_)) => {
             format!("Rolling back to {revision}")

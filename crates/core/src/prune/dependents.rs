@@ -1,0 +1,105 @@
+//! Objects that the garbage collector would delete together with their owner, and what they ask of that owner.
+
+use mooring_api::names;
+use serde_json::Value;
+
+use super::{Retention, retention};
+use crate::fields::{ManagedFields, People, Role};
+use crate::id::GroupKind;
+use crate::object::Object;
+
+/// An object with owner references.
+#[derive(Clone, Copy)]
+pub struct Dependent<'a> {
+    /// Its metadata.
+    pub object: &'a Value,
+    /// Some source owns it.
+    pub is_managed: bool,
+    /// That source still declares it.
+    pub is_declared: bool,
+    /// It is another tenant's, who could give it any owner and any mark.
+    pub is_foreign: bool,
+}
+
+/// What a dependent asks of all its owners, however indirect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protection {
+    /// Their deletion waits for approval.
+    Approval,
+    /// They stay, because it is marked to keep.
+    Marked,
+    /// They stay, because it is declared.
+    Declared,
+}
+
+impl Dependent<'_> {
+    /// `None` if the object may go with its owner.
+    pub fn protection(&self, people: &People) -> Option<Protection> {
+        let protection = match retention(self.object) {
+            _ if self.object.is_terminating() => return None,
+            Some(_) if self.has_copied_marks(people) => return None,
+            Some(Retention::Keep) => Protection::Marked,
+            _ if self.is_declared => Protection::Declared,
+            Some(Retention::Confirm) => Protection::Approval,
+            None => return None,
+        };
+        Some(if self.is_foreign { Protection::Approval } else { protection })
+    }
+
+    /// A Deployment's old ReplicaSets, for example, keep the annotations that it had in their time.
+    fn has_copied_marks(&self, people: &People) -> bool {
+        !self.is_managed
+            && self.object.annotation(names::OWNER).is_some()
+            && ManagedFields::of(self.object, people).0.iter().all(|entry| entry.role == Role::Controller)
+    }
+}
+
+/// The kinds in which to look for the dependents of an object of this kind, besides those that sources declare.
+/// `None` means all, since the controller of a custom resource can create anything.
+pub fn kinds_that_may_depend(owner: &GroupKind) -> Option<Vec<GroupKind>> {
+    let group = &*owner.group;
+    let is_built_in = !group.contains('.') || group.ends_with(".k8s.io") && !group.starts_with("gateway.");
+    if !is_built_in && !owner.is_git_source() {
+        return None;
+    }
+    let mut kinds = vec![("", "ConfigMap"), ("", "Secret"), ("", "PersistentVolumeClaim")];
+    if matches!(group, "apps" | "batch") {
+        kinds.extend([("", "Pod"), ("apps", "ReplicaSet"), ("batch", "Job")]);
+    }
+    Some(kinds.into_iter().map(|(group, kind)| GroupKind::new(group, kind)).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn protection(metadata: Value, adjust: impl Fn(&mut Dependent)) -> Option<Protection> {
+        let object = json!({"metadata": metadata});
+        let mut dependent = Dependent { object: &object, is_managed: false, is_declared: false, is_foreign: false };
+        adjust(&mut dependent);
+        dependent.protection(&People::default())
+    }
+
+    #[test]
+    fn what_is_declared_or_marked_protects_its_owner_but_another_tenant_has_no_veto() {
+        let marked = |value: &str| json!({"annotations": {names::PRUNE: value}});
+        assert_eq!(protection(json!({}), |_| {}), None);
+        assert_eq!(protection(json!({}), |it| it.is_foreign = true), None);
+        assert_eq!(protection(json!({}), |it| it.is_declared = true), Some(Protection::Declared));
+        assert_eq!(protection(marked("disabled"), |_| {}), Some(Protection::Marked));
+        assert_eq!(protection(marked("confirm"), |_| {}), Some(Protection::Approval));
+        assert_eq!(protection(marked("disabled"), |it| it.is_foreign = true), Some(Protection::Approval));
+    }
+
+    #[test]
+    fn a_mark_that_a_controller_has_copied_from_the_owner_protects_nothing() {
+        let copy = |manager: &str| {
+            let annotations = json!({names::PRUNE: "disabled", names::OWNER: "copied"});
+            json!({"annotations": annotations, "managedFields": [{"manager": "kube-controller-manager"}, {"manager": manager}]})
+        };
+        assert_eq!(protection(copy("kube-scheduler"), |_| {}), None);
+        assert_eq!(protection(copy("kubectl-annotate"), |_| {}), Some(Protection::Marked));
+    }
+}
