@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
@@ -33,6 +34,7 @@ pub struct Relay {
     /// For TLS, the certificate of its CA.
     pub ca: String,
     line: Arc<Mutex<Line>>,
+    silence: watch::Sender<()>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -68,6 +70,16 @@ impl Relay {
         Self::start(upstream, None, Some(basic(user, password)))
     }
 
+    /// Passes bytes on as they are.
+    pub fn plain(upstream: &str) -> Self {
+        Self::start(upstream, None, None)
+    }
+
+    /// From now on the open connections pass nothing on, and stay open.
+    pub fn silence(&self) {
+        self.silence.send_replace(());
+    }
+
     /// Sets what happens to new connections.
     pub fn set(&self, line: Line) {
         *self.line.lock().unwrap() = line;
@@ -78,22 +90,31 @@ impl Relay {
         let (address, line, upstream) =
             (listener.local_addr().unwrap().to_string(), Arc::<Mutex<Line>>::default(), upstream.to_owned());
         let setting = line.clone();
+        let silence = watch::Sender::new(());
+        let silencer = silence.clone();
         let task = RUNTIME.spawn(async move {
             while let Ok((mut client, _)) = listener.accept().await {
                 let (line, tls, login, upstream) =
                     (*setting.lock().unwrap(), tls.clone(), login.clone(), upstream.clone());
+                let mut silenced = silencer.subscribe();
                 tokio::spawn(async move {
-                    if let Some(login) = login {
-                        open_tunnel(&mut client, &login).await?;
-                    }
-                    match tls {
-                        Some(tls) => pass(tls.accept(client).await?, &upstream, line).await,
-                        None => pass(client, &upstream, line).await,
+                    let mut work = std::pin::pin!(async {
+                        if let Some(login) = login {
+                            open_tunnel(&mut client, &login).await?;
+                        }
+                        match tls {
+                            Some(tls) => pass(tls.accept(client).await?, &upstream, line).await,
+                            None => pass(client, &upstream, line).await,
+                        }
+                    });
+                    tokio::select! {
+                        result = &mut work => result,
+                        Ok(()) = silenced.changed() => std::future::pending().await,
                     }
                 });
             }
         });
-        Self { address, ca: String::new(), line, _task: AbortOnDropHandle::new(task) }
+        Self { address, ca: String::new(), line, silence, _task: AbortOnDropHandle::new(task) }
     }
 }
 

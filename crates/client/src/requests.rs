@@ -176,7 +176,10 @@ impl Session {
         let before = source.status.as_ref().and_then(|status| status.last_handled_sync.as_deref());
         let is_done = |status: &GitSourceStatus| {
             let handled = status.last_handled_sync.as_deref();
-            let ready = status.condition(ConditionType::Ready).map(|ready| ReasonClass::of(&ready.reason));
+            let class = |type_| status.condition(type_).map(|condition| ReasonClass::of(&condition.reason));
+            // `Ready` has the reason of a pin, whatever the pinned revision's health.
+            let is_pinned = status.condition(ConditionType::Ready).and_then(Reason::of) == Some(Reason::Pinned);
+            let ready = class(if is_pinned { ConditionType::Healthy } else { ConditionType::Ready });
             handled != before
                 && handled.is_some_and(|handled| time(handled).is_none() || time(handled) >= time(token))
                 && ready.is_some_and(|ready| ready != ReasonClass::InProgress)

@@ -74,7 +74,7 @@ impl Claims {
     }
 
     /// Picks the renders that the other sources have to respect.
-    pub fn pick<R: Clone>(self, renders: Renders<R>, observes: bool) -> Declared<R> {
+    pub fn pick<R: Clone>(self, renders: Renders<R>) -> Declared<R> {
         let if_known = |claimed: &[R]| (!claimed.is_empty() && !renders.is_recovering).then(|| claimed.to_vec());
         let claims = match (self, renders.latest) {
             (Self::Nothing, _) => Some(Vec::new()),
@@ -83,7 +83,6 @@ impl Claims {
             (Self::Latest | Self::All, _) => if_known(renders.all),
         };
         let wants = match (self, &claims) {
-            _ if observes => Vec::new(),
             (Self::Nothing | Self::Latest, Some(claims)) => claims.clone(),
             _ => renders.all.to_vec(),
         };
@@ -107,7 +106,7 @@ pub struct Renders<'a, R> {
 pub struct Declared<R> {
     /// The renders whose objects no other source may adopt, if they are known.
     pub claims: Option<Vec<R>>,
-    /// The renders whose objects it would adopt, so that no other source may delete them.
+    /// The renders whose objects it would adopt, if only once it leaves Observe mode, so that no other source may delete them.
     pub wants: Vec<R>,
 }
 
@@ -150,17 +149,21 @@ pub fn doubt(
     now: Timestamp,
 ) -> Option<Doubt> {
     let Neighbour { source, follows_same_ref, reading } = other;
-    if source.metadata.deletion_timestamp.is_some() || source.spec.mode == Mode::Observe {
+    if source.metadata.deletion_timestamp.is_some() {
         return None;
     }
-    let is_behind = |revision: &Revision| follows_same_ref && commit.is_some_and(|commit| commit != revision.as_str());
+    // A source that has fetched nothing cannot tell whether the other is up to date.
+    let is_behind = |revision: &Revision| follows_same_ref && commit != Some(revision.as_str());
     let is_pending = match reading {
         Reading::Rendered(revision) if !is_behind(revision) => return None,
         Reading::Rendered(_) | Reading::Pending => true,
         Reading::Unable(revision) => revision.as_ref().is_some_and(is_behind),
     };
     let status = source.status.as_ref();
-    let is_new = status.is_none_or(|status| status.synced_digest.is_none() && status.applying_revision.is_none());
+    let is_new = status.is_none_or(|status| {
+        let has_compared = source.spec.mode == Mode::Observe && status.synced_revision.is_some();
+        status.synced_digest.is_none() && status.applying_revision.is_none() && !has_compared
+    });
     let is_recent = source.metadata.creation_timestamp.as_ref().is_none_or(|time| now.duration_since(time.0) < NEW_FOR);
     let otherwise = if status.is_some_and(|status| has_conflict_with(status, own.0)) {
         Fallback::Wait
@@ -174,6 +177,12 @@ pub fn doubt(
         return None;
     };
     Some(Doubt { is_pending, otherwise })
+}
+
+/// True if a source that cannot take an object from `holder` goes on without it. A pin or a rollback does not undo a
+/// move, so what has left the source since stays where it is. `is_in_latest` says that it has not left.
+pub fn leaves_with_holder(own: &SourceId, choice: &RevisionChoice, holder: &SourceId, is_in_latest: bool) -> bool {
+    choice.goes_back() && holder.namespace == own.namespace && !is_in_latest
 }
 
 /// The pairs of revisions between which a neighbour's path has to be the same, if nothing can have moved to it. `None`
@@ -279,12 +288,12 @@ mod tests {
     }
 
     #[test]
-    fn an_unrelated_broken_or_observing_source_blocks_nothing() {
+    fn an_unrelated_broken_source_blocks_nothing_and_an_observing_one_is_heard() {
         assert_eq!(doubt_of(&established(), false, Reading::Pending), None);
         assert_eq!(doubt_of(&source("a", json!({})), false, Reading::Unable(None)), None);
         let mut observing = established();
         observing.spec.mode = Mode::Observe;
-        assert_eq!(doubt_of(&observing, true, Reading::Pending), None);
+        assert_eq!(doubt_of(&observing, true, Reading::Pending), doubt_of(&established(), true, Reading::Pending));
     }
 
     #[test]

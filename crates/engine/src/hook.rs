@@ -16,7 +16,7 @@ use mooring_core::prune::{Retention, retention};
 use serde_json::{Value, json};
 
 use crate::diff::CONFLICT_ATTEMPTS;
-use crate::{Action, Agent, Change, Owners, Problem};
+use crate::{Action, Agent, Change, Owners, Problem, PruneCandidate};
 
 /// The state of a hook. Secret values are masked in the messages.
 #[derive(Clone, Debug, PartialEq)]
@@ -62,10 +62,10 @@ impl Agent {
             }
             if self.is_kept_between_runs(manifest, id, &live) {
                 self.carry_out(change, Action::Update(None), mask).await?;
-            } else if retention(&live) == Some(Retention::Keep) && retention(&manifest.value()).is_none() {
+            } else if let Some(why) = self.why_hook_stays(change, id, &live).await.map_err(|it| request.problem(&it))? {
                 let cause =
-                    "is a hook, and the object of its last run is marked to keep; remove that mark or that object";
-                return Err(Problem::new(manifest, Reason::Rejected, Obstacle::Other, cause));
+                    format!("is a hook, and the object of its last run {why}; change that, or delete the object");
+                return Err(Problem::new(manifest, Reason::Rejected, Obstacle::Other, &cause));
             } else if claim == Claim::Mine || is_hook(&live) || self.settings.adopt {
                 self.remove(request, &resource, &live).await?;
             } else {
@@ -83,6 +83,22 @@ impl Agent {
             || retention(live).is_some()
             || self.guard(id, live, &Owners::default()).is_some();
         must_be_kept && !is_meant_to_end(&id.kind, live)
+    }
+
+    /// Why the object of an earlier run must not be deleted, unless Git asks for both a mark and a new run.
+    async fn why_hook_stays(&self, change: &Change, id: &ObjectId, live: &Value) -> Result<Option<String>, ApiError> {
+        if retention(&change.manifest.value()).is_some() {
+            return Ok(None);
+        }
+        if retention(live) == Some(Retention::Keep) {
+            return Ok(Some("is marked to keep".to_owned()));
+        }
+        let Ok(resource) = self.resource(&change.manifest) else { return Ok(None) };
+        // Hooks may own each other.
+        let renders = self.destination.peers.of(&self.source).map(|own| own.all).unwrap_or_default();
+        let is_staying = |id: &ObjectId| renders.iter().any(|render| render.manifests.contains_key(id));
+        let owners = self.owners(&[PruneCandidate { id: id.clone(), resource }], is_staying).await?;
+        Ok(owners.dependent_of(live).map(|dependent| format!("holds {dependent}")))
     }
 
     async fn hook_state(&self, hook: &Manifest, resource: &Resource, live: &Value, mask: &Mask) -> HookState {
@@ -129,7 +145,10 @@ impl Agent {
                     self.cluster.patch(&resource, id, &patch, Run::Real).await.map(drop)
                 }
                 None if self.is_kept_between_runs(&change.manifest, id, &live) => Ok(()),
-                None => self.cluster.delete(&resource, id, live.uid(), live.resource_version()).await,
+                None => match self.why_hook_stays(change, id, &live).await {
+                    Ok(None) => self.cluster.delete(&resource, id, live.uid(), live.resource_version()).await,
+                    result => result.map(drop),
+                },
             };
             match result {
                 Err(error) if error.is_conflict() || error.is_not_found() => {}

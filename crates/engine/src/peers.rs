@@ -70,7 +70,7 @@ impl Peers {
     }
 
     /// Whether `source` still claims the object `id`. `None` if that is not known.
-    pub(crate) fn claims(&self, source: &SourceId, id: &ObjectId) -> Option<bool> {
+    pub fn claims(&self, source: &SourceId, id: &ObjectId) -> Option<bool> {
         Some(self.sources.read().get(source)?.claims.as_ref()?.iter().any(|target| target.declares(id)))
     }
 

@@ -50,6 +50,7 @@ fn a_release_is_approved_fails_and_is_rolled_back() {
     assert_mentions(&source.mooring("approve @ --wait").exits(1), &["change Deployment cli-release/web", "Failed"]);
     assert_mentions(&source.mooring("status @").exits(0), &["Deployment   cli-release   web"]);
 
+    source.set(json!({"timeout": "5m"}));
     let printed = source.mooring("rollback @ --wait").exits(0);
     let revert = format!("revert --no-edit {good:.12}..{bad:.12}");
     assert_mentions(&printed, &[&revert, &format!("healthy at {good:.7}")]);
@@ -112,4 +113,17 @@ fn status_follows_changes_also_as_a_plugin_and_errors_say_what_to_try() {
     assert_mentions(&plugin("drift --help").exits(0), &["kubectl mooring drift", "Examples:"]);
     assert_mentions(&plugin("plan --no-such-flag").exits(1), &["--help"]);
     assert_mentions(&plugin("completion zsh").exits(0), &["--unmanaged"]);
+}
+
+#[test]
+fn status_does_not_show_the_conditions_of_an_earlier_spec_as_current() {
+    let world = World::start("");
+    let source = world.source("outdated").start(&config_maps(1), json!({}));
+    source.reaches("Ready", "True");
+    world.operator.stop("TERM");
+    source.set(json!({"mode": "Observe"}));
+    let overview = source.mooring("status").exits(0);
+    assert_mentions(&overview, &["Unknown", "has not seen the latest change"]);
+    assert!(!overview.contains("True"), "{overview}");
+    assert_eq!(source.mooring("status @ -o json").json()["outdated"], true);
 }

@@ -61,3 +61,18 @@ fn a_health_check_decides_for_a_custom_resource_and_gates_the_next_wave() {
     report(json!({"height": 20, "torn": false}));
     source.healthy_at(&revision);
 }
+
+#[test]
+fn a_claim_that_is_bound_on_first_use_holds_up_no_wave_until_a_pod_needs_it() {
+    let source = World::shared().tenant("first-use").as_admin();
+    let class = json!({"metadata": {"name": "first-use"}, "provisioner": "none.example/none", "volumeBindingMode": "WaitForFirstConsumer"});
+    source.world.plane.api.create("/apis/storage.k8s.io/v1/storageclasses", &class);
+    let late = claim("data").replace("\"accessModes\"", "\"storageClassName\":\"first-use\",\"accessModes\"");
+    let source = source.start(&(in_wave(-1, &late) + &config_maps(1)), json!({}));
+    source.reaches("Ready", "True");
+    assert!(!source.mooring("status @").exits(0).contains("not bound"));
+
+    let scheduled = json!({"metadata": {"annotations": {"volume.kubernetes.io/selected-node": "a-node"}}});
+    source.edit("persistentvolumeclaims/data", "kube-scheduler", scheduled);
+    assert_mentions(source.reaches("Healthy", "False").message("Healthy"), &["is not bound"]);
+}

@@ -113,3 +113,39 @@ fn a_charts_hooks_run_by_weight_and_occasion() {
     assert_eq!(Vec::from_iter(created), ["script", "migrate", "a", "seed", "script", "migrate", "a", "undo", "a"]);
     assert!(source.kubectl("get jobs -o name").is_empty() && !source.has("configmaps/script"));
 }
+
+#[test]
+fn a_suspended_hook_is_waited_for() {
+    let source = World::shared().source("hook-suspended");
+    let revision = source.push(
+        &(config_maps(1)
+            + &hook("PreSync", "migrate", "app:1").replace("\"backoffLimit\"", "\"suspend\":true,\"backoffLimit\"")),
+    );
+    source.create(json!({})).says("is suspended");
+    assert!(!source.has("configmaps/c0"));
+    source.edit("jobs/migrate", "a-queue", json!({"spec": {"suspend": false}}));
+    source.synced(&revision);
+}
+
+#[test]
+fn a_failed_hook_is_neither_forgotten_nor_run_again_after_observe_mode() {
+    let source = World::shared().source("hook-observed").start(&config_map("a", "blue"), json!({}));
+    let revision = source.push(&(config_map("a", "green") + &hook("PostSync", "check", "crash:1")));
+    source.stops_at(&revision, "HookFailed");
+    let uid = source.uid("jobs/check");
+    source.set(json!({"mode": "Observe"})).says("Compared");
+    source.set(json!({"mode": "Enforce"})).stops_at(&revision, "HookFailed");
+    assert_eq!(source.uid("jobs/check"), uid);
+}
+
+#[test]
+fn an_object_that_becomes_a_hook_is_not_put_back() {
+    let source = World::shared().source("hook-newly").start(&config_maps(2), json!({}));
+    let as_hook = annotated(&config_map("c1", "green"), "argocd.argoproj.io/hook", "PreSync");
+    let revision = source.push(&(config_maps(1) + &as_hook + &hook("PreSync", "migrate", "pending:1")));
+    source.says("the hook Job");
+    source.sync();
+    source.play("1", "app:1");
+    assert_eq!(source.synced(&revision).0["drift"], json!({"count": 0}));
+    assert_eq!(source.get("configmaps/c1")["data"]["colour"], "green");
+}

@@ -142,7 +142,7 @@ fn observe_is_quiet_on_what_other_tools_deployed_and_writes_nothing() {
 #[test]
 fn a_hold_on_an_object_leaves_its_drift_and_ends_by_itself() {
     let source = World::shared().source("held-object").start(&config_maps(2), json!({"interval": "1h"}));
-    let end = from_now(5);
+    let end = from_now(3600);
     let hot_fix =
         json!({"metadata": {"annotations": {"mooring.dev/hold-until": end.to_string()}}, "data": {"colour": "red"}});
     source.edit("configmaps/c0", "kubectl-edit", hot_fix);
@@ -151,6 +151,8 @@ fn a_hold_on_an_object_leaves_its_drift_and_ends_by_itself() {
         source.wait("the hold", |status| status.is("Drifted", "Held") && status.names("/drift/corrected") == ["c1"]);
     assert_mentions(status.message("Drifted"), &["held-object/c0", "held until"]);
     assert_eq!(source.metric("mooring_hold_until_timestamp_seconds", &[]), Some(end.as_second() as f64));
+    let end = from_now(2);
+    source.kubectl(&format!("annotate --overwrite configmap/c0 mooring.dev/hold-until={end}"));
     let corrected_at: Timestamp =
         source.corrected(2).0["drift"]["corrected"][0]["correctedAt"].as_str().unwrap().parse().unwrap();
     assert!(corrected_at.as_second() >= end.as_second(), "{corrected_at} is before {end}");

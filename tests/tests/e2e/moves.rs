@@ -1,6 +1,6 @@
 //! Renames, moves and replacements.
 
-use mooring_tests::{World, until};
+use mooring_tests::{Source, World, until};
 use serde_json::{Value, json};
 
 use crate::manifests::*;
@@ -164,4 +164,81 @@ fn replacing_what_holds_data_or_most_of_a_source_waits_for_approval_through_a_re
     }
     assert_eq!(data.get("persistentvolumeclaims/data")["spec"]["accessModes"], json!(["ReadWriteMany"]));
     assert_eq!(many.get("configmaps/c11")["data"]["colour"], "green");
+}
+
+/// Two sources on the folders `giver` and `taker` of one repository, with one namespace for their objects.
+fn pair<'a>(world: &'a World, name: &str, taker_spec: serde_json::Value) -> [Source<'a>; 2] {
+    let giver = world.source(name);
+    let taker = world.sibling(&format!("{name}-taker"), &giver);
+    giver.repository.write("giver/app.yaml", config_maps(2)).write("taker/app.yaml", config_map("own", "blue"));
+    let first = giver.repository.commit();
+    giver.create(json!({"path": "giver"})).healthy_at(&first);
+    let mut spec = taker_spec;
+    spec["path"] = "taker".into();
+    spec["defaultNamespace"] = name.into();
+    taker.create(spec).synced(&first);
+    [giver, taker]
+}
+
+/// Moves `c1` from the giver to the taker, and changes `c0`.
+fn hand_over(giver: &Source) -> String {
+    let taken = config_map("own", "blue") + &config_map("c1", "blue");
+    giver.repository.write("giver/app.yaml", config_map("c0", "green")).write("taker/app.yaml", taken).commit()
+}
+
+#[test]
+fn going_back_does_not_undo_a_move_until_both_sources_go_back() {
+    let [giver, taker] = pair(World::shared(), "move-back", json!({}));
+    let (uid, first) = (giver.uid("configmaps/c1"), giver.repository.git("rev-parse HEAD"));
+    let owner = || giver.get("configmaps/c1")["metadata"]["annotations"]["mooring.dev/owner"].to_string();
+    let second = hand_over(&giver);
+    taker.synced(&second);
+    giver.synced(&second);
+
+    let status = taker.annotate("pinned", &first).wait("the pin", |status| status.0["syncedRevision"] == first);
+    assert_mentions(&status.0["notes"].to_string(), &["a rollback does not undo a move"]);
+    taker.unannotate("pinned").synced(&second);
+
+    let status = giver.annotate("pinned", &first).wait("the pin", |status| status.0["syncedRevision"] == first);
+    assert_mentions(&status.0["notes"].to_string(), &["c1 has moved to the GitSource mooring-system/move-back-taker"]);
+    assert_eq!(giver.get("configmaps/c0")["data"]["colour"], "blue");
+    assert!(owner().contains("taker"));
+
+    taker.annotate("pinned", &first);
+    until("the giver to take it back", owner, |owner| !owner.contains("taker"));
+    assert_eq!(giver.uid("configmaps/c1"), uid);
+}
+
+#[test]
+fn an_object_that_moves_to_a_source_in_observe_mode_stays_until_that_source_is_gone() {
+    let [giver, taker] = pair(World::shared(), "move-observed", json!({"mode": "Observe"}));
+    giver.synced(&hand_over(&giver));
+    assert!(giver.has("configmaps/c1"));
+    taker.delete();
+    until("the deletion", || giver.has("configmaps/c1"), |has| !has);
+}
+
+#[test]
+fn a_move_waits_for_a_broken_source_that_spells_the_default_branch_by_name() {
+    let [giver, _taker] = pair(World::shared(), "move-spelled", json!({"ref": {"branch": "main"}}));
+    giver.repository.write("taker/typo.yaml", "a: [\n");
+    let status = giver.stops_at(&hand_over(&giver), "DeletionHeld");
+    assert_eq!(status.0["pendingDeletions"][0]["reason"], "Move");
+}
+
+#[test]
+fn a_renamed_source_keeps_its_objects_though_git_is_down_after_a_restart() {
+    let world = World::start("");
+    let old = world.source("old-name").start(&config_maps(1), json!({"deletionPolicy": "Delete"}));
+    let new = world.sibling("new-name", &old);
+    new.create(json!({"defaultNamespace": "old-name"})).reaches("Synced", "OwnershipConflict");
+    let uid = old.uid("configmaps/c0");
+    world.operator.stop("KILL");
+    world.plane.api.delete(&old.path());
+    old.repository.set_down(true);
+    world.operator.start();
+    until("the old source to go", || world.plane.api.get(&old.path()), serde_json::Value::is_null);
+    old.repository.set_down(false);
+    new.reaches("Ready", "True");
+    assert_eq!(old.uid("configmaps/c0"), uid);
 }

@@ -103,3 +103,26 @@ fn a_source_that_is_removed_takes_its_objects_along_but_not_its_data() {
     ];
     assert_mentions(&plan(&repository, "root --base HEAD").exits(2), &expected);
 }
+
+#[test]
+fn a_removed_hook_a_kept_object_and_a_conflict_show_as_the_operator_would_find_them() {
+    let (repository, url) = (Repository::default(), "https://git.example.com/acme/deploy.git");
+    repository.git(&format!("remote add origin {url}"));
+    let kept = annotated(&within("inner", &config_map("kept", "blue")), "helm.sh/resource-policy", "keep");
+    repository
+        .write("root/sources.yaml", child("a", url, json!({})) + &child("b", url, json!({})))
+        .write(
+            "a/app.yaml",
+            config_map("a", "blue") + &hook("PreSync", "migrate", "app:1") + &namespace("inner") + &kept,
+        )
+        .write("b/app.yaml", config_map("b", "blue"))
+        .commit();
+    repository.write("a/app.yaml", config_map("a", "blue"));
+    let changes = plan(&repository, "root --base HEAD -o json").json()["changes"].take();
+    let actions = changes.as_array().unwrap().iter().map(|step| format!("{} {}", step["action"], step["name"]));
+    let actions = Vec::from_iter(actions).join(", ").replace('"', "");
+    assert_mentions(&actions, &["Delete migrate", "Keep inner", "Keep kept"]);
+
+    repository.write("b/app.yaml", config_map("a", "blue"));
+    assert_mentions(&plan(&repository, "root --base HEAD").exits(1), &["shop/a", "both declare it"]);
+}

@@ -180,3 +180,25 @@ fn what_was_dropped_while_the_git_source_did_not_exist_is_deleted() {
     source.create(json!({})).synced(&revision);
     assert!(!source.has("deployments/web") && source.get("configmaps/c0")["metadata"]["uid"] == uid);
 }
+
+#[test]
+fn a_mass_deletion_still_waits_after_a_pass_that_could_not_read_it() {
+    let source = World::shared().tenant("mass-unread").as_admin();
+    let secret =
+        |index| document(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": format!("s{index}")}}));
+    let source = source.start(&(config_map("a", "blue") + &String::from_iter((0..12).map(secret))), json!({}));
+    source.kubectl("create role maps --verb=* --resource=configmaps");
+    source.kubectl("create rolebinding maps --role=maps --serviceaccount=mass-unread:default");
+    source.kubectl("delete rolebinding admin");
+    let may_read =
+        ["auth", "can-i", "get", "secrets", "-n", "mass-unread", "--as=system:serviceaccount:mass-unread:default"];
+    until(
+        "the permission to go",
+        || source.world.plane.command("kubectl").args(may_read).output().unwrap().status.success(),
+        |may| !may,
+    );
+
+    let revision = source.push(&(config_map("a", "blue") + &config_maps(24)));
+    source.stops_at(&revision, "Forbidden");
+    assert_eq!(source.as_admin().stops_at(&revision, "DeletionHeld").0["pendingDeletionCount"], 12);
+}

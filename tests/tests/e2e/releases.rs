@@ -92,6 +92,8 @@ fn differences(recorded: &Value, live: &Value) -> Vec<String> {
     fields
         .into_iter()
         .filter(|field| !["lastHandledSync", "lastHandledRejection"].contains(&field.as_str()))
+        // Every status has this, and fb8fbc4 did not store it.
+        .filter(|field| *field != "url" || !recorded["url"].is_null())
         .filter(|field| recorded[field] != live[field])
         .map(|field| format!("{field} was {}, and is {}", recorded[field], live[field]))
         .collect()

@@ -44,13 +44,13 @@ fn a_commit_that_is_not_healthy_in_time_is_rolled_back_and_not_tried_again() {
     let source = World::shared().source("going-back");
     let good = source.push(&(workload("web", "app:1") + &config_map("old", "blue")));
     source.create(json!({"rollbackOnFailure": true})).healthy_at(&good);
-    source.set(json!({"timeout": "8s"})).sync();
     let (uid, bad) =
         (source.uid("configmaps/old"), source.push(&(workload("web", "unpullable:2") + &config_map("new", "blue"))));
-    let status = source.stops_at(&bad, "RolledBack");
+    source.wait("the cause", |status| status.message("Healthy").contains("cannot pull"));
+    let status = source.set(json!({"timeout": "1s"})).stops_at(&bad, "RolledBack");
     assert_mentions(
         status.message("Ready"),
-        &[&bad[..7], &good[..7], "not healthy within 8s", "cannot pull the image unpullable:2"],
+        &[&bad[..7], &good[..7], "not healthy within 1s", "cannot pull the image unpullable:2"],
     );
     assert!(status.is("Stalled", "True") && source.metric("mooring_rolled_back", &[]) == Some(1.0));
     assert_eq!(
@@ -187,4 +187,33 @@ fn an_operator_that_is_killed_at_every_step_finishes_waves_hooks_pruning_and_the
         status.is("Synced", "RolledBack") && status.is("Drifted", "False") && image(&source) == "app:2",
         "{status:?}"
     );
+}
+
+#[test]
+fn a_rollback_after_a_rejected_commit_pins_the_revision_that_runs() {
+    let source = World::shared().source("no-downgrade").start(&config_map("a", "blue"), json!({}));
+    let good = source.push(&config_map("a", "green"));
+    source.healthy_at(&good);
+    let bad = source.push(&config_map("a", "red").replace("\ndata:", "\ndta:"));
+    source.stops_at(&bad, "Rejected");
+    assert_mentions(&source.mooring("rollback @").exits(0), &[&format!("git revert --no-edit {good:.12}..{bad:.12}")]);
+    assert_eq!(source.reaches("Synced", "Pinned").0["syncedRevision"], good);
+}
+
+#[test]
+fn a_waiting_plan_counts_the_hooks_of_an_adoption_and_follows_marks_set_by_hand() {
+    let source = World::shared().source("manual-adopts");
+    source.kubectl_with("create -f -", &config_map("c0", "red"));
+    let on_upgrade = annotated(&config_map("hook", "blue"), "helm.sh/hook", "pre-upgrade");
+    let first = source.push(&(config_maps(2) + &on_upgrade));
+    assert_eq!(source.create(json!({"approval": "Manual"})).stops_at(&first, "AwaitingApproval").0["plan"]["hooks"], 1);
+    source.annotate("approved", &first).synced(&first);
+    assert!(source.has("configmaps/hook"));
+
+    assert_eq!(
+        source.stops_at(&source.push(&(config_maps(1) + &on_upgrade)), "AwaitingApproval").0["plan"]["delete"],
+        1
+    );
+    source.kubectl("annotate configmap/c1 mooring.dev/prune=disabled");
+    source.wait("a plan without the deletion", |status| status.0["plan"]["delete"] == 0);
 }

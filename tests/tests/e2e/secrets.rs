@@ -69,3 +69,63 @@ fn no_planted_value_reaches_status_events_log_or_metrics() {
         assert!(!everything.contains(value) && !everything.contains(&STANDARD.encode(value)), "{value} is shown");
     }
 }
+
+#[test]
+fn earlier_values_stay_masked_through_rotations_a_plain_commit_and_restarts() {
+    let world = World::start("");
+    let source = world.source("rotated");
+    source.put_secret("inputs", json!({"PASSWORD": "first-4c1d"}));
+    let manifests = |value: &str| config_map("a", value) + &config_map("b", "blue");
+    let source = source
+        .start(&manifests("db://u:${vars.PASSWORD}@db"), json!({"varsFrom": [{"secretRef": {"name": "inputs"}}]}));
+    source.set(json!({"mode": "Observe"})).says("Compared");
+    let assert_hidden = |count: u64| {
+        let status = source.sync();
+        assert_eq!(status.0["drift"]["count"], count);
+        let commands = ["drift @", "plan --source @"].map(|command| format!("{:?}", source.mooring(command)));
+        for shown in [format!("{status:?}"), source.events().concat(), world.operator.log(), commands.concat()] {
+            assert!(!shown.contains("first-4c1d"), "{shown}");
+        }
+    };
+    for value in ["second-9e2a", "third-77b0"] {
+        source.put_secret("inputs", json!({"PASSWORD": value})).reaches("Drifted", "True");
+        assert_hidden(1);
+    }
+    source.edit("configmaps/b", "kubectl-edit", colour("was first-4c1d"));
+    source.wait("the pasted value", |status| status.message("Drifted").contains("was ***"));
+    source.edit("configmaps/b", "kubectl-edit", colour("blue"));
+
+    source.synced(&source.push(&manifests("no-password")));
+    world.operator.stop("KILL");
+    world.operator.start();
+    assert_hidden(1);
+}
+
+#[test]
+fn a_value_that_was_put_into_a_secret_by_hand_is_masked_everywhere_also_after_a_restart() {
+    let world = World::start("");
+    let manifests = config_maps(40) + &secret("login", "stringData", json!("from-git-31aa"));
+    let source = world.source("by-hand").start(&manifests, json!({"mode": "Apply"}));
+    source.edit("secrets/login", "kubectl-edit", json!({"stringData": {"key": "by-hand-62fe"}}));
+    source.reaches("Drifted", "True");
+    source.edit("configmaps/c0", "kubectl-edit", colour("db://u:by-hand-62fe@db\nand a second line"));
+    source.wait("both", |status| status.0["drift"]["count"] == 2);
+    world.operator.stop("KILL");
+    world.operator.start();
+    let drift = source.mooring("drift @").exits(2);
+    for shown in [format!("{:?}", source.sync()), source.events().concat(), world.operator.log(), drift] {
+        assert!(!shown.contains("by-hand-62fe") && shown.contains("db://u:***@db"), "{shown}");
+    }
+}
+
+#[test]
+fn no_column_of_kubectl_shows_a_login_in_the_url() {
+    let source = World::shared().source("login-in-url");
+    source.push(&config_maps(1));
+    source
+        .create(json!({"url": source.repository.url().replace("://", "://ann:in-url-5d3c@")}))
+        .wait("a status", |_| true);
+    let table = source.world.plane.kubectl("-n mooring-system get gitsource login-in-url -o wide");
+    assert_mentions(&table, &[&source.repository.url()]);
+    assert!(!table.contains("in-url-5d3c"), "{table}");
+}

@@ -115,3 +115,27 @@ fn a_tenant_whose_servers_hang_holds_up_no_other() {
     assert_eq!(count(), 8);
     greedy.kubectl("delete gitsources --all");
 }
+
+#[test]
+fn input_that_would_take_too_long_is_refused_with_its_cause() {
+    let source = World::shared().tenant("costly").as_admin();
+    let mut data = serde_json::Value::from_iter((0..3000).map(|key| (format!("key-{key}"), "")));
+    data["text"] = "x".repeat(400_000).into();
+    let large = document(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "large"}, "data": data}));
+    let check = json!({"kind": "ConfigMap", "healthy": "data.all(a, data.all(b, data.text + a != b))"});
+    let source = source.start(&large, json!({"healthChecks": [check]}));
+    assert_mentions(source.reaches("Healthy", "Failed").message("Healthy"), &["costly/large", "costs too much"]);
+
+    let rule = json!({"paths": vec![format!("data.*{}", "a".repeat(400)); 64]});
+    source.set(json!({"healthChecks": null, "ignore": [rule]}));
+    assert_mentions(
+        source.reaches("Drifted", "CheckFailed").message("Drifted"),
+        &["costly/large", "spec.ignore takes too long"],
+    );
+
+    let sum = |name: &str| vec![name; 30].join("+");
+    let when = format!("[vars.TEXT].map(a, {}).map(b, {}).size() == 1", sum("a"), sum("b"));
+    source.set(json!({"ignore": null, "vars": {"TEXT": "x".repeat(100_000)}}));
+    let status = source.stops_at(&source.push(&annotated(&config_maps(1), "mooring.dev/when", &when)), "RenderFailed");
+    assert_mentions(status.message("Synced"), &["app.yaml", "mooring.dev/when", "costs too much"]);
+}

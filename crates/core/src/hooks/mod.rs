@@ -104,6 +104,15 @@ pub fn is_instance(hook: &ObjectId, id: &ObjectId) -> bool {
         && prefix(hook).map_or(hook.name == id.name, |prefix| id.name.strip_prefix(&prefix).is_some_and(is_suffix))
 }
 
+/// True if the object of a hook is still there, under the hook's own name, after a rollout that went well.
+pub fn outlasts_its_run(manifest: &Manifest) -> bool {
+    let stays = |hook: &Hook| {
+        let has_run = hook.moments.iter().any(|(part, _)| *part != Part::Failure);
+        has_run && !hook.delete_if_succeeded && hook.ttl.is_none()
+    };
+    prefix(&manifest.id).is_none() && manifest.directives().hook.as_ref().is_some_and(stays)
+}
+
 /// One thing to do about one hook. Status counts steps, so their order is a stored format.
 #[derive(Clone)]
 pub struct Step {

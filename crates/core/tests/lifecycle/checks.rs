@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use mooring_api::{Approval, ConditionType, DeletionGuard, GitSource, GitSourceStatus, names};
+use mooring_api::{Approval, ConditionType, DeletionGuard, GitSource, GitSourceStatus, RevisionResult, names};
 use mooring_core::prune::{Decision, Trigger};
 use mooring_core::select::RevisionChoice;
 
@@ -30,6 +30,8 @@ pub struct Checks {
     notes: BTreeMap<Who, Notes>,
     /// Each source with the contents of its folder that have run healthily.
     has_run: Vec<(Who, Rc<Folder>)>,
+    /// An owner that was kept is looked at again only with the next commit.
+    was_owner: BTreeSet<Name>,
     pub fault: Option<String>,
     /// The decisions and reasons that have occurred.
     pub reached: BTreeSet<String>,
@@ -57,7 +59,7 @@ fn heir(who: Who, name: Name, since: usize, world: &World) -> Option<Who> {
     let declares =
         |other: &GitSource| (since..=world.head()).all(|at| world.folder(other, at).objects.contains_key(&name));
     let mut others = world.sources.iter().filter(|(other, _)| **other != who);
-    others.find(|(_, other)| !observes(other) && !is_terminating(other) && declares(other)).map(|(other, _)| *other)
+    others.find(|(_, other)| !is_terminating(other) && declares(other)).map(|(other, _)| *other)
 }
 
 impl Checks {
@@ -102,16 +104,28 @@ impl Checks {
         let fetched = pass.status.fetched_revision.as_deref().map_or(world.head(), commit_of);
         let is_teardown = pass.trigger == Trigger::SourceDeleted;
         let approved = self.notes(who).approved.clone().filter(|_| !is_teardown).unwrap_or_default();
+        self.was_owner.extend(world.objects.values().filter_map(|live| live.goes_with));
         for &name in names {
             let live = &world.objects[&name];
             let shown = source.status.as_ref().and_then(|status| listed(status, name)).and(listed(pass.status, name));
+            let is_protected = |other: Name| {
+                let declares = |render: &Render| render.declares(other);
+                let live = &world.objects[&other];
+                live.owner != who || pass.target.is_some_and(declares)
+            };
             let why = match pass.trigger {
-                _ if live.is_marked_to_keep() => "it is marked to keep",
+                _ if live.is_marked_to_keep()
+                    || world.dependents(name).any(|it| world.objects[&it].is_marked_to_keep()) =>
+                {
+                    "it is marked to keep, or owns an object that is"
+                }
+                _ if world.dependents(name).any(is_protected) => "it owns an object that is declared",
                 _ if !is_teardown && !source.spec.prune => "pruning is off",
                 Trigger::Commit if world.folder(source, fetched).objects.contains_key(&name) => "it declares it",
                 Trigger::Rollback if live.has_moved_in => "it only went back, and the object came from another source",
                 _ if approved.contains(&name) => continue,
                 _ if holds_data(name) || live.object.mark == Mark::Confirm => "it is guarded",
+                _ if world.dependents(name).any(holds_data) => "it is guarded, as the owner of a claim",
                 _ if !is_teardown && shown == Some(DeletionGuard::MassDeletion) => "it waited in a mass deletion",
                 _ if heir(who, name, fetched, world).is_some() => "another source declares it",
                 _ => continue,
@@ -152,6 +166,28 @@ impl Checks {
         };
         if !world.sources.get(&needed).is_some_and(has_run) {
             self.fail(who, format!("began commit {commit} before source {needed} was healthy at it"));
+        }
+    }
+
+    /// After a commit that was rejected, a rollback does not leave a healthy revision that runs.
+    pub fn rolling_back(&mut self, who: Who, commit: usize, world: &World) {
+        let source = &world.sources[&who];
+        let Some(status) = &source.status else { return };
+        let is_rejected = status.condition(ConditionType::Synced).is_some_and(|synced| synced.reason == "Rejected");
+        let running = status.history.first().filter(|entry| entry.result == RevisionResult::Healthy);
+        let is_new_commit = status.fetched_revision != status.synced_revision;
+        if is_rejected && is_new_commit && running.is_some_and(|entry| commit_of(&entry.revision) != commit) {
+            self.fail(who, format!("is rolled back to commit {commit}, past the healthy one that runs"));
+        }
+    }
+
+    /// A source that goes back is not stopped by an object that has moved away from it.
+    pub fn conflicting(&mut self, who: Who, name: Name, choice: &RevisionChoice, world: &World) {
+        let source = &world.sources[&who];
+        let fetched = source.status.as_ref().and_then(|status| status.fetched_revision.as_deref()).map_or(0, commit_of);
+        let is_in_git = (fetched..=world.head()).any(|at| world.folder(source, at).objects.contains_key(&name));
+        if choice.goes_back() && !is_in_git {
+            self.fail(who, format!("cannot go back, because {name} has moved away"));
         }
     }
 
@@ -217,6 +253,7 @@ impl Checks {
                 || !source.spec.prune
                 || world.objects[name].is_marked_to_keep()
                 || world.wanted_by(who, *name).is_some()
+                || self.was_owner.contains(name)
         };
         if folder.is_broken || !is_running(who, folder, world) {
             self.fail(who, format!("is Ready, but the cluster does not run commit {commit}"));

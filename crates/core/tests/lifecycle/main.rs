@@ -250,6 +250,7 @@ fn the_histories_reach_each_decision_and_each_state() {
         "Keep(PruneDisabled",
         "Keep(Marked",
         "Keep(MovesTo",
+        "Keep(Contains(\"\"",
         "Keep(OutlivesSource",
         "Keep(MayMove",
         "Keep(MovedIn",
@@ -266,6 +267,8 @@ fn a_guard_that_is_broken_on_purpose_is_found() {
     for (sabotage, finding) in [
         (Sabotage::IgnoreKeepMarks, "it is marked to keep"),
         (Sabotage::IgnoreGuards, "it is guarded"),
+        (Sabotage::IgnoreOwnerReferences, "own"),
+        (Sabotage::UndoMoves, "has moved away"),
         (Sabotage::IgnoreMassDeletions, "objects without approval"),
         (Sabotage::IgnoreSilentSources, "another source declares it"),
         (Sabotage::IgnoreOtherSources, "another source declares it"),

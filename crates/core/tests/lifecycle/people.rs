@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use fastrand::Rng;
 use mooring_api::{Approval, DeletionPolicy, GitSource, GitSourceSpec, Mode, Time, names};
+use mooring_core::history::rollback_target;
 use serde_json::json;
 
 use crate::checks::Checks;
@@ -198,7 +199,7 @@ pub fn approve(who: Who, world: &mut World, checks: &mut Checks) -> Option<Strin
 
 /// Does something to a GitSource, or to an object.
 pub fn operate(who: Who, world: &mut World, checks: &mut Checks, rng: &mut Rng) -> String {
-    let what = match pick(&[4, 5, 2, 1, 1, 1, 1, 1], world.allowed >> 32, rng) {
+    let what = match pick(&[4, 5, 2, 1, 1, 1, 1, 2, 2, 1], world.allowed >> 32, rng) {
         0 => approve(who, world, checks).unwrap_or_else(|| "nothing to approve".to_owned()),
         1 => change_spec(who, world, rng),
         2 => {
@@ -229,6 +230,24 @@ pub fn operate(who: Who, world: &mut World, checks: &mut Checks, rng: &mut Rng) 
                 .zip(paths)
                 .for_each(|(source, path)| update(source, world, |spec| spec.path = path));
             format!("swap paths with source {other}")
+        }
+        7 => {
+            let status = world.sources[&who].status.clone().unwrap_or_default();
+            let target = rollback_target(&status).map(|entry| entry.revision.clone());
+            if let Some(revision) = &target {
+                checks.rolling_back(who, commit_of(revision), world);
+                world.annotate(who, names::PINNED, target.clone());
+            }
+            format!("roll back to {:?}", target.as_deref().map(commit_of))
+        }
+        8 => {
+            // No chains: an owner has no owner itself.
+            let owner =
+                rng.choice(Vec::from_iter(world.owned(who).filter(|name| world.objects[name].goes_with.is_none())));
+            let is_leaf = |name: &Name| Some(*name) != owner && world.dependents(*name).next().is_none();
+            let dependents = rng.choose_multiple(world.objects.keys().copied().filter(is_leaf), 2);
+            dependents.iter().for_each(|name| world.objects.get_mut(name).unwrap().goes_with = owner);
+            format!("a controller makes {owner:?} the owner of {dependents:?}")
         }
         _ => {
             let name = rng.choice(Vec::from_iter(world.owned(who)));

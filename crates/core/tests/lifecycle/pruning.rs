@@ -3,14 +3,15 @@
 use std::collections::HashSet;
 
 use jiff::Timestamp;
-use mooring_api::{GitSourceStatus, PendingDeletion, names};
+use mooring_api::{DeletionGuard, GitSourceStatus, PendingDeletion, names};
+use mooring_core::fields::People;
 use mooring_core::moves::{self, Doubt, Fallback, Neighbour, Reading};
-use mooring_core::prune::{self, Approval, Candidate, Decision, Moves, Rules, Trigger};
+use mooring_core::prune::{self, Approval, Candidate, Decision, Dependent, Moves, Protection, Rules, Trigger};
 use mooring_core::select;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::checks::Checks;
-use crate::repo::{Mark, Name, Render, commit_of, object_id};
+use crate::repo::{Mark, Name, Render, commit_of, holds_data, object_id};
 use crate::world::{Sabotage, Who, World, source_id};
 
 /// For how many seconds a pass waits for sources that are still rendering.
@@ -62,7 +63,7 @@ impl Pass<'_> {
         moves::suspected(strictest, pairs.is_none_or(|pairs| pairs.iter().any(differ)))
     }
 
-    fn candidate(&self, name: Name, world: &World) -> Candidate {
+    fn metadata(name: Name, world: &World) -> Value {
         let live = &world.objects[&name];
         let mut annotations = json!({});
         if live.is_marked_to_keep() && !world.is(Sabotage::IgnoreKeepMarks) {
@@ -73,9 +74,27 @@ impl Pass<'_> {
         if live.has_moved_in {
             annotations[names::MOVED_FROM] = json!("team/other");
         }
-        let (id, object) = (object_id(name), json!({"metadata": {"annotations": annotations}}));
-        let guard = prune::guard(&id, &object, &HashSet::new(), "mooring");
+        json!({"metadata": {"annotations": annotations, "uid": name.to_string()}})
+    }
+
+    fn protection(&self, name: Name, world: &World) -> Option<Protection> {
+        let is_declared = world.objects[&name].owner != self.who
+            || !self.names.contains(&name)
+            || world.wanted_by(self.who, name).is_some();
+        Dependent { object: &Self::metadata(name, world), is_managed: true, is_declared, is_foreign: false }
+            .protection(&People::default())
+    }
+
+    fn candidate(&self, name: Name, world: &World) -> Candidate {
+        let (id, object) = (object_id(name), Self::metadata(name, world));
+        let dependents: Vec<_> =
+            world.dependents(name).filter(|_| !world.is(Sabotage::IgnoreOwnerReferences)).collect();
+        let protections: Vec<_> = dependents.iter().filter_map(|other| self.protection(*other, world)).collect();
+        let claim_owners = HashSet::from_iter(dependents.into_iter().any(holds_data).then(|| name.to_string()));
+        let cascade = protections.contains(&Protection::Approval).then_some(DeletionGuard::Cascade);
+        let guard = prune::guard(&id, &object, &claim_owners, "mooring").or(cascade);
         let mut candidate = Candidate::of(id, &object, guard.filter(|_| !world.is(Sabotage::IgnoreGuards)));
+        candidate.dependent = protections.iter().any(|it| *it != Protection::Approval).then(String::new);
         candidate.wanted_by =
             world.wanted_by(self.who, name).filter(|_| !world.is(Sabotage::IgnoreOtherSources)).map(source_id);
         candidate
@@ -110,7 +129,8 @@ impl Pass<'_> {
             .collect();
         decisions.iter().for_each(|decision| checks.reach_decision(decision));
         checks.deleting(self, &deleted, world);
-        world.objects.retain(|name, _| !deleted.contains(name));
+        let is_deleted = |name: &Name| deleted.contains(name);
+        world.objects.retain(|name, live| !is_deleted(name) && !live.goes_with.as_ref().is_some_and(is_deleted));
         if approval.is_some() {
             world.annotate(self.who, names::APPROVED, None);
             checks.approval_removed(self.who);

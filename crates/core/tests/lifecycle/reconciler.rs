@@ -10,6 +10,7 @@ use mooring_core::dependency;
 use mooring_core::history::Signs;
 use mooring_core::hooks::{self, Effect, Revised, Task};
 use mooring_core::id::Revision;
+use mooring_core::moves::leaves_with_holder;
 use mooring_core::prune::Trigger;
 use mooring_core::record::{Begin, Finish, HookProgress, Record};
 use mooring_core::select::{self, Latest, RevisionChoice, Selector};
@@ -308,11 +309,27 @@ impl Reconciler {
     }
 
     fn unwritten(&self, target: &Render, world: &World) -> Vec<Name> {
-        target.names().filter(|name| !world.is_applied(self.who, *name, target)).collect()
+        self.written_names(target, world).filter(|name| !world.is_applied(self.who, *name, target)).collect()
+    }
+
+    /// The objects of `target`, less those that stay with the source to which they have moved.
+    fn written_names(&self, target: &Render, world: &World) -> impl Iterator<Item = Name> {
+        let has_moved_out = |name: Name| {
+            let is_in_latest = || self.renders.latest_render().is_some_and(|latest| latest.declares(name));
+            let is_left =
+                |holder| leaves_with_holder(&source_id(self.who), self.choice(), &source_id(holder), is_in_latest());
+            self.choice().goes_back()
+                && !world.is(Sabotage::UndoMoves)
+                && world.holder(self.who, name).is_some_and(is_left)
+        };
+        target.names().filter(move |name| !has_moved_out(*name))
     }
 
     /// Why the dry runs of these objects fail, if they do.
-    fn refusal(&mut self, names: &[Name], target: &Render, world: &World) -> Option<Reason> {
+    fn refusal(&mut self, names: &[Name], target: &Render, world: &World, checks: &mut Checks) -> Option<Reason> {
+        for name in names.iter().filter(|name| world.holder(self.who, **name).is_some()) {
+            checks.conflicting(self.who, *name, self.choice(), world);
+        }
         let owners: Vec<_> = names.iter().filter_map(|name| world.holder(self.who, *name)).map(source_id).collect();
         let is_rejected = names.iter().any(|name| target.folder.objects[name].flaw == Flaw::Rejected);
         let reason =
@@ -322,7 +339,9 @@ impl Reconciler {
 
     fn plan(&mut self, target: &Rc<Render>, world: &mut World, checks: &mut Checks) -> Phase {
         let writes = self.unwritten(target, world);
-        self.tracked.extend(target.names().filter(|name| !writes.contains(name)).map(|name| (name, target.clone())));
+        self.tracked.extend(
+            target.names().filter(|name| world.is_applied(self.who, *name, target)).map(|name| (name, target.clone())),
+        );
         self.renders.enforce_target(|render| self.tracked.values().any(|used| Rc::ptr_eq(used, render)));
 
         let effect = Effect {
@@ -342,7 +361,7 @@ impl Reconciler {
         };
         let is_stored = self.source.status.as_ref().is_some_and(has_begun) && has_begun(self.status());
         let hook_has_failed = run.as_ref().is_some_and(|run| run.failure.is_some());
-        if !hook_has_failed && let Some(reason) = self.refusal(&writes, target, world) {
+        if !hook_has_failed && let Some(reason) = self.refusal(&writes, target, world, checks) {
             return self.fail(reason);
         }
         let is_applied =
@@ -396,7 +415,7 @@ impl Reconciler {
             }
             _ if !writes.is_empty() => {
                 let batch = &writes[..writes.len().min(BATCH)];
-                if let Some(reason) = self.refusal(batch, target, world) {
+                if let Some(reason) = self.refusal(batch, target, world, checks) {
                     return self.fail(reason);
                 }
                 for name in batch {
@@ -405,7 +424,9 @@ impl Reconciler {
                     self.already_unhealthy.remove(name);
                 }
             }
-            (Some(_), Some(run)) if run.started || target.names().all(|name| world.is_ready(name)) => {
+            (Some(_), Some(run))
+                if run.started || self.written_names(target, world).all(|name| world.is_ready(name)) =>
+            {
                 self.run_hook(true, run.id, target, world, checks);
             }
             (Some(_), _) => self.is_waiting = true,

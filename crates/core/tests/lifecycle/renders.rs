@@ -136,7 +136,7 @@ impl Renders {
             (None, Some(latest)) => Reading::Rendered(latest.revision.clone()),
             (None, None) => Reading::Pending,
         };
-        let declared = Claims::of(selection, is_terminating(source)).pick(renders, observes(source));
+        let declared = Claims::of(selection, is_terminating(source)).pick(renders);
         Declaration { generation: source.metadata.generation, reading, declared }
     }
 }

@@ -48,6 +48,8 @@ pub struct Live {
     pub owner: Who,
     pub has_moved_in: bool,
     pub is_kept_by_hand: bool,
+    /// The object that a controller has made its owner, and that the garbage collector deletes it with.
+    pub goes_with: Option<Name>,
     pub changed_at: Timestamp,
 }
 
@@ -78,6 +80,7 @@ pub struct Declaration {
 pub enum Sabotage {
     IgnoreKeepMarks,
     IgnoreGuards,
+    IgnoreOwnerReferences,
     IgnoreMassDeletions,
     IgnoreSilentSources,
     IgnoreOtherSources,
@@ -85,6 +88,7 @@ pub enum Sabotage {
     IgnoreHealth,
     ForgetHooksAtRestart,
     IgnoreManualApproval,
+    UndoMoves,
 }
 
 pub struct World<'a> {
@@ -181,9 +185,15 @@ impl World<'_> {
             owner: who,
             has_moved_in: before.is_some_and(|live| live.has_moved_in || live.owner != who),
             is_kept_by_hand: before.is_some_and(|live| live.is_kept_by_hand),
+            goes_with: before.and_then(|live| live.goes_with),
             changed_at: before.filter(|live| live.has_content(name, render)).map_or(self.now, |live| live.changed_at),
         };
         self.objects.insert(name, live);
+    }
+
+    /// The objects that the garbage collector would delete with this one.
+    pub fn dependents(&self, owner: Name) -> impl Iterator<Item = Name> {
+        self.objects.iter().filter(move |(_, live)| live.goes_with == Some(owner)).map(|(name, _)| *name)
     }
 
     /// The other source that does not let go of this object.

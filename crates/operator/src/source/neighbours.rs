@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use mooring_api::{GitSource, GitSourceSpec, GitSourceStatus, Mode, names};
+use mooring_api::{GitSource, GitSourceSpec, GitSourceStatus, names};
 use mooring_core::id::SourceId;
 use mooring_core::manifest::Manifest;
 use mooring_core::moves::{self, Claims, Declared, Doubt, Fallback, Neighbour, Reading};
@@ -78,7 +78,7 @@ impl Neighbours {
         let applied: Vec<_> = renders.enforced().iter().chain(renders.target()).cloned().collect();
         let is_recovering = renders.recovery().is_rendering();
         let known = moves::Renders { latest: renders.latest(), applied: &applied, all: &all, is_recovering };
-        let Declared { claims, wants } = Claims::of(selection, source.is_terminating()).pick(known, source.observes());
+        let Declared { claims, wants } = Claims::of(selection, source.is_terminating()).pick(known);
         let reading = if is_stopped { Reading::Unable(None) } else { renders.reading() };
         let generation = source.object().metadata.generation;
         self.peers.declare(&self.own, Some(Declaration { generation, reading, claims, wants, all }));
@@ -143,11 +143,7 @@ impl Neighbours {
         }
         let spec: GitSourceSpec = serde_json::from_value(manifest.value()["spec"].take()).ok()?;
         let doubt = Doubt { is_pending: true, otherwise: Fallback::WaitIfPathChanged };
-        (spec.mode != Mode::Observe && shares_ref(&spec)).then(|| Unknown {
-            id,
-            path: spec.path.unwrap_or_default(),
-            doubt,
-        })
+        shares_ref(&spec).then(|| Unknown { id, path: spec.path.unwrap_or_default(), doubt })
     }
 
     /// Has every source on the repository poll now, also those of other shards.

@@ -1,16 +1,20 @@
-//! `status.plan`: what the revision that waits for approval would do. Creations and changes go by digests, with no
-//! request. The objects that it no longer declares are read once, since their marks decide what happens to them.
+//! `status.plan`: what the revision that waits for approval would do. Creations and changes go by digests. The
+//! objects that it no longer declares are read, since their marks decide what happens to them, and so are the new ones
+//! where they decide which hooks run.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use mooring_api::{PlanSummary, PlannedAction, PlannedObject};
 use mooring_core::hooks::to_run;
 use mooring_core::id::ObjectId;
+use mooring_core::mask::Mask;
+use mooring_core::observed::Fingerprint;
+use mooring_core::order::Stage;
 use mooring_core::prune::{self, Candidate, Decision, Moves, Rules, Trigger};
 use mooring_core::record::Record;
 use mooring_core::select::Blocked;
-use mooring_engine::{PruneCandidate, Target};
+use mooring_engine::{Action, Agent, Change, PruneCandidate, Target};
 use serde_json::Value;
 
 use super::drift::LiveObjects;
@@ -25,10 +29,20 @@ const LISTED: usize = 50;
 #[derive(Default)]
 pub(super) struct Preview {
     basis: Option<Basis>,
-    job: Job<Vec<Candidate>>,
-    candidates: Vec<Candidate>,
+    job: Job<Findings>,
+    findings: Findings,
+    /// The undeclared objects, each in the version that the watch showed before it was read.
+    versions: Vec<(ObjectId, Option<Fingerprint>)>,
     /// True if `status.plan` has to be worked out again once the job has ended.
     is_stale: bool,
+}
+
+/// What takes requests to find out.
+#[derive(Default)]
+struct Findings {
+    candidates: Vec<Candidate>,
+    /// The new objects that exist already, each with whether adopting it changes more than its owner.
+    adopted: BTreeMap<ObjectId, bool>,
 }
 
 /// When one of these changes, the undeclared objects are read again.
@@ -43,6 +57,26 @@ struct Basis {
     audits: u64,
 }
 
+fn version(live: &LiveObjects, id: &ObjectId) -> Option<Fingerprint> {
+    live.watches().owned_object(id).map(|seen| seen.fingerprint)
+}
+
+/// Dry-runs the changes, for [`Findings::adopted`].
+async fn adopted(agent: &Agent, changes: &[Change], mask: &Mask) -> BTreeMap<ObjectId, bool> {
+    let mut checks = Vec::new();
+    for change in changes {
+        checks.push(async move {
+            let is_news = match agent.check(change, mask).await {
+                Ok(Action::Create) => return None,
+                Ok(action) => action.is_news(&change.manifest),
+                Err(problem) => problem.is_foreign().then_some(true)?,
+            };
+            Some((change.manifest.id.clone(), is_news))
+        });
+    }
+    agent.in_bulk(checks).await.into_iter().flatten().collect()
+}
+
 impl Preview {
     pub(super) fn is_running(&self) -> bool {
         !self.job.is_idle()
@@ -54,7 +88,7 @@ impl Preview {
 
     /// True if the plan depends on what other sources declare.
     pub(super) fn minds_declarations(&self) -> bool {
-        !self.candidates.is_empty()
+        !self.findings.candidates.is_empty()
     }
 
     pub(super) fn declarations_changed(&mut self) {
@@ -87,24 +121,36 @@ impl Preview {
             pending_deletions: status.pending_deletion_count,
             audits: live.tracked().audits_begun(),
         };
-        if self.basis.as_ref() != Some(&basis) {
+        let has_changed = |(id, read): &(ObjectId, _)| version(live, id) != *read;
+        if self.basis.as_ref() != Some(&basis) || self.job.is_idle() && self.versions.iter().any(has_changed) {
             *self = Self { basis: Some(basis), is_stale: true, ..Self::default() };
-            self.read_undeclared(env, latest, live, record);
+            self.read_objects(env, latest, live, record);
         }
-        if let Some(candidates) = self.job.take() {
-            self.candidates = candidates.unwrap_or_default();
+        if let Some(findings) = self.job.take() {
+            self.findings = findings.unwrap_or_default();
         }
         if self.job.is_idle() && std::mem::take(&mut self.is_stale) {
             record.set_plan(Some(self.summarise(env, latest, live, record)));
         }
     }
 
-    fn read_undeclared(&mut self, env: Env, latest: &Arc<Target>, live: &LiveObjects, record: &Record) {
+    fn read_objects(&mut self, env: Env, latest: &Arc<Target>, live: &LiveObjects, record: &Record) {
         let catalog = env.source.destination().discovery().catalog();
         let ids = record.kinds().flat_map(|kind| live.watches().owned(&kind, |id| !latest.declares(id)));
         let located = ids.filter_map(|id| Some(PruneCandidate { resource: catalog.resource(&id.kind, None)?, id }));
-        let objects: Vec<_> = located.collect();
-        if objects.is_empty() || !env.source.spec().prune {
+        let objects: Vec<_> = located.filter(|_| env.source.spec().prune).collect();
+        self.versions = objects.iter().map(|object| (object.id.clone(), version(live, &object.id))).collect();
+        // Only the hooks of a first revision depend on what is there already.
+        let is_first = !latest.hooks.is_empty() && record.status().history.is_empty();
+        let new = latest.manifests.values().filter(|it| is_first && it.awaits.is_none() && !live.is_owned(&it.id));
+        let change = |manifest: &Arc<_>| Change {
+            manifest: Arc::clone(manifest),
+            previous: None,
+            exists: false,
+            autoscaled: false,
+        };
+        let new: Vec<_> = new.map(change).collect();
+        if objects.is_empty() && new.is_empty() {
             return;
         }
         let agent = env.agent.clone();
@@ -113,26 +159,27 @@ impl Preview {
             // If they cannot be read, the approver is shown the most that could be deleted.
             let unread =
                 |_| objects.iter().map(|object| Candidate::of(object.id.clone(), &Value::Null, None)).collect();
-            agent.inspect_all(&objects, &latest).await.unwrap_or_else(unread)
+            let candidates = agent.inspect_all(&objects, &latest).await.unwrap_or_else(unread);
+            Findings { candidates, adopted: adopted(&agent, &new, &latest.mask).await }
         });
     }
 
     fn deletions(&mut self, env: Env, latest: &Target, live: &LiveObjects, record: &Record) -> Vec<ObjectId> {
         let status = record.status();
-        for candidate in &mut self.candidates {
+        for candidate in &mut self.findings.candidates {
             candidate.wanted_by = env.source.destination().peers().wanted_by(env.source.id(), &candidate.id);
         }
         let rules = Rules {
             trigger: Trigger::Commit,
             enabled: env.source.spec().prune,
-            survivors: prune::survivors(status, live.count_owned(latest), self.candidates.len()),
+            survivors: prune::survivors(status, live.count_owned(latest), self.findings.candidates.len()),
             unread: 0,
             // The list does not tell a deletion that waits from one that does not.
             moves: Moves::Known,
             status,
             approval: None,
         };
-        let decided = self.candidates.iter().zip(prune::decide(&self.candidates, &rules));
+        let decided = self.findings.candidates.iter().zip(prune::decide(&self.findings.candidates, &rules));
         decided.filter(|(_, decision)| !matches!(decision, Decision::Keep(_))).map(|(it, _)| it.id.clone()).collect()
     }
 
@@ -146,7 +193,10 @@ impl Preview {
         let count =
             |actions: &BTreeSet<_>, wanted| actions.iter().filter(|(action, _)| *action == wanted).count() as u32;
         let change = count(&actions, PlannedAction::Change);
-        let run = hook_run((env, latest), status, live, (!actions.is_empty(), change > 0));
+        let adopted = &self.findings.adopted;
+        let writes = actions.iter().any(|(_, id)| adopted.get(id) != Some(&false));
+        let finds_existing = change > 0 || adopted.keys().any(|id| Stage::of(&id.kind) > Stage::Definitions);
+        let run = hook_run((env, latest), status, live, (writes, finds_existing));
         actions.extend(self.deletions(env, latest, live, record).into_iter().map(|id| (PlannedAction::Delete, id)));
 
         let catalog = env.source.destination().discovery().catalog();

@@ -141,13 +141,16 @@ impl Teardown {
     }
 }
 
-/// Nothing in Git says that these stay, so somebody should be told.
+/// With the GitSource goes its status, so an Event says what stays and why.
 async fn announce_orphans(source: &Source, undeclared: &Undeclared) {
-    let left: Vec<_> = undeclared.kept().filter(|(_, why)| **why == Keep::MayMove).map(|(id, _)| id).collect();
-    if !left.is_empty() {
-        let message = format!("Not deleted, because {}: {}", Keep::MayMove, text::list(left.iter(), ", ", 800));
-        source.announce(Severity::Warning, "Orphaned", &message).await;
+    let left: Vec<_> = undeclared.kept().filter(|(_, why)| !matches!(why, Keep::MovesTo(_))).collect();
+    if left.is_empty() {
+        return;
     }
+    let is_unasked = left.iter().any(|(_, why)| **why == Keep::MayMove);
+    let objects = text::list(left.iter().map(|(id, why)| format!("{id}, because {why}")), "; ", 900);
+    let severity = if is_unasked { Severity::Warning } else { Severity::Normal };
+    source.announce(severity, "Orphaned", &format!("Not deleted: {objects}")).await;
 }
 
 /// A Namespace's deletion takes the source's permissions first, and must not wait for them.

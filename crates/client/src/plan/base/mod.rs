@@ -4,13 +4,13 @@ mod renders;
 
 use std::collections::{BTreeMap, HashSet};
 
-use mooring_api::{DeletionPolicy, GitSource, GitSourceStatus};
-use mooring_core::hooks::{Effect, LastApplied, occasion, to_run};
+use mooring_api::{DeletionPolicy, GitSource, GitSourceStatus, Mode};
+use mooring_core::hooks::{Effect, LastApplied, occasion, outlasts_its_run, to_run};
 use mooring_core::id::{ObjectId, SourceId};
 use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
 use mooring_core::order::{Stage, defined_kind};
-use mooring_core::prune::{Candidate, Decision, Moves, Rules, Trigger, decide, guard};
+use mooring_core::prune::{Candidate, Decision, Moves, Retention, Rules, Trigger, decide, guard, retention};
 use mooring_core::text;
 use mooring_engine::{Files, Reading, RenderPool, Target};
 use mooring_git::Commit;
@@ -82,6 +82,7 @@ impl Comparison<'_> {
         for (id, failure) in &self.new.failed {
             plan.errors.extend(failure.error.message.lines().map(|line| format!("GitSource {id}: {line}")));
         }
+        plan.errors.extend(self.conflicts());
         for (id, failure) in &self.old.failed {
             let name = self.name(id).unwrap_or("it".into());
             let cause = text::line(&failure.error.message, 300);
@@ -103,6 +104,25 @@ impl Comparison<'_> {
             self.deletions(source, target).into_iter().for_each(|step| add(id, step));
         }
         plan.finish()
+    }
+
+    /// An error for each object that two sources declare and apply.
+    fn conflicts(&self) -> Vec<String> {
+        let mut first = BTreeMap::new();
+        let mut errors = Vec::new();
+        let writers = self.new.rendered.iter().filter(|(_, (source, _))| source.spec.mode != Mode::Observe);
+        for (source, (_, target)) in writers {
+            for manifest in target.manifests.values() {
+                let other = *first.entry(&manifest.id).or_insert(source);
+                // A folder that stands in for a source may well contain those of its children.
+                if other != source && self.name(source).is_some() && self.name(other).is_some() {
+                    errors.push(format!(
+                        "{manifest}: the GitSources {other} and {source} both declare it; remove it from one"
+                    ));
+                }
+            }
+        }
+        errors
     }
 
     /// The source's name, unless it only stands in for a folder.
@@ -145,7 +165,10 @@ impl Comparison<'_> {
             return Vec::new();
         }
         let is_undeclared = |manifest: &&Manifest| new.is_none_or(|(_, target)| !target.declares(&manifest.id));
-        let undeclared: Vec<_> = old.manifests.values().map(|manifest| &**manifest).filter(is_undeclared).collect();
+        let mut undeclared: Vec<_> = old.manifests.values().map(|manifest| &**manifest).filter(is_undeclared).collect();
+        let survivors = old.manifests.len() - undeclared.len();
+        undeclared
+            .extend(old.hooks.iter().map(|hook| &**hook).filter(|hook| outlasts_its_run(hook)).filter(is_undeclared));
         if undeclared.is_empty() {
             return Vec::new();
         }
@@ -157,7 +180,7 @@ impl Comparison<'_> {
         let rules = Rules {
             trigger,
             enabled,
-            survivors: old.manifests.len() - undeclared.len(),
+            survivors,
             unread: 0,
             moves: self.moves(old_source, new.map_or(old_source, |(source, _)| source)),
             status: &GitSourceStatus::default(),
@@ -186,7 +209,9 @@ impl Comparison<'_> {
             other.namespace == owner.namespace || self.name(owner).is_none() || self.name(other).is_none()
         };
         candidate.wanted_by = self.after.get(id).map(|(source, _)| *source).filter(is_sibling).cloned();
-        let mut declared = self.after.keys();
+        let is_kept = |before: &Manifest| retention(&before.value()) == Some(Retention::Keep);
+        let kept = self.before.iter().filter(|(_, (_, before))| is_kept(before)).map(|(id, _)| id);
+        let mut declared = self.after.keys().chain(kept);
         if id.kind.is_namespace() {
             candidate.dependent = declared.find(|other| other.namespace == id.name).map(ToString::to_string);
         } else if id.kind.is_crd() {

@@ -1,8 +1,9 @@
 //! Dry-running the objects that the working tree creates or changes.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use mooring_api::{DeletionGuard, names};
+use mooring_api::{Approval, DeletionGuard, names};
 use mooring_cluster::with_warnings;
 use mooring_core::hooks::Effect;
 use mooring_core::id::ObjectId;
@@ -44,8 +45,13 @@ impl Planner<'_> {
         };
         let changed: Vec<_> = self.target.manifests.values().filter(is_changed).cloned().collect();
         let mut results = self.dry_run_all(&changed).await;
-        let has_conflict = results.iter().any(|result| result.as_ref().is_err_and(|problem| problem.rival.is_some()));
-        if has_conflict && self.subject.is_real {
+        let rivals: BTreeSet<_> = results.iter().filter_map(|result| result.as_ref().err()?.rival.clone()).collect();
+        if !rivals.is_empty() && self.subject.is_real {
+            for rival in rivals {
+                if self.session.source(&rival).await.is_ok_and(|source| source.spec.approval == Approval::Manual) {
+                    plan.notes.push(format!("objects move here from {rival} only once the commit is approved there"));
+                }
+            }
             // The same commit may take the object from its present owner.
             self.render_siblings().await;
             results = self.dry_run_all(&changed).await;

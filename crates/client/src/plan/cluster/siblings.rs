@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use mooring_api::{GitSource, Mode};
+use mooring_api::GitSource;
 use mooring_core::prune::{Moves, baseline_revisions};
+use mooring_core::select::pin;
 use mooring_engine::{Declaration, Origin, Reading, Target, follow_the_same};
 use mooring_git::Commit;
 
@@ -50,7 +51,7 @@ impl Planner<'_> {
         let mut failures = Vec::new();
         while let Some(mut source) = queue.pop() {
             let id = id_of(&source);
-            if id.namespace != own.namespace || !seen.insert(id.clone()) || source.spec.mode == Mode::Observe {
+            if id.namespace != own.namespace || !seen.insert(id.clone()) {
                 continue;
             }
             if let Some(live) = live.get(&id) {
@@ -61,8 +62,9 @@ impl Planner<'_> {
                 Ok(Some(target)) => {
                     queue.extend(declared_sources(&target));
                     let all = vec![Arc::new(target)];
-                    let declaration =
-                        Declaration { claims: Some(all.clone()), wants: all.clone(), all, ..Declaration::default() };
+                    // A pinned source keeps what it has, whatever the commit says.
+                    let claims = pin(&source).is_none().then(|| all.clone());
+                    let declaration = Declaration { claims, wants: all.clone(), all, ..Declaration::default() };
                     self.session.shared.peers.declare(&id, Some(declaration));
                     continue;
                 }

@@ -14,6 +14,7 @@ use mooring_core::{prune, select};
 use mooring_engine::{Change, Problem, Target};
 
 use super::hooks::{self, HookRunner};
+use super::moved_out::MovedOut;
 use super::writes::{Next, Outcome, Writes};
 use crate::source::drift::LiveObjects;
 use crate::source::env::Env;
@@ -23,6 +24,7 @@ pub(super) struct Apply {
     writes: Writes,
     hooks: HookRunner,
     has_checked_hooks: bool,
+    moved_out: MovedOut,
 }
 
 /// What one step has come to.
@@ -97,7 +99,16 @@ impl Apply {
                 });
             }
         }
-        Self { writes: Writes::new(changes), hooks: HookRunner::default(), has_checked_hooks: false }
+        Self {
+            writes: Writes::new(changes),
+            hooks: HookRunner::default(),
+            has_checked_hooks: false,
+            moved_out: MovedOut::default(),
+        }
+    }
+
+    pub(super) fn into_moved_out(self) -> MovedOut {
+        self.moved_out
     }
 
     /// Does one batch of work. Replacements that need approval are added to `replacing`, and left to pruning.
@@ -168,7 +179,9 @@ impl Apply {
         live: &mut LiveObjects,
         replacing: &mut BTreeSet<ObjectId>,
     ) {
-        for manifest in self.writes.check(env.agent, env.mask()).await {
+        for manifest in
+            self.writes.check(env.agent, env.mask(), |id, holder| self.moved_out.leave(env, id, holder)).await
+        {
             live.track(record, manifest, None);
         }
         if self.writes.is_checking() {
@@ -186,9 +199,13 @@ impl Apply {
         &mut self,
         context: (Env<'_>, &Target),
         step: (&HookRun, &Step),
-        live: &LiveObjects,
+        live: &mut LiveObjects,
         record: &mut Record,
     ) -> ApplyStep {
+        // An object that has become a hook must not be put back to what it was.
+        if live.tracked().manifest(&step.1.hook.id).is_some() {
+            live.tracked_mut().remove(&step.1.hook.id);
+        }
         let result = self.hooks.take_step(context, step, live.watches(), record).await;
         result.map_or_else(ApplyStep::Failed, ApplyStep::Advanced)
     }

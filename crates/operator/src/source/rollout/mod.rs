@@ -3,6 +3,7 @@
 mod apply;
 mod deadline;
 mod hooks;
+mod moved_out;
 mod refusals;
 mod writes;
 
@@ -12,7 +13,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use mooring_api::{ConditionType, DeletionGuard, GitSourceStatus, HookRun, Reason};
 use mooring_core::conditions::Finding;
-use mooring_core::id::ObjectId;
+use mooring_core::id::{ObjectId, SourceId};
 use mooring_core::manifest::Manifest;
 use mooring_core::order::Stage;
 use mooring_core::record::{Begin, Finish, Record};
@@ -21,6 +22,7 @@ use mooring_engine::Target;
 
 use self::apply::{Apply, ApplyStep};
 use self::deadline::RolloutState;
+use self::moved_out::MovedOut;
 use self::refusals::Refusals;
 use self::writes::Outcome;
 use super::drift::LiveObjects;
@@ -66,6 +68,7 @@ pub(super) struct Rollout {
     started: Option<Instant>,
     counts: Counts,
     undeclared: Undeclared,
+    moved_out: MovedOut,
     deadline: ProgressDeadline,
 }
 
@@ -114,6 +117,7 @@ impl Rollout {
             started: None,
             counts: Counts::default(),
             undeclared: Undeclared::default(),
+            moved_out: MovedOut::default(),
             deadline: ProgressDeadline::new(now),
         }
     }
@@ -132,6 +136,11 @@ impl Rollout {
 
     pub(super) fn undeclared(&self) -> &Undeclared {
         &self.undeclared
+    }
+
+    /// The objects that the target declares and that stay with the source to which they have moved.
+    pub(super) fn moved_out(&self) -> impl Iterator<Item = (&ObjectId, &SourceId)> {
+        self.moved_out.iter()
     }
 
     /// For a teardown, which goes on from what the rollouts know.
@@ -182,6 +191,7 @@ impl Rollout {
             || has_waiting_moves(status)
             || matches!(self.phase, Phase::Prune(_))
             || self.undeclared.moving_out().next().is_some()
+            || self.moved_out().next().is_some()
     }
 
     /// Some source declares something else now, and may have let go of an object that this one wants.
@@ -289,7 +299,9 @@ impl Rollout {
             Phase::Plan => self.plan(env, target, &mut work).await,
             Phase::Apply(apply) => self.apply((env, target), apply, &mut work).await,
             Phase::Prune(pass) => self.prune((env, target), pass, &mut work).await,
-            Phase::Synced if self.undeclared.has_replaced() => (Phase::Plan, Advance::Worked),
+            Phase::Synced if self.undeclared.has_replaced() || self.moved_out.may_be_free(env) => {
+                (Phase::Plan, Advance::Worked)
+            }
             Phase::Synced if self.may_prune_more(env, work.record.status()) => {
                 (Phase::Prune(Box::default()), Advance::Worked)
             }
@@ -325,6 +337,7 @@ impl Rollout {
         record.observed(finished(target));
         record.settle_secret_fields(&target.mask, target.manifests.keys());
         self.undeclared = Undeclared::default();
+        self.moved_out = MovedOut::default();
         self.attempts = Attempts::default();
         self.is_partial = false;
         self.counts = Counts::default();
@@ -399,7 +412,10 @@ impl Rollout {
                 self.attempts.give_up(status::hook_failure(&cause));
                 Some(Phase::Failed(Refusals::default()))
             }
-            ApplyStep::Done => Some(self.end_writes((env, target), work)),
+            ApplyStep::Done => {
+                self.moved_out = apply.into_moved_out();
+                return (self.end_writes((env, target), work), advance);
+            }
         };
         (next.unwrap_or(Phase::Apply(apply)), advance)
     }
@@ -421,6 +437,10 @@ impl Rollout {
         record.add_kinds(target.versions.iter().map(|(kind, _)| kind));
         record.add_secret_fields(&target.mask);
         record.set_conflicts([]);
+        // A conflict that names nobody would count as one with every source.
+        if self.failure().is_some_and(|failure| failure.reason == Reason::OwnershipConflict) {
+            self.attempts.clear_failure();
+        }
     }
 
     /// Takes the result of removing the annotation, which [`Advance::RemoveApproval`] has asked for. An error is masked.

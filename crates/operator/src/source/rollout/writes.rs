@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use mooring_api::{DeletionGuard, Reason};
-use mooring_core::id::ObjectId;
+use mooring_core::id::{ObjectId, SourceId};
 use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
 use mooring_core::observed::ObservedObject;
@@ -248,8 +248,14 @@ impl Writes {
         }
     }
 
-    /// Dry-runs one batch. Returns the manifests that turn out to have been applied already.
-    pub(super) async fn check(&mut self, agent: &Agent, mask: &Mask) -> Vec<Arc<Manifest>> {
+    /// Dry-runs one batch. Returns the manifests that turn out to have been applied already. An object that another
+    /// source holds is left out if `leave` says so.
+    pub(super) async fn check(
+        &mut self,
+        agent: &Agent,
+        mask: &Mask,
+        mut leave: impl FnMut(&ObjectId, &SourceId) -> bool,
+    ) -> Vec<Arc<Manifest>> {
         let is_definition = |change: &Change| Stage::of(&change.manifest.id.kind) == Stage::Definitions;
         // Namespaces go alone, since the dry runs after them depend on which exist.
         let first = self.unchecked.last().map(is_definition);
@@ -278,6 +284,14 @@ impl Writes {
         let mut kept = Vec::new();
         for (change, result) in batch.into_iter().zip(results) {
             let id = &change.manifest.id;
+            if result
+                .as_ref()
+                .err()
+                .and_then(|problem: &Problem| problem.rival.as_ref())
+                .is_some_and(|holder| leave(id, holder))
+            {
+                continue;
+            }
             self.changes_something |= !matches!(result, Ok((_, false)));
             self.finds_existing |=
                 Stage::of(&id.kind) > Stage::Definitions && !matches!(result, Ok((Action::Create, _)) | Err(_));

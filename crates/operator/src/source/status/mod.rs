@@ -71,8 +71,10 @@ pub(super) fn notes(target: &Target, rollout: &Rollout, describer: &Describer) -
         slow.filter(|(id, _)| !target.declares(id)).map(|(id, state)| format!("{id} is no longer in Git and {state}"));
     let kept =
         rollout.undeclared().kept().map(|(id, why)| format!("{id} is no longer in Git, and stays because {why}"));
-    let undeclared = slow.take(NOTED).chain(kept.take(NOTED)).map(|note| text::line(&note, 400));
-    target.notes.iter().cloned().chain(undeclared).collect()
+    let moved =
+        rollout.moved_out().map(|(id, holder)| format!("{id} has moved to the GitSource {holder}, and stays there"));
+    let objects = slow.take(NOTED).chain(kept.take(NOTED)).chain(moved.take(NOTED));
+    target.notes.iter().cloned().chain(objects.map(|note| text::line(&note, 400))).collect()
 }
 
 /// The drift that is there now, oldest first.
