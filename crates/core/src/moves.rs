@@ -179,20 +179,44 @@ pub fn doubt(
     Some(Doubt { is_pending, otherwise })
 }
 
-/// True if a source that cannot take an object from `holder` goes on without it. A pin or a rollback does not undo a
-/// move, so what has left the source since stays where it is. `is_in_latest` says that it has not left.
-pub fn leaves_with_holder(own: &SourceId, choice: &RevisionChoice, holder: &SourceId, is_in_latest: bool) -> bool {
-    choice.goes_back() && holder.namespace == own.namespace && !is_in_latest
+/// The commit that the neighbours have to have rendered, if that is known. A pin may name a commit that is newer than
+/// the last poll, so after a new pin only a later poll tells.
+pub fn commit_to_await<'a>(status: &'a GitSourceStatus, unpolled_pin: Option<&Revision>) -> Option<&'a str> {
+    status.fetched_revision.as_deref().filter(|fetched| unpolled_pin.is_none_or(|pin| pin.as_str() == *fetched))
+}
+
+/// A source that is applying a revision, and cannot take one of its objects from another source.
+#[derive(Clone, Copy)]
+pub struct Contender<'a> {
+    /// The source.
+    pub id: &'a SourceId,
+    /// Its status.
+    pub status: &'a GitSourceStatus,
+    /// Why it applies the revision.
+    pub choice: &'a RevisionChoice,
+    /// The digest of that revision's render.
+    pub digest: &'a str,
+    /// Whether its latest revision declares the object, if that has been rendered.
+    pub is_in_latest: Option<bool>,
+}
+
+/// True if the source goes on without the object. A pin or a rollback does not undo a move, so what has left the source
+/// since stays where it is.
+pub fn leaves_with_holder(source: Contender, holder: &SourceId) -> bool {
+    let has_had_it = || source.status.history.iter().any(|entry| entry.digest == source.digest);
+    let has_left = source.is_in_latest.map_or_else(has_had_it, |is_in_latest| !is_in_latest);
+    source.choice.goes_back() && holder.namespace == source.id.namespace && has_left
 }
 
 /// The pairs of revisions between which a neighbour's path has to be the same, if nothing can have moved to it. `None`
-/// if it is not known which revisions the undeclared objects come from.
+/// if it is not known which revisions the undeclared objects come from, or where the ref points.
 pub fn revisions_to_compare<'a>(
     status: &'a GitSourceStatus,
     target: Option<&'a Revision>,
 ) -> Option<Vec<[&'a str; 2]>> {
     let since = prune::baseline_revisions(status);
-    let now = BTreeSet::from_iter(target.map(Revision::as_str).into_iter().chain(status.fetched_revision.as_deref()));
+    let now =
+        BTreeSet::from_iter(target.map(Revision::as_str).into_iter().chain([status.fetched_revision.as_deref()?]));
     let pairs = since.iter().flat_map(|since| now.iter().filter(move |now| *now != since).map(|now| [*since, *now]));
     (!since.is_empty()).then(|| pairs.collect())
 }
@@ -307,5 +331,13 @@ mod tests {
         assert_eq!(reading("Succeeded", "ccccccc"), Reading::Rendered(Revision::new("ccccccc")));
         assert_eq!(reading("Progressing", "bbbbbbb"), Reading::Pending);
         assert_eq!(reading("Rejected", "bbbbbbb"), Reading::Unable(Some(Revision::new("ccccccc"))));
+    }
+
+    #[test]
+    fn a_new_pin_to_another_commit_than_the_fetched_one_needs_another_poll() {
+        let status = serde_json::from_value(json!({"fetchedRevision": "aaaaaaa"})).unwrap();
+        assert_eq!(commit_to_await(&status, None), Some("aaaaaaa"));
+        assert_eq!(commit_to_await(&status, Some(&Revision::new("aaaaaaa"))), Some("aaaaaaa"));
+        assert_eq!(commit_to_await(&status, Some(&Revision::new("bbbbbbb"))), None);
     }
 }

@@ -10,6 +10,10 @@ use crate::marks::Key;
 /// While a rollback fails and a later commit has failed too, that commit is tried again this often.
 const RETRY_LATEST: SignedDuration = SignedDuration::from_mins(1);
 
+/// If another source then holds its objects, it is tried for this long. That source may be in the same state, and lets
+/// go only while it tries its own latest commit, so the two have to overlap.
+const AWAIT_RELEASE: SignedDuration = SignedDuration::from_mins(2);
+
 /// A revision that has been rendered.
 #[derive(Clone, Copy, Debug)]
 pub struct Rendered<'a> {
@@ -104,6 +108,8 @@ pub struct Selector {
     selection: Selection,
     /// When the commit after a failed one was rejected too. It must not stand in the way of the rollback.
     latest_rejected_at: Option<Timestamp>,
+    /// When that commit was last chosen again, because the rollback fails too.
+    latest_retried_at: Option<Timestamp>,
 }
 
 impl Selector {
@@ -118,9 +124,14 @@ impl Selector {
         let is_rolling_back = status.rollback.as_ref().is_some_and(|rollback| {
             status.applying_revision.is_some() || status.synced_revision.as_ref() != Some(&rollback.to)
         });
-        let was_rejected = self.selection.choice == RevisionChoice::Latest && facts.attempt_failed;
         let is_retry_due = |since: &Timestamp| facts.attempt_failed && facts.now.duration_since(*since) >= RETRY_LATEST;
-        let rejected_at = self.latest_rejected_at.filter(|at| !is_retry_due(at)).or(was_rejected.then_some(facts.now));
+        if self.latest_rejected_at.take_if(|at| is_retry_due(at)).is_some() {
+            self.latest_retried_at = Some(facts.now);
+        }
+        let awaits_release = !status.conflicts.is_empty()
+            && self.latest_retried_at.is_some_and(|at| facts.now.duration_since(at) < AWAIT_RELEASE);
+        let was_rejected = self.selection.choice == RevisionChoice::Latest && facts.attempt_failed && !awaits_release;
+        let rejected_at = self.latest_rejected_at.or(was_rejected.then_some(facts.now));
         self.latest_rejected_at = rejected_at.filter(|_| is_rolling_back && !facts.has_new_render);
         let next = choose(facts, self.latest_rejected_at.is_some(), unmet_dependency);
         std::mem::replace(&mut self.selection, next).choice != self.selection.choice

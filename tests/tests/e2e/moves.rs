@@ -242,3 +242,15 @@ fn a_renamed_source_keeps_its_objects_though_git_is_down_after_a_restart() {
     new.reaches("Ready", "True");
     assert_eq!(old.uid("configmaps/c0"), uid);
 }
+
+#[test]
+fn a_pin_to_a_commit_that_nobody_has_fetched_yet_loses_nothing_that_moves_in_it() {
+    let [giver, taker] = pair(World::shared(), "move-pinned-ahead", json!({"interval": "1h"}));
+    giver.set(json!({"interval": "1h"})).sync();
+    let uid = giver.uid("configmaps/c1");
+    let revision = hand_over(&giver);
+    giver.annotate("pinned", &revision);
+    taker.synced(&revision);
+    giver.wait("the pin", |status| status.0["syncedRevision"] == revision);
+    assert_eq!(giver.uid("configmaps/c1"), uid);
+}

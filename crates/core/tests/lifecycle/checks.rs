@@ -102,6 +102,7 @@ impl Checks {
     pub fn deleting(&mut self, pass: &Pass, names: &[Name], world: &World) {
         let (who, source) = (pass.who, &world.sources[&pass.who]);
         let fetched = pass.status.fetched_revision.as_deref().map_or(world.head(), commit_of);
+        let newest = pass.target.map_or(fetched, |target| fetched.max(commit_of(target.revision.as_str())));
         let is_teardown = pass.trigger == Trigger::SourceDeleted;
         let approved = self.notes(who).approved.clone().filter(|_| !is_teardown).unwrap_or_default();
         self.was_owner.extend(world.objects.values().filter_map(|live| live.goes_with));
@@ -127,7 +128,7 @@ impl Checks {
                 _ if holds_data(name) || live.object.mark == Mark::Confirm => "it is guarded",
                 _ if world.dependents(name).any(holds_data) => "it is guarded, as the owner of a claim",
                 _ if !is_teardown && shown == Some(DeletionGuard::MassDeletion) => "it waited in a mass deletion",
-                _ if heir(who, name, fetched, world).is_some() => "another source declares it",
+                _ if heir(who, name, newest, world).is_some() => "another source declares it",
                 _ => continue,
             };
             self.fail(who, format!("deleted {name}, although {why}"));

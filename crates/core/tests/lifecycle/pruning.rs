@@ -24,6 +24,8 @@ pub struct Pass<'a> {
     /// `None` if the source is being deleted.
     pub target: Option<&'a Render>,
     pub names: Vec<Name>,
+    /// The commit that the other sources have to have rendered.
+    pub commit: Option<&'a str>,
 }
 
 pub struct Outcome {
@@ -39,7 +41,7 @@ impl Pass<'_> {
             let declared = world.peers.get(other).filter(|peer| peer.generation == source.metadata.generation);
             let reading = declared.map_or(&Reading::Pending, |peer| &peer.reading);
             let neighbour = Neighbour { source, follows_same_ref: true, reading };
-            Some((*other, moves::doubt(own, self.status.fetched_revision.as_deref(), neighbour, world.now)?))
+            Some((*other, moves::doubt(own, self.commit, neighbour, world.now)?))
         });
         doubts.collect()
     }

@@ -10,7 +10,7 @@ use mooring_core::dependency;
 use mooring_core::history::Signs;
 use mooring_core::hooks::{self, Effect, Revised, Task};
 use mooring_core::id::Revision;
-use mooring_core::moves::leaves_with_holder;
+use mooring_core::moves::{Contender, commit_to_await, leaves_with_holder};
 use mooring_core::prune::Trigger;
 use mooring_core::record::{Begin, Finish, HookProgress, Record};
 use mooring_core::select::{self, Latest, RevisionChoice, Selector};
@@ -315,19 +315,28 @@ impl Reconciler {
     /// The objects of `target`, less those that stay with the source to which they have moved.
     fn written_names(&self, target: &Render, world: &World) -> impl Iterator<Item = Name> {
         let has_moved_out = |name: Name| {
-            let is_in_latest = || self.renders.latest_render().is_some_and(|latest| latest.declares(name));
-            let is_left =
-                |holder| leaves_with_holder(&source_id(self.who), self.choice(), &source_id(holder), is_in_latest());
-            self.choice().goes_back()
-                && !world.is(Sabotage::UndoMoves)
-                && world.holder(self.who, name).is_some_and(is_left)
+            let may_go_on = self.choice().goes_back() && !world.is(Sabotage::UndoMoves);
+            may_go_on
+                && world.holder(self.who, name).is_some_and(|holder| {
+                    let source = Contender {
+                        id: &source_id(self.who),
+                        status: self.status(),
+                        choice: self.choice(),
+                        digest: &target.digest,
+                        is_in_latest: self.renders.latest_render().map(|latest| latest.declares(name)),
+                    };
+                    leaves_with_holder(source, &source_id(holder))
+                })
         };
         target.names().filter(move |name| !has_moved_out(*name))
     }
 
     /// Why the dry runs of these objects fail, if they do.
     fn refusal(&mut self, names: &[Name], target: &Render, world: &World, checks: &mut Checks) -> Option<Reason> {
-        for name in names.iter().filter(|name| world.holder(self.who, **name).is_some()) {
+        for name in names
+            .iter()
+            .filter(|name| self.renders.latest_render().is_some() && world.holder(self.who, **name).is_some())
+        {
             checks.conflicting(self.who, *name, self.choice(), world);
         }
         let owners: Vec<_> = names.iter().filter_map(|name| world.holder(self.who, *name)).map(source_id).collect();
@@ -474,7 +483,8 @@ impl Reconciler {
             return Phase::Synced;
         }
         let trigger = if self.choice().goes_back() { Trigger::Rollback } else { Trigger::Commit };
-        let pass = Pass { who: self.who, status, trigger, target: Some(target), names };
+        let commit = commit_to_await(status, self.renders.unpolled_pin());
+        let pass = Pass { who: self.who, status, trigger, target: Some(target), names, commit };
         if self.source.spec.prune && pass.names.iter().any(|name| !self.decided.contains(name)) {
             let may_roll_back = self.source.spec.rollback_on_failure
                 && status.history.first().is_some_and(|entry| entry.result == RevisionResult::Progressing);
@@ -500,8 +510,9 @@ impl Reconciler {
     /// Returns true if the GitSource is gone.
     fn tear_down(&mut self, world: &mut World, checks: &mut Checks) -> bool {
         let names = world.owned(self.who).collect();
-        let pass =
-            Pass { who: self.who, status: self.record.status(), trigger: Trigger::SourceDeleted, target: None, names };
+        let status = self.record.status();
+        let commit = commit_to_await(status, self.renders.unpolled_pin());
+        let pass = Pass { who: self.who, status, trigger: Trigger::SourceDeleted, target: None, names, commit };
         if pass.awaits_others(self.source.metadata.deletion_timestamp.as_ref().unwrap().0, world) {
             return false;
         }

@@ -19,6 +19,7 @@ pub struct Renders {
     has_new_render: bool,
     target: Option<Rc<Render>>,
     is_target_unusable: bool,
+    is_pin_unpolled: bool,
     enforced: Vec<Rc<Render>>,
     /// The commits in status, until they have been rendered again after a restart.
     to_recover: Vec<usize>,
@@ -51,6 +52,10 @@ impl Renders {
         self.target.as_ref()
     }
 
+    pub fn unpolled_pin(&self) -> Option<&Revision> {
+        self.target.as_ref().filter(|_| self.is_pin_unpolled).map(|target| &target.revision)
+    }
+
     pub fn is_target_unusable(&self) -> bool {
         self.is_target_unusable
     }
@@ -71,6 +76,7 @@ impl Renders {
         if self.has_poll_failed {
             return None;
         }
+        self.is_pin_unpolled = false;
         world.cached = world.commits.len();
         let head = revision(world.head());
         if self.latest.as_ref().map(|latest| &latest.revision).or(self.broken.as_ref()) != Some(&head) {
@@ -116,7 +122,11 @@ impl Renders {
         self.is_target_unusable = next.is_none() && choice.goes_back();
         let is_last_applied = matches!(choice, RevisionChoice::LastApplied(_));
         let next = next.filter(|render| !is_last_applied || select::is_last_begun(status, &render.digest));
-        !is_same(std::mem::replace(&mut self.target, next).as_ref(), self.target.as_ref())
+        let is_other = !is_same(std::mem::replace(&mut self.target, next).as_ref(), self.target.as_ref());
+        if is_other {
+            self.is_pin_unpolled = matches!(choice, RevisionChoice::Pinned(_));
+        }
+        is_other
     }
 
     /// Keeps the target, and the renders that `is_used` accepts.

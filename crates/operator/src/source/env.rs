@@ -32,7 +32,7 @@ impl Env<'_> {
 
     /// The sources that have to be heard before this one deletes anything.
     pub(super) fn unknown_neighbours(&self, status: &GitSourceStatus) -> Vec<Unknown> {
-        self.neighbours.unknown(self.source, status, (self.origin, self.renders.latest()), self.now)
+        self.neighbours.unknown(self.source, status, (self.origin, self.renders), self.now)
     }
 }
 

@@ -89,14 +89,15 @@ impl Neighbours {
         &self,
         source: &Source,
         status: &GitSourceStatus,
-        (origin, latest): (Option<&Origin>, Option<&Arc<Target>>),
+        (origin, own): (Option<&Origin>, &Renders),
         now: Timestamp,
     ) -> Vec<Unknown> {
         let commit = status.fetched_revision.as_deref();
+        let awaited = moves::commit_to_await(status, own.unpolled_pin());
         let shares_ref =
             |other: &GitSourceSpec| Origin::may_be_shared(origin, &self.context.shared, source.spec(), other);
         let everyone = self.context.sources.matching(|id, _| id.namespace == self.own.namespace);
-        let mut renders = if source.is_terminating() { Vec::new() } else { Vec::from_iter(latest.cloned()) };
+        let mut renders = if source.is_terminating() { Vec::new() } else { Vec::from_iter(own.latest().cloned()) };
         let mut unknown = Vec::new();
         for (id, other) in everyone.iter().filter(|(id, _)| *id != self.own) {
             let follows_same_ref = shares_ref(&other.spec);
@@ -111,7 +112,7 @@ impl Neighbours {
                 Reading::of_status(self.follow(id).as_ref().unwrap_or(other))
             };
             let neighbour = Neighbour { source: other, follows_same_ref, reading: &reading };
-            if let Some(doubt) = moves::doubt((&self.own, source.spec()), commit, neighbour, now) {
+            if let Some(doubt) = moves::doubt((&self.own, source.spec()), awaited, neighbour, now) {
                 unknown.push(Unknown { id: id.clone(), path: other.spec.path.clone().unwrap_or_default(), doubt });
             }
         }

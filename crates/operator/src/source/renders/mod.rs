@@ -7,6 +7,7 @@ mod recovery;
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Instant;
 
 use jiff::Timestamp;
 use mooring_api::{GitSourceSpec, GitSourceStatus};
@@ -47,6 +48,8 @@ pub(super) struct Renders {
     recovery: Recovery,
     /// The render that the cluster is being brought to.
     target: Option<Arc<Target>>,
+    /// When a pinned revision became the target, until a poll that began later has succeeded.
+    pinned_at: Option<Instant>,
     /// The renders that the tracked objects' manifests come from.
     enforced: Vec<Arc<Target>>,
     /// Secret values that are in none of these renders, and may still be in the cluster.
@@ -70,6 +73,7 @@ impl Renders {
             other: None,
             recovery: Recovery::new(source.stored_status()),
             target: None,
+            pinned_at: None,
             enforced: Vec::new(),
             earlier_secrets: MaskHistory::default(),
             secret_fields: Mask::of_stored_fields(&source.stored_status().secret_fields),
@@ -112,6 +116,11 @@ impl Renders {
 
     pub(super) fn target(&self) -> Option<&Arc<Target>> {
         self.target.as_ref()
+    }
+
+    /// The pinned revision, if the ref has not been polled since it became the target.
+    pub(super) fn unpolled_pin(&self) -> Option<&Revision> {
+        self.pinned_at.and(self.target.as_ref()).map(|target| &target.revision)
     }
 
     /// Why a chosen revision other than the latest has no render.
@@ -275,6 +284,9 @@ impl Renders {
             self.has_new_render = true;
             self.changed();
         }
+        if let Some(Polled { revision: Some(_), asked, .. }) = &output.polled {
+            self.pinned_at.take_if(|pinned_at| *pinned_at <= *asked);
+        }
         output.polled
     }
 
@@ -322,6 +334,10 @@ impl Renders {
         let is_other = self.target.as_ref().map(Arc::as_ptr) != target.as_ref().map(Arc::as_ptr);
         if is_other {
             self.target = target;
+            self.pinned_at = (self.target.is_some() && matches!(choice, RevisionChoice::Pinned(_))).then(Instant::now);
+            if self.pinned_at.is_some() {
+                self.poller.hurry();
+            }
             self.changed();
         }
         is_other

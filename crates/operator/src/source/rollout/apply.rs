@@ -179,9 +179,8 @@ impl Apply {
         live: &mut LiveObjects,
         replacing: &mut BTreeSet<ObjectId>,
     ) {
-        for manifest in
-            self.writes.check(env.agent, env.mask(), |id, holder| self.moved_out.leave(env, id, holder)).await
-        {
+        let leave = |id: &ObjectId, holder: &_| self.moved_out.leave((env, target), record.status(), id, holder);
+        for manifest in self.writes.check(env.agent, env.mask(), leave).await {
             live.track(record, manifest, None);
         }
         if self.writes.is_checking() {

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use mooring_api::GitSourceStatus;
 use mooring_core::id::{ObjectId, SourceId};
-use mooring_core::moves::leaves_with_holder;
+use mooring_core::moves::{Contender, leaves_with_holder};
+use mooring_engine::Target;
 
 use crate::source::env::Env;
 
@@ -17,9 +19,21 @@ fn claims(env: Env, holder: &SourceId, id: &ObjectId) -> Option<bool> {
 
 impl MovedOut {
     /// Returns true, and remembers the object, if the rollout goes on without it.
-    pub(super) fn leave(&mut self, env: Env, id: &ObjectId, holder: &SourceId) -> bool {
-        let is_in_latest = env.renders.latest().is_some_and(|latest| latest.declares(id));
-        let is_left = leaves_with_holder(env.source.id(), &env.selection.choice, holder, is_in_latest);
+    pub(super) fn leave(
+        &mut self,
+        (env, target): (Env, &Target),
+        status: &GitSourceStatus,
+        id: &ObjectId,
+        holder: &SourceId,
+    ) -> bool {
+        let source = Contender {
+            id: env.source.id(),
+            status,
+            choice: &env.selection.choice,
+            digest: &target.digest,
+            is_in_latest: env.renders.latest().map(|latest| latest.declares(id)),
+        };
+        let is_left = leaves_with_holder(source, holder);
         if is_left {
             // The holder may have let go since the dry run.
             self.0.insert(id.clone(), (holder.clone(), claims(env, holder, id).map(|_| true)));
