@@ -10,7 +10,7 @@ use mooring_core::graph::{Graph, Outline};
 use mooring_core::health;
 use mooring_core::id::{GroupKind, ObjectId};
 use mooring_core::marks::source_label;
-use mooring_core::mask::Mask;
+use mooring_core::mask::{Mask, MaskHistory};
 use mooring_core::observed::Detail;
 use mooring_engine::{Survey, survey};
 use serde::Serialize;
@@ -115,14 +115,20 @@ impl Session {
         let recipe = self.recipe(source).await;
         let mask =
             std::cell::RefCell::new(recipe.as_ref().map(|recipe| recipe.supplies.mask.clone()).unwrap_or_default());
+        let secret_fields =
+            source.status.as_ref().map(|it| Mask::of_stored_fields(&it.secret_fields)).unwrap_or_default();
+        let earlier = std::cell::RefCell::new(MaskHistory::default());
+        let found_mask = || mask.take().with(&earlier.borrow().mask());
         let pick = |resource: &Resource, id: &ObjectId, object: Value| {
             if id.kind.is_secret() {
                 mask.borrow_mut().add_secret(&object);
+            } else {
+                earlier.borrow_mut().add(&secret_fields.secrets_of(id, None, &object), &Mask::default());
             }
             (id.to_ref(&resource.api_version), pick(id, &object))
         };
         if source.spec.mode != Mode::Observe {
-            return Ok((self.owned(source, &known_namespaces(source), Detail::Whole, pick).await?, mask.take()));
+            return Ok((self.owned(source, &known_namespaces(source), Detail::Whole, pick).await?, found_mask()));
         }
         let desired = self.desired_state(source, &recipe?, tree).await?;
         let catalog = self.shared.discovery.catalog();
@@ -139,7 +145,7 @@ impl Session {
             desired.iter().any(|target| target.declares(id)).then(|| pick(resource, id, object))
         };
         let found = survey(&self.shared.cluster, scopes.into_iter().filter_map(list).collect(), declared).await?;
-        Ok((found, desired.iter().fold(mask.take(), |mask, target| mask.with(&target.mask))))
+        Ok((found, desired.iter().fold(found_mask(), |mask, target| mask.with(&target.mask))))
     }
 
     /// The source's objects, the unhealthy and drifted ones first, and what could not be listed.

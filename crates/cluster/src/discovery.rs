@@ -49,6 +49,11 @@ impl Resource {
         })
     }
 
+    /// The plural and the group, which is the name of a custom resource's CRD.
+    pub fn qualified_name(&self) -> String {
+        format!("{}.{}", self.plural, self.kind.group)
+    }
+
     /// Whether kubectl would take `word` for this kind, as in `deploy`, `deployments.apps` or `Deployment`.
     pub fn is_called(&self, word: &str) -> bool {
         let (name, group) = word.split_once('.').unwrap_or((word, &self.kind.group));

@@ -44,11 +44,13 @@ impl Agent {
     }
 
     /// For a Namespace or CRD, describes an object that would be deleted with it and must not be, if there is one.
+    /// The source's own objects count if `target` declares them or `is_staying` accepts them.
     pub(crate) async fn protected_dependent(
         &self,
         id: &ObjectId,
         live: &Value,
-        target: &Target,
+        target: Option<&Target>,
+        is_staying: impl Fn(&ObjectId) -> bool,
     ) -> Result<Option<String>, ApiError> {
         if !id.kind.is_crd() && !id.kind.is_namespace() {
             return Ok(None);
@@ -58,7 +60,7 @@ impl Agent {
         if defined.is_none() && *id.name == self.shared.namespace {
             return Ok(Some("the operator".to_owned()));
         }
-        if let Some(declared) = target.manifests.keys().find(|other| inside(other)) {
+        if let Some(declared) = target.iter().flat_map(|target| target.manifests.keys()).find(|other| inside(other)) {
             return Ok(Some(declared.to_string()));
         }
         // Anybody can declare anything. A tenant's objects count once they exist, and the search finds those.
@@ -76,6 +78,7 @@ impl Agent {
         let protected =
             |other: ObjectId, object: &Value| match (self.shared.key.owner(&other, object), retention(object)) {
                 _ if object.is_terminating() => None,
+                (Some(owner), _) if owner == self.source && is_staying(&other) => Some(other.to_string()),
                 (Some(owner), retention) if owner == self.source => {
                     (retention == Some(Retention::Keep)).then(|| format!("{other}, which is marked to keep"))
                 }

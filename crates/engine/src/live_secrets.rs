@@ -29,7 +29,7 @@ impl Agent {
 
     /// Adds the secret values of a live object to [`Self::live_secrets`], and returns `mask` with all of those.
     pub(crate) fn learn_secrets(&self, manifest: &Manifest, live: &Value, mask: &Mask) -> Mask {
-        let found = mask.with(&self.live_secrets.fields).secrets_of(manifest, live);
+        let found = mask.with(&self.live_secrets.fields).secrets_of(&manifest.id, Some(manifest), live);
         self.live_secrets.values.lock().add(&found, mask);
         mask.with(&found).with(&self.live_secrets())
     }

@@ -69,12 +69,17 @@ impl Agent {
         }
         candidate.wanted_by = self.destination.peers.wanted_by(&self.source, id);
         candidate.dependent = scope.owners.dependent_of(&live).cloned();
-        // A source that is being deleted has no target, but its last renders still say what Git marks to be skipped.
-        let renders = self.destination.peers.of(&self.source).map(|own| own.all).unwrap_or_default();
-        candidate.is_marked_to_keep |= scope.target.is_none() && renders.iter().any(|render| render.skips(id));
+        candidate.outlives_source |= scope.owners.outlive_source(&live);
+        // A source that is being deleted has no target, but its last renders still show the marks in Git.
+        let last_renders = self.destination.peers.of(&self.source).filter(|_| scope.target.is_none());
+        let last_renders = last_renders.map(|own| own.all).unwrap_or_default();
+        for render in last_renders.iter().map(|render| &**render).chain(scope.target) {
+            candidate.is_marked_to_keep |= render.skips(id);
+            render.manifests.get(id).into_iter().for_each(|manifest| candidate.add_marks(&manifest.value()));
+        }
         // This search takes many requests, so it is skipped for an object that is kept anyway.
         if let (Some(target), None) = (scope.target, candidate.reason_to_keep(scope.trigger)) {
-            candidate.dependent = self.protected_dependent(id, &live, target).await?;
+            candidate.dependent = self.protected_dependent(id, &live, Some(target), |_| false).await?;
         }
         let precondition = Precondition { uid: live.uid().to_owned(), version: live.resource_version().to_owned() };
         Ok(Inspection::Owned(Box::new(candidate), precondition))

@@ -90,16 +90,17 @@ impl Agent {
         else {
             return Ok(None);
         };
+        let in_git = retention(&manifest.value());
         let (reason, cause) = if live.is_terminating() {
             (Reason::Progressing, "waits until the old object is gone")
         } else if self.shared.key.owner(id, &live).as_ref() != Some(&self.source) {
             (Reason::Rejected, "has to be replaced, but is not this source's; adopt it as it is first, or delete it")
-        } else if retention(&live) == Some(Retention::Keep) {
+        } else if [retention(&live), in_git].contains(&Some(Retention::Keep)) {
             (Reason::Rejected, "has to be replaced, but is marked to keep; remove that mark first")
         } else {
             let owners = self.owners(&[candidate], |_| true).await.map_err(|error| request.problem(&error))?;
             let Some(dependent) = owners.dependent_of(&live) else {
-                let guard = self.guard(id, &live, &owners);
+                let guard = self.guard(id, &live, &owners).or(in_git.map(|_| DeletionGuard::Confirm));
                 return Ok(Some((live, guard)));
             };
             let cause = format!("has to be replaced, but it holds {dependent}");

@@ -163,6 +163,10 @@ impl<'a> Collector<'a> {
     }
 
     pub(crate) fn add(&mut self, origin: Origin, found: Result<Value, String>) {
+        // The items of one List can pass a limit by far, once their variables are filled in.
+        if self.excess().is_some() {
+            return;
+        }
         match found.and_then(|object| self.admit(object, &origin)) {
             Ok(document) => self.rendered.documents.extend(document),
             Err(message) => self.errors.push(Diagnostic::new(origin, message)),

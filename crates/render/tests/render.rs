@@ -105,6 +105,8 @@ fn input_past_a_limit_is_refused() {
         of_file(format!("{{\"a\": {}{}}}", "[".repeat(110), "]".repeat(110))).contains("nested more than 100 deep")
     );
     assert!(of_file("kind: A\n---\n".repeat(5000)).ends_with("reading stops here: there are more than 1000 errors"));
+    let list = of_file(format!("apiVersion: v1\nkind: List\nitems:\n{}", "- kind: A\n".repeat(5000)));
+    assert!(list.lines().count() < 1100, "reading goes on within a List");
 }
 
 #[test]

@@ -131,3 +131,51 @@ fn a_tenant_has_no_veto_by_a_declaration_or_an_owner_reference() {
     platform.annotate("approved", &revision);
     until("the deletion", || tenant.has("configmaps/theirs"), |has| !has);
 }
+
+#[test]
+fn an_owner_waits_or_stays_for_a_namespace_and_a_crd_for_what_its_objects_own() {
+    let role = |name: &str| {
+        document(
+            json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": name}}),
+        )
+    };
+    let stays = config_maps(1) + &within("keep-full", &config_map("inside", "blue"));
+    let world = World::shared();
+    let api = &world.plane.api;
+    let source = world.source("keep-far");
+    source.kubectl_with("create -f -", &(namespace("keep-full") + &namespace("keep-empty")));
+    let definition = kite_definition("owning.example", "Namespaced", &["size"]);
+    let source = source.start(&(role("keep-full") + &role("keep-empty") + &definition + &stays), json!({}));
+    for name in ["keep-full", "keep-empty"] {
+        let owner = api.get(&format!("/apis/rbac.authorization.k8s.io/v1/clusterroles/{name}"));
+        let patch = json!({"metadata": {"ownerReferences": owned_by(&owner)}});
+        api.merge(&format!("/api/v1/namespaces/{name}"), "a-controller", &patch).unwrap();
+    }
+    source.reaches("Ready", "True");
+    let kite = json!({"apiVersion": "owning.example/v1", "kind": "Kite", "metadata": {"name": "red"}});
+    let kite = api.create("/apis/owning.example/v1/namespaces/keep-far/kites", &kite);
+    source.edit("configmaps/c0", "a-controller", json!({"metadata": {"ownerReferences": owned_by(&kite)}}));
+
+    assert_eq!(source.stops_at(&source.push(&stays), "DeletionHeld").names("/pendingDeletions"), ["keep-empty"]);
+    assert_mentions(
+        &notes(&source),
+        &["and that holds ConfigMap keep-full/inside", "keep-far/c0 by an owner reference"],
+    );
+}
+
+#[test]
+fn a_teardown_obeys_marks_that_are_not_applied_yet_and_those_of_dependents() {
+    let outliving = annotated(&config_map("dependent", "blue"), "argocd.argoproj.io/sync-options", "Delete=false");
+    let source = World::shared()
+        .source("keep-teardown")
+        .start(&(config_maps(3) + &outliving), json!({"deletionPolicy": "Delete"}));
+    let references = owned_by(&source.get("configmaps/c1"));
+    source.edit("configmaps/dependent", "a-controller", json!({"metadata": {"ownerReferences": references}}));
+    source.set(json!({"approval": "Manual"})).sync();
+    source.stops_at(
+        &source.push(&(annotated(&config_maps(3), "mooring.dev/prune", "disabled") + &outliving)),
+        "AwaitingApproval",
+    );
+    source.delete();
+    assert_eq!(["c0", "c1", "c2"].map(|name| source.has(&format!("configmaps/{name}"))), [true, true, false]);
+}

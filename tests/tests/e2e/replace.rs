@@ -112,6 +112,10 @@ fn a_deletion_that_hangs_is_shown_and_an_object_put_back_meanwhile_is_created_ev
     let revision = source.push(&(config_maps(3) + &config_map("new", "blue")));
     source.says("Replacing ConfigMap put-back/c1; the old one is being deleted, but waits for its finalizers");
     assert!(source.has("configmaps/new"));
+    assert_mentions(
+        source.reaches("Healthy", "Failed").message("Healthy"),
+        &["put-back/c1", "cannot be created until"],
+    );
     hold_back(&source, "configmaps/c1", Value::Null);
     source.says("Replacing ConfigMap put-back/c2");
     world.operator.stop("TERM");
@@ -121,4 +125,22 @@ fn a_deletion_that_hangs_is_shown_and_an_object_put_back_meanwhile_is_created_ev
     for (name, before) in ["c1", "c2"].into_iter().zip(uids) {
         assert!(![Value::Null, before].contains(&source.uid(&format!("configmaps/{name}"))), "{name}");
     }
+}
+
+#[test]
+fn a_mark_in_the_very_commit_that_asks_for_a_replacement_counts() {
+    let immutable = |colour, prune: &str| {
+        marked(&config_map("a", colour), json!({"mooring.dev/replace": "enabled", "mooring.dev/prune": prune}))
+            + "immutable: true\n"
+    };
+    let source = World::shared().source("replace-marked").start(&immutable("blue", "enabled"), json!({}));
+    assert_mentions(
+        source.stops_at(&source.push(&immutable("green", "disabled")), "Rejected").message("Synced"),
+        &["marked to keep"],
+    );
+    let revision = source.push(&immutable("green", "confirm"));
+    source.stops_at(&revision, "DeletionHeld");
+    assert_eq!(source.get("configmaps/a")["data"]["colour"], "blue");
+    source.annotate("approved", &revision).synced(&revision);
+    assert_eq!(source.get("configmaps/a")["data"]["colour"], "green");
 }

@@ -149,8 +149,11 @@ impl Meter {
             let compiled = Regex::new(pattern).map_err(|error| {
                 // The engine has worked up to its own limit before it gave up.
                 let _ = self.charge(|| error.size_limit().unwrap_or(0) / BYTES);
-                let cause = error.syntax_error().map_or_else(|| error.to_string(), ToString::to_string);
-                ExecutionError::function_error("matches", format!("'{pattern}' is no regular expression: {cause}"))
+                let cause = match error.syntax_error() {
+                    Some(cause) => format!("is no regular expression: {cause}"),
+                    None => r"is too large; \w and \d cover all of Unicode, so write [a-zA-Z0-9_] or [0-9]".to_owned(),
+                };
+                ExecutionError::function_error("matches", format!("'{pattern}' {cause}"))
             })?;
             self.charge(|| compiled.memory_usage() / BYTES)?;
             patterns.insert(pattern.to_owned(), compiled);

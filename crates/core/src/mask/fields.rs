@@ -42,16 +42,17 @@ impl SecretField {
     }
 }
 
-/// Calls `each` with the path and the text of every string that is long enough to hold a secret value. An entry of a
-/// list goes by its name, or else shares its path with the others, so that no change of order matters.
-fn strings<'a>(value: &'a Value, path: u32, each: &mut impl FnMut(u32, &'a str)) {
+/// Calls `each` with the path and the text of every string and number that is long enough to hold a secret value. An
+/// entry of a list goes by its name, or else shares its path with the others, so that no change of order matters.
+fn texts(value: &Value, path: u32, each: &mut impl FnMut(u32, &str)) {
     let below = |name: &str| hash(&format!("{path:08x}{name}"));
     match value {
-        Value::Object(map) => map.iter().for_each(|(name, value)| strings(value, below(name), each)),
+        Value::Object(map) => map.iter().for_each(|(name, value)| texts(value, below(name), each)),
         Value::Array(items) => {
-            items.iter().for_each(|item| strings(item, below(item["name"].as_str().unwrap_or_default()), each));
+            items.iter().for_each(|item| texts(item, below(item["name"].as_str().unwrap_or_default()), each));
         }
         Value::String(text) if text.len() >= SHORT => each(path, text),
+        Value::Number(number) => texts(&number.to_string().into(), path, each),
         _ => {}
     }
 }
@@ -79,7 +80,7 @@ impl Mask {
         let mut fields = BTreeSet::new();
         for manifest in manifests.filter(|manifest| !manifest.id.kind.is_secret() && may_have_one(manifest.json())) {
             let object = object_hash(&manifest.id);
-            strings(&manifest.value(), 0, &mut |path, text| {
+            texts(&manifest.value(), 0, &mut |path, text| {
                 if may_have_one(text) && self.values_in(text).next().is_some() {
                     fields.insert(SecretField { object, path });
                 }
@@ -88,36 +89,44 @@ impl Mask {
         self.fields.extend((!fields.is_empty()).then(|| Arc::new(fields)));
     }
 
-    /// The values of a live object that may be secret: all of a Secret's, and those in fields that have had one.
-    pub fn secrets_of(&self, manifest: &Manifest, live: &Value) -> Self {
-        if manifest.id.kind.is_secret() {
+    /// The values of a live object that may be secret: all of a Secret's, and those in fields that have had one. With
+    /// its `manifest`, those are left out that Git has too.
+    pub fn secrets_of(&self, id: &ObjectId, manifest: Option<&Manifest>, live: &Value) -> Self {
+        if id.kind.is_secret() {
             return Self::of_secret(live);
         }
         let mut found = Self::default();
         if self.fields.is_empty() {
             return found;
         }
-        let object = object_hash(&manifest.id);
+        let object = object_hash(id);
         let of_object = SecretField { object, path: 0 }..=SecretField { object, path: u32::MAX };
-        let fields = self.fields.iter().flat_map(|set| set.range(of_object.clone()));
-        let mut declared: BTreeMap<_, BTreeSet<&str>> = fields.map(|field| (field.path, BTreeSet::new())).collect();
-        if declared.is_empty() {
+        let paths: BTreeSet<_> =
+            self.fields.iter().flat_map(|set| set.range(of_object.clone())).map(|it| it.path).collect();
+        if paths.is_empty() {
             return found;
         }
-        let desired = manifest.value();
-        strings(&desired, 0, &mut |path, text| declared.get_mut(&path).into_iter().for_each(|set| set.extend([text])));
-        strings(live, 0, &mut |path, text| {
-            let Some(declared) = declared.get(&path).filter(|declared| !declared.contains(text)) else { return };
-            // If the text still has the present values, it is the rest that was changed, and that can be shown.
-            let present: BTreeSet<_> = self.values_in(text).collect();
-            let has_present_values = match Vec::from_iter(declared.iter().take(2))[..] {
-                [only] => !present.is_empty() && present == self.values_in(only).collect(),
-                _ => false,
+        let by_path = |object: &Value| {
+            let mut by_path = BTreeMap::<_, BTreeSet<String>>::new();
+            texts(object, 0, &mut |path, text| {
+                if paths.contains(&path) {
+                    by_path.entry(path).or_default().insert(text.to_owned());
+                }
+            });
+            by_path
+        };
+        let mut in_git = manifest.map(|manifest| by_path(&manifest.value())).unwrap_or_default();
+        for (path, live) in by_path(live) {
+            let declared = in_git.remove(&path).unwrap_or_default();
+            // If the field still has the present values, it is the rest that was changed, and that can be shown.
+            let present = |texts: &BTreeSet<String>| {
+                BTreeSet::from_iter(texts.iter().flat_map(|it| self.values_in(it)).map(str::to_owned))
             };
-            if !has_present_values {
-                found.add(text);
+            let wanted = present(&declared);
+            if wanted.is_empty() || !wanted.is_subset(&present(&live)) {
+                live.difference(&declared).for_each(|text| found.add(text));
             }
-        });
+        }
         found
     }
 
@@ -168,14 +177,20 @@ mod tests {
         let (manifest, mask) =
             render(&pod(&[("URL", "db://u:second-value@db"), ("MODE", "production")]), "second-value");
         let live = pod(&[("MODE", "debugging"), ("URL", "db://u:first-value@db")]);
-        assert_eq!(mask.secrets_of(&manifest, &live).hide("debugging db://u:first-value@db"), "debugging ***");
+        assert_eq!(
+            mask.secrets_of(&manifest.id, Some(&manifest), &live).hide("debugging db://u:first-value@db"),
+            "debugging ***"
+        );
     }
 
     #[test]
     fn a_change_beside_the_present_value_is_shown() {
         let (manifest, mask) = render(&pod(&[("URL", "db://u:second-value@db")]), "second-value");
         let edited = "db://u:second-value@other";
-        assert_eq!(mask.secrets_of(&manifest, &pod(&[("URL", edited)])).with(&mask).hide(edited), "db://u:***@other");
+        assert_eq!(
+            mask.secrets_of(&manifest.id, Some(&manifest), &pod(&[("URL", edited)])).with(&mask).hide(edited),
+            "db://u:***@other"
+        );
     }
 
     #[test]
@@ -187,7 +202,18 @@ mod tests {
 
         let (second, mask) = render(&pod(&[("URL", "plain text")]), "unused-value");
         let stored = mask.fields_to_store(&stored, Some([&second.id].into_iter()));
-        assert_eq!(Mask::of_stored_fields(&stored).secrets_of(&second, &live).hide("first-value"), "***");
+        assert_eq!(
+            Mask::of_stored_fields(&stored).secrets_of(&second.id, Some(&second), &live).hide("first-value"),
+            "***"
+        );
         assert!(mask.fields_to_store(&stored, Some([].into_iter())).is_empty());
+    }
+
+    #[test]
+    fn a_number_is_a_field_too_and_the_other_entries_of_a_list_are_not() {
+        let object = |user: u32, level: &str| json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "user": user, "args": ["--pin=73519264", level]});
+        let (manifest, mask) = render(&object(73_519_264, "--level=info"), "73519264");
+        let found = mask.secrets_of(&manifest.id, Some(&manifest), &object(11_223_344, "--level=debug"));
+        assert_eq!(found.hide("11223344 --level=debug"), "*** --level=debug");
     }
 }

@@ -60,6 +60,13 @@ impl Candidate {
         }
     }
 
+    /// Adds the marks that Git has for the object, and that may not have been applied yet.
+    pub fn add_marks(&mut self, manifest: &Value) {
+        self.is_marked_to_keep |= retention(manifest) == Some(Retention::Keep);
+        self.outlives_source |= outlives_source(manifest);
+        self.guard = self.guard.or((retention(manifest) == Some(Retention::Confirm)).then_some(DeletionGuard::Confirm));
+    }
+
     /// Why the object stays, whatever else is deleted and whatever is approved.
     pub fn reason_to_keep(&self, trigger: Trigger) -> Option<Keep> {
         match trigger {

@@ -1,11 +1,13 @@
 //! Objects that the garbage collector would delete together with their owner, and what they ask of that owner.
 
-use mooring_api::names;
+use std::collections::HashSet;
+
+use mooring_api::{DeletionGuard, names};
 use serde_json::Value;
 
-use super::{Retention, retention};
+use super::{Retention, guard, outlives_source, retention};
 use crate::fields::{ManagedFields, People, Role};
-use crate::id::GroupKind;
+use crate::id::{GroupKind, ObjectId};
 use crate::object::Object;
 
 /// An object with owner references.
@@ -33,6 +35,20 @@ pub enum Protection {
 }
 
 impl Dependent<'_> {
+    /// The guard that the deletion of this object would need, and that its owners therefore need too.
+    pub fn guard(&self, id: &ObjectId, operator_namespace: &str) -> Option<DeletionGuard> {
+        // A GitSource's metadata does not show its `deletionPolicy`.
+        let cascade = id.kind.is_git_source().then_some(DeletionGuard::Cascade);
+        let own =
+            guard(id, self.object, &HashSet::new(), operator_namespace).filter(|it| *it != DeletionGuard::Confirm);
+        own.or(cascade).filter(|_| !self.object.is_terminating())
+    }
+
+    /// True if its owners have to stay when their source is deleted.
+    pub fn outlives_source(&self, people: &People) -> bool {
+        outlives_source(self.object) && !self.object.is_terminating() && !self.has_copied_marks(people)
+    }
+
     /// `None` if the object may go with its owner.
     pub fn protection(&self, people: &People) -> Option<Protection> {
         let protection = match retention(self.object) {
@@ -54,15 +70,28 @@ impl Dependent<'_> {
     }
 }
 
+/// False for the kinds that Kubernetes itself has.
+pub fn may_be_custom(kind: &GroupKind) -> bool {
+    kind.group.contains('.') && (!kind.group.ends_with(".k8s.io") || kind.group.starts_with("gateway."))
+}
+
 /// The kinds in which to look for the dependents of an object of this kind, besides those that sources declare.
-/// `None` means all, since the controller of a custom resource can create anything.
+/// `None` means all, since the controller of a custom resource can create anything, and a CRD takes its objects along.
 pub fn kinds_that_may_depend(owner: &GroupKind) -> Option<Vec<GroupKind>> {
     let group = &*owner.group;
-    let is_built_in = !group.contains('.') || group.ends_with(".k8s.io") && !group.starts_with("gateway.");
-    if !is_built_in && !owner.is_git_source() {
+    if owner.is_crd() || may_be_custom(owner) && !owner.is_git_source() {
         return None;
     }
-    let mut kinds = vec![("", "ConfigMap"), ("", "Secret"), ("", "PersistentVolumeClaim")];
+    // Those that hold data, and those that take other objects with them.
+    let mut kinds = vec![
+        ("", "ConfigMap"),
+        ("", "Secret"),
+        ("", "PersistentVolumeClaim"),
+        ("", "PersistentVolume"),
+        ("", "Namespace"),
+        ("apiextensions.k8s.io", "CustomResourceDefinition"),
+        ("mooring.dev", "GitSource"),
+    ];
     if matches!(group, "apps" | "batch") {
         kinds.extend([("", "Pod"), ("apps", "ReplicaSet"), ("batch", "Job")]);
     }

@@ -18,7 +18,7 @@ pub use decide::{
     Approval, Candidate, Decision, Keep, Moves, Rules, Trigger, baseline, baseline_revisions, decide,
     guard_replacements, is_final, survivors,
 };
-pub use dependents::{Dependent, Protection, kinds_that_may_depend};
+pub use dependents::{Dependent, Protection, kinds_that_may_depend, may_be_custom};
 
 /// What an object's labels and annotations ask for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -46,6 +46,9 @@ pub const ALL: [Fault; 14] = [
     KeyLost,
 ];
 
+/// Those that take little time to recover from. A long run has more of them.
+pub const QUICK: [Fault; 9] = [Kill, Kill, Kill, Throttle, DeadWebhook, CrdMoved, GitDown, CacheWiped, CacheUnusable];
+
 impl Chaos<'_> {
     pub fn suffer(&mut self, fault: Fault) {
         let World { operator, plane, .. } = self.world;

@@ -205,11 +205,15 @@ fn after_any_faults_the_cluster_equals_git_nothing_is_lost_and_no_hook_runs_twic
     chaos.check();
     let mut left = setting("FAULTS", faults::ALL.len());
     while left > 0 {
-        let mut round = faults::ALL;
+        let mut round = faults::ALL.to_vec();
+        if left > 100 {
+            round.extend(faults::QUICK.repeat(4));
+        }
         chaos.rng.shuffle(&mut round);
         for fault in round.into_iter().take(left) {
             eprintln!("{left} to go: {fault:?}");
             chaos.suffer(fault);
+            chaos.assert_same(&chaos.kept, "was deleted");
             left -= 1;
         }
         chaos.check();

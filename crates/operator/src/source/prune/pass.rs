@@ -270,7 +270,9 @@ impl Pass {
                     undeclared.gone(object.id, since.or(Some(env.now)), watches);
                 }
                 // Somebody has created it again in the meantime. If its marks are right, there is nothing to wait for.
-                Ok(Inspection::Owned(..)) if undeclared.is_put_back(&object.id) => undeclared.forget(&object.id),
+                Ok(Inspection::Owned(..)) if undeclared.put_back().contains(&object.id) => {
+                    undeclared.forget(&object.id)
+                }
                 // It was terminating, so its dependents have not been looked for. That takes another pass.
                 Ok(Inspection::Owned(..)) if matches!(undeclared.state(&object.id), Some(State::Terminating(_))) => {
                     undeclared.forget(&object.id);

@@ -86,8 +86,9 @@ impl Undeclared {
         &self.put_back
     }
 
-    pub(super) fn is_put_back(&self, id: &ObjectId) -> bool {
-        self.put_back.contains(id)
+    /// The declared objects that have yet to be created, because the old ones are terminating.
+    pub(in crate::source) fn put_back(&self) -> &BTreeSet<ObjectId> {
+        &self.put_back
     }
 
     /// The objects that have been deleted and are still there, and since when.

@@ -28,6 +28,8 @@ pub(in crate::source) struct ProgressDeadline {
 pub(super) struct RolloutState<'a> {
     /// All objects are written, and all hooks have run.
     pub(super) is_written: bool,
+    /// No object still waits to be created.
+    pub(super) is_complete: bool,
     /// The attempt has ended with a failure.
     pub(super) has_stopped: bool,
     /// Some revision is enforced, if only an empty one.
@@ -142,7 +144,7 @@ impl ProgressDeadline {
         let failed_hook = status.hooks.as_ref().and_then(|run| run.failure.clone());
         let signs = Signs {
             applied: target.is_some() && state.is_written || status.applying_revision.is_none() && state.has_revision,
-            ailing: !tracked.unhealthy().is_empty(),
+            ailing: !tracked.unhealthy().is_empty() || !state.is_complete,
             running: tracked.unfinished().keys().any(|id| is_its_doing(&id)),
             // The hooks that run on failure come first.
             failed: blamed.iter().any(|id| tracked.unhealthy()[id].has_failed(env.now))

@@ -277,6 +277,7 @@ impl Rollout {
     pub(super) fn assess(&self, env: Env, live: &LiveObjects, record: &mut Record) -> Option<RevisionFailure> {
         let state = RolloutState {
             is_written: matches!(self.phase, Phase::Prune(_) | Phase::Idle),
+            is_complete: self.undeclared.put_back().is_empty(),
             has_stopped: self.has_failed(),
             has_revision: self.has_revision(live),
             failure: self.failure(),

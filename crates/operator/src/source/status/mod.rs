@@ -196,6 +196,10 @@ impl Report<'_> {
         let worst = unhealthy.iter().filter(|(_, state)| state.has_failed(self.now) == has_failed);
         let worst: Vec<ObjectId> = worst.map(|(id, _)| id.clone()).collect();
         let objects = (!worst.is_empty()).then(|| describer.unhealthy(&worst, LIST_BYTES / 2));
+        let put_back = self.rollout.undeclared().put_back();
+        let missing =
+            || format!("{} cannot be created until the old object is gone", text::list(put_back.iter(), ", ", 600));
+        let objects = objects.or_else(|| (!put_back.is_empty()).then(missing));
         let is_decided = self.status.history.first().is_some_and(|entry| entry.result != RevisionResult::Progressing);
         if !has_failed && is_decided && is_overdue {
             let wait = if self.rollout.is_applying() { self.rollout.wait() } else { None };
