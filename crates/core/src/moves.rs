@@ -185,6 +185,23 @@ pub fn commit_to_await<'a>(status: &'a GitSourceStatus, unpolled_pin: Option<&Re
     status.fetched_revision.as_deref().filter(|fetched| unpolled_pin.is_none_or(|pin| pin.as_str() == *fetched))
 }
 
+/// What a source knew of its neighbours at one moment.
+#[derive(Clone, Debug, Default)]
+pub struct Heard {
+    /// The commit that it had fetched.
+    pub commit: Option<String>,
+    /// The neighbours that had not said what they declare at that commit.
+    pub silent: BTreeSet<SourceId>,
+}
+
+impl Heard {
+    /// True if all that the neighbours have declared between this moment and `later` is about one commit. If not, an
+    /// object may have left one neighbour's render before it has entered another's, and so seem to be wanted by none.
+    pub fn holds_until(&self, later: &Self) -> bool {
+        self.commit == later.commit && later.silent.is_subset(&self.silent)
+    }
+}
+
 /// A source that is applying a revision, and cannot take one of its objects from another source.
 #[derive(Clone, Copy)]
 pub struct Contender<'a> {
@@ -339,5 +356,16 @@ mod tests {
         assert_eq!(commit_to_await(&status, None), Some("aaaaaaa"));
         assert_eq!(commit_to_await(&status, Some(&Revision::new("aaaaaaa"))), Some("aaaaaaa"));
         assert_eq!(commit_to_await(&status, Some(&Revision::new("bbbbbbb"))), None);
+    }
+
+    #[test]
+    fn what_was_heard_is_stale_once_any_source_has_gone_on_to_another_commit() {
+        let heard = |commit: &str, silent: &[&str]| Heard {
+            commit: Some(commit.to_owned()),
+            silent: silent.iter().map(|name| SourceId::new("team", name)).collect(),
+        };
+        assert!(heard("1", &["b"]).holds_until(&heard("1", &[])));
+        assert!(!heard("1", &["b"]).holds_until(&heard("1", &["c"])));
+        assert!(!heard("1", &[]).holds_until(&heard("2", &[])));
     }
 }

@@ -56,7 +56,7 @@ fn without_http2_watches_are_renewed_often_enough_to_notice_silence() {
 
 #[test]
 fn the_api_server_is_reached_through_a_proxy_with_a_login() {
-    let source = World::shared().source("proxied").start(&config_maps(1), json!({}));
+    let source = World::shared().source("behind-a-proxy").start(&config_maps(1), json!({}));
     let proxy = Relay::proxy(&server(source.world), "ann", "p@ss");
     let mut config: Value = serde_json::from_slice(&std::fs::read(source.world.plane.kubeconfig()).unwrap()).unwrap();
     // Only the proxy knows where the server is.

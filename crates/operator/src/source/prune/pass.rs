@@ -7,7 +7,7 @@ use mooring_api::{GitSourceStatus, PendingDeletion, Reason, names};
 use mooring_cluster::{ApiError, Lookup};
 use mooring_core::conditions::Finding;
 use mooring_core::id::ObjectId;
-use mooring_core::moves::{self, Fallback};
+use mooring_core::moves::{self, Fallback, Heard};
 use mooring_core::prune::{self, Approval, Candidate, Decision, Keep, Moves, Rules, Trigger};
 use mooring_core::record::Record;
 use mooring_core::{select, text};
@@ -41,6 +41,8 @@ pub(in crate::source) struct Pass {
     /// True if deletions do not wait for other sources, or for each other to take effect.
     skip_waits: bool,
     has_triggered_polls: bool,
+    /// What was known of the other sources when the objects began to be read, if any may be deleted.
+    heard: Option<Heard>,
     unread: Vec<PruneCandidate>,
     owners: Owners,
     candidates: Vec<Candidate>,
@@ -109,6 +111,7 @@ impl Pass {
             Stage::Read(_) if !self.unread.is_empty() => {
                 self.read(env, target, record.status(), undeclared, watches).await
             }
+            Stage::Read(_) if self.has_stale_neighbours(env, record.status()) => self.start_again(),
             Stage::Read(moves) => {
                 self.decide((env, target), moves, record.status(), undeclared, watches);
                 if self.approval.is_some() {
@@ -145,11 +148,19 @@ impl Pass {
     fn resume(&mut self, now: Timestamp) -> bool {
         let is_stale = self.waiting_since.take().is_some_and(|since| now.duration_since(since) >= STALE_AFTER);
         if is_stale {
-            let Self { started, skip_waits, has_triggered_polls, .. } = *self;
-            let summary = PassSummary { deleted: std::mem::take(&mut self.summary.deleted), ..PassSummary::default() };
-            *self = Self { started, skip_waits, has_triggered_polls, summary, ..Self::default() };
+            self.start_again();
         }
         !is_stale
+    }
+
+    fn start_again(&mut self) {
+        let Self { started, skip_waits, has_triggered_polls, .. } = *self;
+        let summary = PassSummary { deleted: std::mem::take(&mut self.summary.deleted), ..PassSummary::default() };
+        *self = Self { started, skip_waits, has_triggered_polls, summary, ..Self::default() };
+    }
+
+    fn has_stale_neighbours(&self, env: Env, status: &GitSourceStatus) -> bool {
+        self.heard.as_ref().is_some_and(|before| !before.holds_until(&heard(status, &env.unknown_neighbours(status))))
     }
 
     /// Finds the objects from the watches, without a request for any that is declared.
@@ -228,6 +239,7 @@ impl Pass {
         if !self.resume(env.now) {
             return PassStep::Continue;
         }
+        self.heard = may_delete.then(|| heard(status, &unknown));
         let moves = suspected_moves(env, target, status, unknown).await;
         let is_staying =
             |id: &ObjectId| target.is_some_and(|target| is_declared(id, target, env.renders, env.selection));
@@ -430,6 +442,10 @@ impl Pass {
         self.stage = Stage::Done;
         PassStep::Continue
     }
+}
+
+fn heard(status: &GitSourceStatus, unknown: &[Unknown]) -> Heard {
+    Heard { commit: status.fetched_revision.clone(), silent: unknown.iter().map(|other| other.id.clone()).collect() }
 }
 
 /// Which objects may have moved to the sources that have stayed `unknown`.
