@@ -670,6 +670,12 @@ spec:
                   and cleared after its last.'
                 nullable: true
                 type: string
+              autoscaled:
+                description: Hashes of the workloads whose replica count an autoscaler
+                  has set. The list is capped.
+                items:
+                  type: string
+                type: array
               conditions:
                 description: Fetched, Synced, Healthy, Ready and Drifted; and Reconciling
                   or Stalled while they are true.
@@ -780,6 +786,11 @@ spec:
                                 format: date-time
                                 nullable: true
                                 type: string
+                              user:
+                                description: Who changed or removed the field, where
+                                  the admission webhook saw that.
+                                nullable: true
+                                type: string
                             required:
                             - path
                             type: object
@@ -808,6 +819,11 @@ spec:
                         since:
                           description: When Mooring first saw the difference.
                           format: date-time
+                          type: string
+                        user:
+                          description: Who made the latest of the changes, or deleted
+                            the object, where the admission webhook saw that.
+                          nullable: true
                           type: string
                       required:
                       - apiVersion
@@ -874,6 +890,11 @@ spec:
                                 format: date-time
                                 nullable: true
                                 type: string
+                              user:
+                                description: Who changed or removed the field, where
+                                  the admission webhook saw that.
+                                nullable: true
+                                type: string
                             required:
                             - path
                             type: object
@@ -903,6 +924,11 @@ spec:
                           description: When Mooring first saw the difference.
                           format: date-time
                           type: string
+                        user:
+                          description: Who made the latest of the changes, or deleted
+                            the object, where the admission webhook saw that.
+                          nullable: true
+                          type: string
                       required:
                       - apiVersion
                       - change
@@ -924,11 +950,21 @@ spec:
                 items:
                   description: A revision that changed something.
                   properties:
+                    approvedBy:
+                      description: Who approved it or its deletions, where the admission
+                        webhook saw that.
+                      nullable: true
+                      type: string
                     author:
                       description: The name of its author.
                       type: string
                     digest:
                       description: A keyed hash of its objects.
+                      type: string
+                    pinnedBy:
+                      description: Who pinned the source to it, where the admission
+                        webhook saw that.
+                      nullable: true
                       type: string
                     result:
                       description: Progressing, Healthy, Failed, RolledBack, or Superseded
@@ -1225,6 +1261,12 @@ spec:
                   has the same objects as the pinned one.'
                 nullable: true
                 type: string
+              scaleTargets:
+                description: Hashes of the workloads for which Git has or had an autoscaler,
+                  until their replica count is Git's again.
+                items:
+                  type: string
+                type: array
               secretFields:
                 description: Hashes of the fields that have or had a Secret's value,
                   so that earlier values stay masked. The list is capped.

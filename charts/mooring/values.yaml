@@ -48,10 +48,17 @@ webhook:
     tlsSecretName: ""
     annotations: {}
 
+admission:
+  enabled: false
+  port: 8443
+  # Default: the operator's own list.
+  machineUsers: []
+
 networkPolicy:
   enabled: false
   metricsFrom: []
   webhookFrom: []
+  admissionFrom: []
   egress: []
 
 # See docs/performance.md. The limit is for Helm, kustomize and Jsonnet, which run in the same container.

@@ -19,6 +19,8 @@ pub struct Request {
     pub impersonated: Option<String>,
     /// The status of the answer.
     pub code: u64,
+    /// When it was received.
+    pub received: SystemTime,
     /// When it was answered.
     pub time: SystemTime,
 }
@@ -62,6 +64,7 @@ fn parse(line: &str) -> Option<Request> {
         uri: entry["requestURI"].as_str()?.to_owned(),
         code: entry["responseStatus"]["code"].as_u64().unwrap_or(0),
         impersonated: entry["impersonatedUser"]["username"].as_str().map(Into::into),
+        received: entry["requestReceivedTimestamp"].as_str()?.parse::<jiff::Timestamp>().ok()?.into(),
         time: entry["stageTimestamp"].as_str()?.parse::<jiff::Timestamp>().ok()?.into(),
     })
 }

@@ -584,6 +584,11 @@ spec:
                   description: "The commit being applied: set before its first write, and cleared after its last."
                   nullable: true
                   type: string
+                autoscaled:
+                  description: Hashes of the workloads whose replica count an autoscaler has set. The list is capped.
+                  items:
+                    type: string
+                  type: array
                 conditions:
                   description: "Fetched, Synced, Healthy, Ready and Drifted; and Reconciling or Stalled while they are true."
                   items:
@@ -676,6 +681,10 @@ spec:
                                   format: date-time
                                   nullable: true
                                   type: string
+                                user:
+                                  description: "Who changed or removed the field, where the admission webhook saw that."
+                                  nullable: true
+                                  type: string
                               required:
                                 - path
                               type: object
@@ -697,6 +706,10 @@ spec:
                           since:
                             description: When Mooring first saw the difference.
                             format: date-time
+                            type: string
+                          user:
+                            description: "Who made the latest of the changes, or deleted the object, where the admission webhook saw that."
+                            nullable: true
                             type: string
                         required:
                           - apiVersion
@@ -761,6 +774,10 @@ spec:
                                   format: date-time
                                   nullable: true
                                   type: string
+                                user:
+                                  description: "Who changed or removed the field, where the admission webhook saw that."
+                                  nullable: true
+                                  type: string
                               required:
                                 - path
                               type: object
@@ -783,6 +800,10 @@ spec:
                             description: When Mooring first saw the difference.
                             format: date-time
                             type: string
+                          user:
+                            description: "Who made the latest of the changes, or deleted the object, where the admission webhook saw that."
+                            nullable: true
+                            type: string
                         required:
                           - apiVersion
                           - change
@@ -803,11 +824,19 @@ spec:
                   items:
                     description: A revision that changed something.
                     properties:
+                      approvedBy:
+                        description: "Who approved it or its deletions, where the admission webhook saw that."
+                        nullable: true
+                        type: string
                       author:
                         description: The name of its author.
                         type: string
                       digest:
                         description: A keyed hash of its objects.
+                        type: string
+                      pinnedBy:
+                        description: "Who pinned the source to it, where the admission webhook saw that."
+                        nullable: true
                         type: string
                       result:
                         description: "Progressing, Healthy, Failed, RolledBack, or Superseded if another came before it was healthy."
@@ -1087,6 +1116,11 @@ spec:
                   description: "While the source is pinned: the latest commit, if it has the same objects as the pinned one."
                   nullable: true
                   type: string
+                scaleTargets:
+                  description: "Hashes of the workloads for which Git has or had an autoscaler, until their replica count is Git's again."
+                  items:
+                    type: string
+                  type: array
                 secretFields:
                   description: "Hashes of the fields that have or had a Secret's value, so that earlier values stay masked. The list is capped."
                   items:

@@ -66,6 +66,13 @@ spec:
             - {{ printf "--webhook-listen=%s:8081" .Values.operator.listenAddress | quote }}
             - --webhook-secret={{ .Values.webhook.secretName }}
             {{- end }}
+            {{- if .Values.admission.enabled }}
+            - {{ printf "--admission-listen=%s:%d" .Values.operator.listenAddress (int .Values.admission.port) | quote }}
+            - --admission-url=https://{{ include "mooring.name" . }}.{{ .Release.Namespace }}.svc
+            {{- with .Values.admission.machineUsers }}
+            - {{ printf "--machine-users=%s" (join "," .) | quote }}
+            {{- end }}
+            {{- end }}
             - --audit-interval={{ .Values.operator.auditInterval }}
             - --render-timeout={{ .Values.operator.renderTimeout }}
             - --render-memory={{ .Values.operator.renderMemory }}
@@ -86,6 +93,10 @@ spec:
             {{- if .Values.webhook.enabled }}
             - name: webhook
               containerPort: 8081
+            {{- end }}
+            {{- if .Values.admission.enabled }}
+            - name: admission
+              containerPort: {{ .Values.admission.port }}
             {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}

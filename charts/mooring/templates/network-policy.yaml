@@ -16,6 +16,10 @@ spec:
     - ports: [{port: webhook}]
       from: {{ toJson .webhookFrom }}
     {{- end }}
+    {{- if $.Values.admission.enabled }}
+    - ports: [{port: admission}]
+      from: {{ toJson .admissionFrom }}
+    {{- end }}
   {{- with .egress }}
   egress: {{ toJson . }}
   {{- end }}

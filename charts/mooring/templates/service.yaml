@@ -9,3 +9,8 @@ spec:
     - name: metrics
       port: 8080
       targetPort: metrics
+    {{- if .Values.admission.enabled }}
+    - name: admission
+      port: 443
+      targetPort: admission
+    {{- end }}

@@ -17,6 +17,8 @@ pub const OWNER: &str = "mooring.dev/owner";
 pub const DIGEST: &str = "mooring.dev/digest";
 /// Annotation on an applied object: ignored paths that someone else set, where `managedFields` cannot show it.
 pub const CEDED: &str = "mooring.dev/ceded";
+/// Annotation on an applied object: atomic lists and maps in which an apply has kept a controller's additions.
+pub const EXTENDED: &str = "mooring.dev/extended";
 /// Annotation on an applied object: the source that owned it before. A rollback does not prune such an object.
 pub const MOVED_FROM: &str = "mooring.dev/moved-from";
 /// Annotation in Git: `disabled` or `confirm`.
@@ -30,6 +32,8 @@ pub const WAVE: &str = "mooring.dev/wave";
 pub const DEPENDS_ON: &str = "config.kubernetes.io/depends-on";
 /// Annotation in Git: with `enabled`, the object is deleted and created when an immutable field changes.
 pub const REPLACE: &str = "mooring.dev/replace";
+/// Annotation in Git: `once` creates the object and then leaves its content alone; `never` neither writes nor prunes it.
+pub const APPLY: &str = "mooring.dev/apply";
 /// Annotation on a GitSource: hold the cluster to this commit instead of the ref.
 pub const PINNED: &str = "mooring.dev/pinned";
 /// Annotation on a GitSource: fetch, render and compare everything now.

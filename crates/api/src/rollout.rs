@@ -50,6 +50,7 @@ pub enum Approval {
 
 /// A revision that changed something.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct HistoryEntry {
     /// The commit.
     pub revision: String,
@@ -63,6 +64,12 @@ pub struct HistoryEntry {
     pub result: RevisionResult,
     /// A keyed hash of its objects.
     pub digest: String,
+    /// Who approved it or its deletions, where the admission webhook saw that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approved_by: Option<String>,
+    /// Who pinned the source to it, where the admission webhook saw that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pinned_by: Option<String>,
 }
 
 /// What came of a revision.

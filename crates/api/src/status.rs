@@ -55,6 +55,12 @@ pub struct GitSourceStatus {
     /// Hashes of the fields that have or had a Secret's value, so that earlier values stay masked. The list is capped.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub secret_fields: Vec<String>,
+    /// Hashes of the workloads whose replica count an autoscaler has set. The list is capped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub autoscaled: Vec<String>,
+    /// Hashes of the workloads for which Git has or had an autoscaler, until their replica count is Git's again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scale_targets: Vec<String>,
     /// What differs from Git now, and what was corrected lately.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub drift: Option<DriftStatus>,
@@ -124,6 +130,8 @@ impl Default for GitSourceStatus {
             jobs: Vec::new(),
             replacing: Vec::new(),
             secret_fields: Vec::new(),
+            autoscaled: Vec::new(),
+            scale_targets: Vec::new(),
             drift: None,
             pending_deletions: Vec::new(),
             pending_deletion_count: None,
@@ -190,6 +198,9 @@ pub struct DriftedObject {
     pub change: Change,
     /// When Mooring first saw the difference.
     pub since: Time,
+    /// Who made the latest of the changes, or deleted the object, where the admission webhook saw that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
     /// The fields that differ. The list is capped.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fields: Vec<DriftedField>,
@@ -227,6 +238,9 @@ pub struct DriftedField {
     /// The tool that set the live value, where the API server recorded one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub manager: Option<String>,
+    /// Who changed or removed the field, where the admission webhook saw that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
     /// That tool's latest write to the object, where the API server recorded it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time: Option<Time>,

@@ -1,6 +1,7 @@
 //! Fields as the lines of a diff.
 
 use mooring_api::{Change, DriftedField, DriftedObject};
+use mooring_client::ToleratedObject;
 use mooring_core::id::ObjectId;
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
@@ -18,17 +19,25 @@ pub(crate) fn to_desired(field: &DriftedField) -> Vec<Line> {
 pub(crate) fn to_live(field: &DriftedField) -> Vec<Line> {
     let mut lines = lines(&field.path, field.desired.as_deref(), field.live.as_deref());
     let time = field.time.as_ref().map(|time| format!(", {} ({})", ago(time.0), time.0)).unwrap_or_default();
-    lines.extend(field.manager.as_ref().map(|manager| (FAINT, format!("      by {manager}{time}"))));
+    let writer = Vec::from_iter(field.user.iter().chain(&field.manager).map(String::as_str)).join(" with ");
+    lines.extend((!writer.is_empty()).then(|| (FAINT, format!("      by {writer}{time}"))));
     lines
 }
 
 pub(crate) fn drifted(object: &DriftedObject) -> Vec<Line> {
     let what = if object.change == Change::Missing { "is missing" } else { "differs from Git" };
     let mut lines = vec![(STRONG, format!("{} {what}", ObjectId::from(&object.object)))];
+    let deleter = object.user.as_ref().filter(|_| object.change == Change::Missing);
+    lines.extend(deleter.map(|user| (FAINT, format!("      deleted by {user}"))));
     lines.extend(object.fields.iter().flat_map(to_live));
     lines.extend(object.more_fields.map(|more| (FAINT, format!("    and {more} more fields"))));
     lines.extend(object.message.as_ref().map(|message| (WARY, format!("    {message}"))));
     lines
+}
+
+pub(crate) fn tolerated(object: &ToleratedObject) -> Vec<Line> {
+    let head = (STRONG, format!("{} has these differences, which are no drift", ObjectId::from(&object.object)));
+    [head].into_iter().chain(object.fields.iter().flat_map(to_live)).collect()
 }
 
 pub(crate) fn added(object: &Value) -> Vec<Line> {

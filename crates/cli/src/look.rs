@@ -210,19 +210,35 @@ pub(crate) fn describe(HistoryEntry { revision, author, subject, time, .. }: &Hi
     format!("{revision:.7} {subject} ({author}, applied {})", ago(time.0))
 }
 
-pub(crate) async fn drift(setup: &Setup, name: Option<String>, scope: Scope) -> anyhow::Result<ExitCode> {
+pub(crate) async fn drift(setup: &Setup, name: Option<String>, all: bool, scope: Scope) -> anyhow::Result<ExitCode> {
     let ((connection, namespace), mut reports) = (scope.open(setup).await?, Vec::new());
+    let mut tolerated = Vec::new();
     for source in sources(&connection, &namespace, name.as_deref()).await? {
-        reports.push(connection.session.drift(&source, connection.tree.as_ref()).await);
+        let (session, tree) = (&connection.session, connection.tree.as_ref());
+        let mut report = session.drift(&source, tree).await;
+        if all {
+            let (objects, gaps) = session.tolerated(&source, tree).await;
+            report.gaps.extend(gaps.into_iter().filter(|gap| !report.gaps.contains(gap)).collect::<Vec<_>>());
+            tolerated.push(objects);
+        }
+        reports.push(report);
     }
     let (has_drift, has_gaps) =
         (reports.iter().any(|it| !it.objects.is_empty()), reports.iter().any(|it| !it.gaps.is_empty()));
     if scope.output == Format::Json {
-        print_json(&json!({"items": reports}))?;
+        let mut items: Vec<_> = reports.iter().map(|report| json!(report)).collect();
+        items.iter_mut().zip(&tolerated).for_each(|(item, objects)| item["tolerated"] = json!(objects));
+        print_json(&json!({"items": items}))?;
     } else if !has_drift && !has_gaps && !reports.is_empty() {
-        say("Nothing differs from Git.")?;
+        say(if tolerated.iter().all(Vec::is_empty) { "Nothing differs from Git." } else { "There is no drift." })?;
     }
-    for report in &reports {
+    for (index, report) in reports.iter().enumerate() {
+        if let Some(objects @ [_, ..]) = tolerated.get(index).map(Vec::as_slice)
+            && scope.output == Format::Text
+        {
+            let head = (STRONG.underline(), format!("Tolerated in GitSource {} (- Git, + cluster)", report.source));
+            terminal::print(&paint([head].into_iter().chain(objects.iter().flat_map(diff::tolerated))))?;
+        }
         if scope.output == Format::Text && !report.objects.is_empty() {
             let head = (STRONG.underline(), format!("GitSource {} (- Git, + cluster)", report.source));
             let next =
@@ -241,12 +257,12 @@ pub(crate) async fn drift(setup: &Setup, name: Option<String>, scope: Scope) -> 
 
 pub(crate) async fn history(setup: &Setup, named: Named, output: Format) -> anyhow::Result<ExitCode> {
     let history = named.open(setup).await?.1.status.unwrap_or_default().history;
-    let row = |HistoryEntry { revision, author, subject, time, result, .. }: &HistoryEntry| {
+    let row = |HistoryEntry { revision, author, subject, time, result, approved_by, pinned_by, .. }: &HistoryEntry| {
+        let note =
+            |what, user: &Option<String>| user.as_ref().map(|user| format!(" ({what} by {user})")).unwrap_or_default();
+        let subject = format!("{subject}{}{}", note("approved", approved_by), note("pinned", pinned_by));
         let style = if matches!(result, RevisionResult::Failed | RevisionResult::RolledBack) { BAD } else { PLAIN };
-        (
-            style,
-            vec![format!("{revision:.7}"), time.0.to_string(), format!("{result:?}"), author.clone(), subject.clone()],
-        )
+        (style, vec![format!("{revision:.7}"), time.0.to_string(), format!("{result:?}"), author.clone(), subject])
     };
     match output {
         Format::Json => print_json(&json!({"items": history}))?,

@@ -89,6 +89,9 @@ enum Task {
     Drift {
         /// The GitSource, as NAME or NAMESPACE/NAME
         name: Option<String>,
+        /// Also show what differs and is no drift, such as controllers' additions, and who wrote it
+        #[arg(long)]
+        all: bool,
         #[command(flatten)]
         scope: look::Scope,
     },
@@ -136,7 +139,7 @@ impl Task {
                 Self::Plan(arguments) => arguments.run(setup).await,
                 Self::Render(arguments) => render::run(*arguments, setup).map(|()| ExitCode::SUCCESS),
                 Self::Status { name, watch, scope } => look::status(setup, name, watch, scope).await,
-                Self::Drift { name, scope } => look::drift(setup, name, scope).await,
+                Self::Drift { name, all, scope } => look::drift(setup, name, all, scope).await,
                 Self::History { named, output } => look::history(setup, named, output).await,
                 Self::Orphans(scope) => look::orphans(setup, scope).await,
                 Self::Accept(arguments) => arguments.run(setup).await,

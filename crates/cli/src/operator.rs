@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
+use mooring_core::attribution::MachineUsers;
 use mooring_core::fields::People;
 use mooring_engine::Allowances;
-use mooring_operator::Config;
+use mooring_operator::{Admission, Config};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::limits::{Limits, duration, size};
@@ -57,6 +58,15 @@ pub(crate) struct Arguments {
     /// The field managers that stand for people, as comma-separated globs. Fields that they add are drift
     #[arg(long, value_name = "GLOBS", default_value = People::DEFAULT)]
     manual_managers: String,
+    /// Where the admission webhook listens, which names the user behind drift and warns them [default: nowhere]
+    #[arg(long, value_name = "ADDR", requires = "admission_url")]
+    admission_listen: Option<SocketAddr>,
+    /// The https URL at which the API server reaches --admission-listen; a host NAME.NAMESPACE.svc means that Service
+    #[arg(long, value_name = "URL", requires = "admission_listen")]
+    admission_url: Option<String>,
+    /// The users that are no people, as comma-separated globs. What any other user adds is drift, whatever the tool
+    #[arg(long, value_name = "GLOBS", default_value = MachineUsers::DEFAULT)]
+    machine_users: String,
     /// How the log is written
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     log_format: logging::Format,
@@ -67,6 +77,11 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: Arguments, global: Global) -> anyhow::Result<()> {
     logging::start(arguments.log_format, arguments.log_level);
+    let admission = arguments.admission_listen.zip(arguments.admission_url).map(|(listen, url)| {
+        Admission::new(listen, &url, MachineUsers::new(&arguments.machine_users))
+            .map_err(|cause| anyhow::anyhow!("--admission-url: {cause}"))
+    });
+    let admission = admission.transpose()?;
     let mut temporary = None;
     let cache_dir = match arguments.cache_dir {
         Some(folder) => folder,
@@ -103,7 +118,7 @@ pub(crate) fn run(arguments: Arguments, global: Global) -> anyhow::Result<()> {
                 _ = interrupt.recv() => {}
             }
         };
-        Ok(mooring_operator::run(config, stop).await?)
+        Ok(mooring_operator::run_with(config, admission, stop).await?)
     });
     // A render that is still running has nobody to give its result to.
     runtime.shutdown_timeout(Duration::from_secs(1));

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use mooring_api::{ConditionType, DriftedObject, GitSource, Mode, Reason};
+use mooring_api::{ConditionType, DriftedField, DriftedObject, GitSource, Mode, ObjectRef, Reason};
 use mooring_core::drift::{Drift, Purpose};
 use mooring_core::id::ObjectId;
 use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
+use mooring_core::record::is_autoscaled;
 use mooring_engine::{Agent, Assessment, DiffRequest, Target, Verdict};
 use serde::Serialize;
 
@@ -27,6 +28,17 @@ pub struct DriftReport {
     pub gaps: Vec<String>,
 }
 
+/// The fields of one object that differ from Git, and are no drift.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ToleratedObject {
+    /// Which object.
+    #[serde(flatten)]
+    pub object: ObjectRef,
+    /// The fields, each with the tool that wrote it.
+    pub fields: Vec<DriftedField>,
+}
+
 /// A manifest, and how its live object differs from it; `None` if the object is missing.
 pub(crate) type Compared = (Arc<Manifest>, Option<Box<Assessment>>);
 
@@ -42,7 +54,13 @@ pub(crate) async fn diff(agent: &Agent, request: DiffRequest<'_>) -> Result<Opti
     Ok(Some(found))
 }
 
-pub(crate) fn purpose(source: &GitSource) -> Purpose {
+/// The request for comparing an object of `source` with the manifest that was applied to it.
+pub(crate) fn request<'a>(source: &GitSource, manifest: &'a Manifest, mask: &'a Mask) -> DiffRequest<'a> {
+    let autoscaled = source.status.as_ref().is_some_and(|status| is_autoscaled(status, &manifest.id));
+    DiffRequest { manifest, purpose: purpose(source), previous: None, autoscaled, mask }
+}
+
+fn purpose(source: &GitSource) -> Purpose {
     if source.spec.mode == Mode::Observe { Purpose::Observe } else { Purpose::Hold }
 }
 
@@ -56,12 +74,17 @@ fn is_exact(object: &DriftedObject) -> bool {
 
 /// The entry for an object that was just compared. It keeps the time and message that status has `listed` for it.
 fn entry((manifest, found): Compared, listed: Option<&DriftedObject>, mask: &Mask) -> DriftedObject {
-    let (drift, fields) = match found {
+    let (drift, mut fields) = match found {
         Some(found) => {
             (Drift::modified(&manifest, &[], mask, Timestamp::now()), fields(&manifest.id, &found.differences, mask))
         }
         None => (Drift::missing(&manifest, Timestamp::now()), Vec::new()),
     };
+    for known in listed.iter().flat_map(|object| &object.fields).filter(|field| field.user.is_some()) {
+        for field in fields.iter_mut().filter(|field| field.path == known.path) {
+            *field = DriftedField { desired: field.desired.take(), live: field.live.take(), ..known.clone() };
+        }
+    }
     DriftedObject { change: drift.entry().change, fields, more_fields: None, ..listed.unwrap_or(drift.entry()).clone() }
 }
 
@@ -77,7 +100,6 @@ impl Session {
     ) -> Result<(Vec<(ObjectId, Result<Compared>)>, Mask)> {
         let agent = &self.agent(source)?;
         let mask = &mask_of(desired);
-        let purpose = purpose(source);
         let mut versions = BTreeMap::<_, Vec<_>>::new();
         for (id, manifest) in desired.iter().flat_map(|target| &*target.manifests).filter(|(id, _)| wanted(id)) {
             versions.entry(id).or_default().push(manifest);
@@ -95,9 +117,7 @@ impl Session {
                         let message = format!("{manifest}: cannot be compared without {missing}");
                         Err(Error::with_reason(Reason::InputMissing, message))
                     }
-                    None => {
-                        diff(agent, DiffRequest { manifest, purpose, previous: None, autoscaled: false, mask }).await
-                    }
+                    None => diff(agent, request(source, manifest, mask)).await,
                 };
                 results.push(found.map(|found| (manifest.clone(), found)));
             }
@@ -149,6 +169,46 @@ impl Session {
             }
         }
         DriftReport { source: id_of(source).to_string(), objects: objects.into_values().collect(), gaps }
+    }
+
+    /// What differs from Git without being drift. Also returns why there may be more.
+    pub async fn tolerated(
+        &self,
+        source: &GitSource,
+        tree: Option<&WorkingTree>,
+    ) -> (Vec<ToleratedObject>, Vec<String>) {
+        self.find_tolerated(source, tree).await.unwrap_or_else(|error| (Vec::new(), vec![error.message]))
+    }
+
+    async fn find_tolerated(
+        &self,
+        source: &GitSource,
+        tree: Option<&WorkingTree>,
+    ) -> Result<(Vec<ToleratedObject>, Vec<String>)> {
+        let desired = self.desired_state(source, &self.recipe(source).await?, tree).await?;
+        let (agent, mask) = (&self.agent(source)?, &mask_of(&desired));
+        let manifests: BTreeMap<_, _> = desired.iter().flat_map(|target| &*target.manifests).collect();
+        let compare = async |manifest: &Arc<Manifest>| {
+            let request = request(source, manifest, mask);
+            Ok(diff(agent, request).await?.map(|found| agent.tolerated(request, &found)).unwrap_or_default())
+        };
+        let manifests: Vec<_> = manifests.into_values().filter(|manifest| manifest.awaits.is_none()).collect();
+        let results: Vec<Result<_>> = self.shared.at_once(manifests.iter().copied().map(compare).collect()).await;
+        let mask = mask.with(&agent.live_secrets());
+        let (mut objects, mut gaps) = (Vec::new(), Vec::new());
+        for (Manifest { id, api_version, .. }, result) in manifests.into_iter().map(|it| &**it).zip(results) {
+            match result {
+                Ok(differences) if differences.is_empty() => {}
+                Ok(differences) => {
+                    objects.push(ToleratedObject {
+                        object: id.to_ref(api_version),
+                        fields: fields(id, &differences, &mask),
+                    });
+                }
+                Err(error) => gaps.push(error.message),
+            }
+        }
+        Ok((objects, gaps))
     }
 
     async fn compare_with_desired_state(

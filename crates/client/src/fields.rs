@@ -23,6 +23,7 @@ pub(crate) fn fields(id: &ObjectId, differences: &[Difference], mask: &Mask) -> 
         desired: difference.desired.as_ref().map(show),
         live: difference.live.as_ref().map(show),
         manager: difference.manager.clone(),
+        user: None,
         time: difference.time.map(Time),
     };
     differences.iter().map(field).collect()

@@ -21,7 +21,7 @@ mod tree;
 pub use accept::{Accepted, Outcome, Wish};
 #[allow(deprecated)]
 pub use deprecated::{Stray, Strays};
-pub use drift::DriftReport;
+pub use drift::{DriftReport, ToleratedObject};
 pub use error::Error;
 pub use events::Event;
 pub use members::{Health, Inventory, Member};

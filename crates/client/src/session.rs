@@ -183,6 +183,11 @@ impl Session {
     pub(crate) fn agent(&self, source: &GitSource) -> Result<Agent> {
         let settings = Settings::new(&id_of(source), &source.spec, &self.shared.namespace)?;
         let agent = Agent::new(self.shared.clone(), id_of(source), settings.for_the_caller());
+        for object in source.status.iter().flat_map(|status| &status.drift).flat_map(|drift| &drift.objects) {
+            // Only the operator knows which users are people. Status lists an addition only if it counts.
+            let added = object.fields.iter().filter(|field| field.user.is_some() && field.desired.is_none());
+            agent.set_witnessed(&(&object.object).into(), added.filter_map(|field| field.manager.clone()).collect());
+        }
         Ok(match &source.status {
             Some(status) => agent.with_secret_fields(status),
             None => agent,

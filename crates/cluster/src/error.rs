@@ -76,6 +76,11 @@ impl ApiError {
             || self.is_invalid() && !is_policy && !self.is_taken()
     }
 
+    /// True if an apply fails because `managedFields` has an entry at a version that the CRD no longer has.
+    pub fn is_about_removed_version(&self) -> bool {
+        self.message.contains("request to convert CR to an invalid group/version")
+    }
+
     /// 422, because an address or port is in use.
     pub fn is_taken(&self) -> bool {
         self.is_invalid() && self.message.contains("is already allocated")

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use http::Method;
 use mooring_api::names;
+use mooring_core::drift::without_refused_nulls;
 use mooring_core::id::ObjectId;
 use mooring_core::object::Object;
 use mooring_core::observed::Detail;
@@ -105,11 +106,18 @@ impl Cluster {
         }
     }
 
-    /// Applies `body` on the server, with force and strict validation, and returns the result.
+    /// Applies `body` on the server, with force and strict validation, and returns the result. Nulls that the server
+    /// refuses are left out, as it would do itself for any other kind of write.
     pub async fn apply(&self, resource: &Resource, id: &ObjectId, body: &Value, run: Run) -> Result<Value, ApiError> {
         let uri = format!("{}?{}&force=true&fieldValidation=Strict", location(resource, id), write_options(run));
         // The server reads the body as YAML.
-        self.write(Method::PATCH, uri, "application/apply-patch+yaml", text::escape_json(&body.to_string())).await
+        let send = |body: &Value| {
+            self.write(Method::PATCH, uri.clone(), "application/apply-patch+yaml", text::escape_json(&body.to_string()))
+        };
+        match send(body).await {
+            Err(error) if let Some(body) = without_refused_nulls(body, error.causes()) => Box::pin(send(&body)).await,
+            result => result,
+        }
     }
 
     /// Sends a JSON patch, and returns the result.
@@ -201,6 +209,18 @@ impl Cluster {
         Ok(())
     }
 
+    /// One page of whole objects, and the token for the next if there is one. The first page has the empty token.
+    pub async fn list_page(
+        &self,
+        resource: &Resource,
+        query: &Query,
+        token: &str,
+    ) -> Result<(Vec<Value>, Option<String>), ApiError> {
+        let mut objects = Vec::new();
+        let metadata = self.read_page(resource, query, Detail::Whole, token, |object| objects.push(object)).await?;
+        Ok((objects, Some(metadata.text("/continue").to_owned()).filter(|token| !token.is_empty())))
+    }
+
     /// Returns the list's resource version.
     pub(crate) async fn list_once(
         &self,
@@ -209,6 +229,25 @@ impl Cluster {
         detail: Detail,
         mut each: impl FnMut(Value),
     ) -> Result<String, ApiError> {
+        let mut next = String::new();
+        loop {
+            let metadata = self.read_page(resource, query, detail, &next, &mut each).await?;
+            metadata.text("/continue").clone_into(&mut next);
+            if next.is_empty() {
+                return Ok(metadata.text("/resourceVersion").to_owned());
+            }
+        }
+    }
+
+    /// Returns the page's metadata.
+    async fn read_page(
+        &self,
+        resource: &Resource,
+        query: &Query,
+        detail: Detail,
+        token: &str,
+        mut each: impl FnMut(Value),
+    ) -> Result<Value, ApiError> {
         #[derive(Deserialize)]
         struct Page<'a> {
             metadata: Value,
@@ -220,18 +259,12 @@ impl Cluster {
             // One CRD can take a megabyte.
             Detail::Whole => (JSON, if resource.kind.is_crd() { 10 } else { 100 }),
         };
-        let mut next = String::new();
-        loop {
-            let uri = format!("{}limit={limit}&continue={}", query.uri(resource), escape(&next));
-            let body = self.exchange(Call::get(uri, accept)).await?;
-            let page: Page = serde_json::from_slice(&body)?;
-            for item in page.items.into_iter().flatten() {
-                each(parse_item(item)?);
-            }
-            page.metadata.text("/continue").clone_into(&mut next);
-            if next.is_empty() {
-                return Ok(page.metadata.text("/resourceVersion").to_owned());
-            }
+        let uri = format!("{}limit={limit}&continue={}", query.uri(resource), escape(token));
+        let body = self.exchange(Call::get(uri, accept)).await?;
+        let page: Page = serde_json::from_slice(&body)?;
+        for item in page.items.into_iter().flatten() {
+            each(parse_item(item)?);
         }
+        Ok(page.metadata)
     }
 }

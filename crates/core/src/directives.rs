@@ -3,7 +3,7 @@
 use mooring_api::names;
 use serde_json::Value;
 
-use crate::hooks::Hook;
+use crate::hooks::{self, Hook};
 use crate::id::{GroupKind, ObjectId};
 use crate::object::Object;
 use crate::text;
@@ -21,6 +21,51 @@ pub struct Directives {
     pub kind_may_be_missing: bool,
     /// When it runs, if it is a hook.
     pub hook: Option<Hook>,
+}
+
+/// When an object is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ApplyPolicy {
+    /// Whenever it differs from Git.
+    Always,
+    /// When it is missing.
+    Once,
+    /// Never, and it is not pruned either.
+    Never,
+}
+
+impl ApplyPolicy {
+    /// Reads Mooring's spelling or, without that, those of Flux and Argo CD. The error names the annotation.
+    pub fn of(object: &Value) -> Result<Self, String> {
+        let says = |name, wanted| {
+            let mut values = object.annotation(name).into_iter().chain(object.label(name));
+            values.any(|text| text.trim().eq_ignore_ascii_case(wanted))
+        };
+        let flux = "kustomize.toolkit.fluxcd.io/ssa";
+        match object.annotation(names::APPLY).or(object.label(names::APPLY)) {
+            Some(_) if says(names::APPLY, "never") => Ok(Self::Never),
+            Some(_) if says(names::APPLY, "once") => Ok(Self::Once),
+            Some(_) if says(names::APPLY, "always") => Ok(Self::Always),
+            Some(text) => Err(complaint(names::APPLY, text, "write once, never or always")),
+            None if says(flux, "Ignore")
+                || says("kustomize.toolkit.fluxcd.io/reconcile", "disabled")
+                || hooks::is_skipped(object) =>
+            {
+                Ok(Self::Never)
+            }
+            None if says(flux, "IfNotPresent") => Ok(Self::Once),
+            None => Ok(Self::Always),
+        }
+    }
+
+    /// The label or annotation on `live` that would be `never` in Git, if `manifest` lacks it.
+    pub fn never_by_hand(live: &Value, manifest: &Value) -> Option<&'static str> {
+        let is_never = |(map, name): &(&str, &str)| {
+            Self::of(&serde_json::json!({"metadata": {*map: {*name: live["metadata"][map][name]}}})) == Ok(Self::Never)
+        };
+        crate::prune::added_protection(live, manifest).into_iter().find(is_never).map(|(_, name)| name)
+    }
 }
 
 /// Whether Argo CD's `sync-options` have this entry.
@@ -137,5 +182,18 @@ mod tests {
         ] {
             assert!(read(json!({name: value})).unwrap_err().starts_with(&format!("{name} has \"{value}\"; ")));
         }
+    }
+
+    #[test]
+    fn each_tools_spelling_of_the_apply_policy_is_read_and_moorings_wins() {
+        let policy = |annotations| ApplyPolicy::of(&json!({"metadata": {"annotations": annotations}}));
+        let flux = "kustomize.toolkit.fluxcd.io/ssa";
+        assert_eq!(policy(json!({flux: "ifnotpresent"})), Ok(ApplyPolicy::Once));
+        assert_eq!(policy(json!({flux: "Merge"})), Ok(ApplyPolicy::Always));
+        assert_eq!(policy(json!({flux: "Ignore"})), Ok(ApplyPolicy::Never));
+        assert_eq!(policy(json!({"kustomize.toolkit.fluxcd.io/reconcile": "disabled"})), Ok(ApplyPolicy::Never));
+        assert_eq!(policy(json!({"argocd.argoproj.io/hook": "Skip"})), Ok(ApplyPolicy::Never));
+        assert_eq!(policy(json!({flux: "Ignore", names::APPLY: "once"})), Ok(ApplyPolicy::Once));
+        assert!(policy(json!({names::APPLY: "no"})).unwrap_err().ends_with("write once, never or always"));
     }
 }

@@ -90,7 +90,16 @@ mod tests {
             let (author, subject, time) = (String::new(), String::new(), Time(Default::default()));
             record(
                 &mut history,
-                HistoryEntry { revision: revision.into(), author, subject, time, result, digest },
+                HistoryEntry {
+                    revision: revision.into(),
+                    author,
+                    subject,
+                    time,
+                    result,
+                    digest,
+                    approved_by: None,
+                    pinned_by: None,
+                },
                 &key,
             );
         };

@@ -1,5 +1,6 @@
 //! The decisions that Mooring makes, as functions of values. Nothing here has a client, does I/O or reads a clock.
 
+pub mod attribution;
 pub mod conditions;
 mod cycle;
 pub mod dependency;

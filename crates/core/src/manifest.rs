@@ -216,11 +216,12 @@ pub(crate) fn normalise(object: &mut Value, kind: &GroupKind, namespace: &str) {
         "selfLink",
         "uid",
     ];
-    const RECORDS: [(&str, &str); 7] = [
+    const RECORDS: [(&str, &str); 8] = [
         ("labels", names::SOURCE_LABEL),
         ("annotations", names::OWNER),
         ("annotations", names::DIGEST),
         ("annotations", names::CEDED),
+        ("annotations", names::EXTENDED),
         ("annotations", names::MOVED_FROM),
         ("annotations", "kubectl.kubernetes.io/last-applied-configuration"),
         ("annotations", "deployment.kubernetes.io/revision"),

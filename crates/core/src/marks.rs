@@ -53,6 +53,11 @@ impl Key {
         Self(None)
     }
 
+    /// True for [`Self::absent`].
+    pub fn is_absent(&self) -> bool {
+        self.0.is_none()
+    }
+
     fn hash<'a>(&self, purpose: &'a str, parts: impl IntoIterator<Item = &'a [u8]>) -> Digest {
         let mut hasher = blake3::Hasher::new_keyed(&self.0.unwrap_or_default());
         for part in std::iter::once(purpose.as_bytes()).chain(parts) {

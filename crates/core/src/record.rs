@@ -21,6 +21,26 @@ const CORRECTIONS: usize = 20;
 const CONFLICTS: usize = 20;
 const PENDING_DELETIONS: usize = 200;
 const REPLACEMENTS: usize = 1000;
+const WORKLOADS: usize = 1000;
+
+fn workload_hash(id: &ObjectId) -> String {
+    blake3::hash(format!("{} {id}", id.kind).as_bytes()).to_hex()[..10].to_owned()
+}
+
+fn has_workload(hashes: &[String], id: &ObjectId) -> bool {
+    !hashes.is_empty() && hashes.binary_search(&workload_hash(id)).is_ok()
+}
+
+fn add_workload(hashes: &mut Vec<String>, id: &ObjectId) {
+    if hashes.len() < WORKLOADS {
+        insert_sorted(hashes, workload_hash(id));
+    }
+}
+
+/// True if `status` records that an autoscaler has set this workload's replica count.
+pub fn is_autoscaled(status: &GitSourceStatus, id: &ObjectId) -> bool {
+    has_workload(&status.autoscaled, id)
+}
 
 /// A source's status as it is to be stored.
 #[derive(Clone)]
@@ -119,6 +139,54 @@ impl Record {
         insert_sorted(&mut self.status.jobs, digest.short());
     }
 
+    /// Notes whether an autoscaler holds a workload's replica count. The cluster forgets that at a count of zero.
+    pub fn set_autoscaled(&mut self, id: &ObjectId, autoscaled: bool) {
+        if autoscaled {
+            add_workload(&mut self.status.autoscaled, id);
+        } else if is_autoscaled(&self.status, id) {
+            let hash = workload_hash(id);
+            self.status.autoscaled.retain(|other| *other != hash);
+        }
+    }
+
+    /// Forgets the autoscaled workloads that are not `declared`.
+    pub fn retain_autoscaled<'a>(&mut self, declared: impl Iterator<Item = &'a ObjectId>) {
+        if !self.status.autoscaled.is_empty() {
+            let kept = declared.filter(|id| is_autoscaled(&self.status, id)).map(workload_hash);
+            self.status.autoscaled = Vec::from_iter(kept.collect::<BTreeSet<_>>());
+        }
+    }
+
+    /// Notes that Git has an autoscaler for this workload.
+    pub fn add_scale_target(&mut self, id: &ObjectId) {
+        add_workload(&mut self.status.scale_targets, id);
+    }
+
+    /// Replaces the workloads for which Git has, or until lately had, an autoscaler.
+    pub fn set_scale_targets<'a>(&mut self, ids: impl Iterator<Item = &'a ObjectId>) {
+        self.status.scale_targets.clear();
+        ids.for_each(|id| self.add_scale_target(id));
+    }
+
+    /// True if this workload is among them.
+    pub fn had_autoscaler(&self, id: &ObjectId) -> bool {
+        has_workload(&self.status.scale_targets, id)
+    }
+
+    /// Notes who approved the revision that was begun last, or its deletions.
+    pub fn approved_by(&mut self, user: String) {
+        if let Some(entry) = self.status.history.first_mut() {
+            entry.approved_by = Some(user);
+        }
+    }
+
+    /// Notes who pinned the source to the revision that was begun last.
+    pub fn pinned_by(&mut self, user: String) {
+        if let Some(entry) = self.status.history.first_mut() {
+            entry.pinned_by = Some(user);
+        }
+    }
+
     /// Notes whose objects the last dry runs found among those that this source declares.
     pub fn set_conflicts<'a>(&mut self, owners: impl IntoIterator<Item = &'a SourceId>) {
         let owners = BTreeSet::from_iter(owners);
@@ -145,8 +213,16 @@ impl Record {
         let status = &mut self.status;
         status.prune_baseline = prune::baseline(status, staying, leaving);
         let (revision, digest) = (render.revision.to_string(), render.digest.to_owned());
-        let entry =
-            HistoryEntry { revision, author, subject, time: Time(now), result: RevisionResult::Progressing, digest };
+        let entry = HistoryEntry {
+            revision,
+            author,
+            subject,
+            time: Time(now),
+            result: RevisionResult::Progressing,
+            digest,
+            approved_by: None,
+            pinned_by: None,
+        };
         history::record(&mut status.history, entry, key);
         status.applying_revision = Some(render.revision.to_string());
         status.hooks = hooks;

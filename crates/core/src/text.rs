@@ -94,6 +94,11 @@ pub(crate) fn stands_alone(text: &str, start: usize, end: usize) -> bool {
     !text[..start].ends_with(char::is_alphanumeric) && !text[end..].starts_with(char::is_alphanumeric)
 }
 
+/// The globs in a comma-separated list.
+pub(crate) fn globs(list: &str) -> Vec<wildmatch::WildMatch> {
+    list.split(',').map(str::trim).filter(|glob| !glob.is_empty()).map(wildmatch::WildMatch::new).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

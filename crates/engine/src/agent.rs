@@ -1,5 +1,6 @@
 //! [`Agent`] makes the API requests for one source. [`Shared`] is the state that all sources use.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -105,6 +106,8 @@ pub struct Agent {
     /// The source's validated spec.
     pub settings: Settings,
     pub(crate) live_secrets: LiveSecrets,
+    /// For some objects, the managers under which people are known to have written to them.
+    witnessed: parking_lot::Mutex<HashMap<ObjectId, Vec<String>>>,
     released_cache: parking_lot::Mutex<HashMap<SourceId, (Instant, ReleasedObjects)>>,
 }
 
@@ -123,7 +126,25 @@ impl Agent {
             cluster,
             settings,
             live_secrets: LiveSecrets::default(),
+            witnessed: Default::default(),
             released_cache: Default::default(),
+        }
+    }
+
+    /// Has comparisons of this object take these field managers for people, whatever they are called.
+    pub fn set_witnessed(&self, id: &ObjectId, managers: Vec<String>) {
+        if managers.is_empty() {
+            self.witnessed.lock().remove(id);
+        } else {
+            self.witnessed.lock().insert(id.clone(), managers);
+        }
+    }
+
+    /// The field managers that are people on this object.
+    pub(crate) fn people(&self, id: &ObjectId) -> Cow<'_, People> {
+        match self.witnessed.lock().get(id) {
+            Some(managers) => Cow::Owned(self.shared.people.with_witnessed(managers.clone())),
+            None => Cow::Borrowed(&self.shared.people),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Fetching, rendering and planning for one source. It keeps only caches and what sources declare, and writes no status.
 
 mod agent;
+mod autoscalers;
 mod commit_tree;
 mod defaults;
 mod dependents;
@@ -8,9 +9,11 @@ mod deprecated;
 mod destination;
 mod diagnosis;
 mod diff;
+mod dry_runs;
 mod git_access;
 mod health;
 mod hook;
+mod lists;
 mod live_secrets;
 mod long_work;
 mod lookup;
@@ -41,6 +44,7 @@ pub use destination::Destination;
 pub use diff::{Assessment, DiffRequest, Verdict};
 pub use git_access::{follow_the_same, is_same_repository, remote, signers};
 pub use hook::HookState;
+pub use lists::Page;
 pub use mooring_core::moves::Reading;
 pub use origin::{Fetched, Origin, Retry};
 pub use owners::Owners;

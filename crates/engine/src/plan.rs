@@ -75,7 +75,9 @@ impl Agent {
         if !change.exists && manifest.unsendable().is_none() {
             match dry_run().await {
                 Ok(merged) if merged.resource_version().is_empty() => return Ok(Action::Create),
-                Err(error) if !error.is_invalid() => return Err(request.problem(&error)),
+                Err(error) if !error.is_invalid() && !error.is_about_removed_version() => {
+                    return Err(request.problem(&error));
+                }
                 _ => {}
             }
         }

@@ -8,6 +8,7 @@ use mooring_core::object::Object;
 use mooring_core::observed::ObservedObject;
 use serde_json::{Value, json};
 
+use crate::diff::Repair;
 use crate::{Agent, Assessment, DiffRequest, Problem};
 
 /// No object has this resource version, so an apply that sends it can create an object but never update one.
@@ -83,24 +84,28 @@ impl Agent {
         id: &ObjectId,
         Assessment { live, resource, repair, .. }: &Assessment,
     ) -> Result<Value, ApiError> {
-        let Some(repair) = repair else { return Ok(live.clone()) };
+        let (other_version_patches, handover, body) = match repair {
+            None => return Ok(live.clone()),
+            Some(Repair::Patch(patch)) => return self.cluster.patch(resource, id, patch, Run::Real).await,
+            Some(Repair::Apply { other_version_patches, handover, body }) => (other_version_patches, handover, body),
+        };
         let mut version = live.resource_version().to_owned();
-        if let Some((resource, patch)) = repair.other_version_patches.first() {
+        if let Some((resource, patch)) = other_version_patches.first() {
             let patched = self.cluster.patch(resource, id, patch, Run::Real).await?;
-            if repair.other_version_patches.len() > 1 || repair.handover.is_some() {
+            if other_version_patches.len() > 1 || handover.is_some() {
                 return Err(ApiError::contended());
             }
             patched.resource_version().clone_into(&mut version);
         }
-        if let Some(managed_fields) = &repair.handover {
+        if let Some(managed_fields) = handover {
             version = self.set_managed_fields(resource, id, &version, managed_fields).await?;
         }
-        let mut body = repair.body.clone();
+        let mut body = body.clone();
         body["metadata"]["resourceVersion"] = version.as_str().into();
         // Keeps the apply from creating an object that has just been deleted.
         body["metadata"]["uid"] = live.uid().into();
         let result = self.cluster.apply(resource, id, &body, Run::Real).await;
-        if repair.handover.is_some() && result.as_ref().is_err_and(|error| !error.is_conflict()) {
+        if handover.is_some() && result.as_ref().is_err_and(|error| !error.is_conflict()) {
             // Restore `managedFields`. While Mooring owns fields that it cannot remove, every later apply would fail
             // too.
             let before = Some(&live["metadata"]["managedFields"]).filter(|before| before.is_array());
@@ -110,7 +115,7 @@ impl Agent {
     }
 
     /// Returns the new resource version.
-    async fn set_managed_fields(
+    pub(crate) async fn set_managed_fields(
         &self,
         resource: &Resource,
         id: &ObjectId,

@@ -2,12 +2,14 @@
 
 use mooring_api::{DeletionGuard, Reason};
 use mooring_cluster::{ApiError, Query, Resource};
+use mooring_core::drift::Purpose;
 use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
 use mooring_core::object::Object;
 use mooring_core::observed::Detail;
 use mooring_core::order::Obstacle;
-use mooring_core::prune::{Retention, retention};
+use mooring_core::ownership::tracked_by;
+use mooring_core::prune::{Retention, explain, retention};
 use mooring_core::replace::{advice, allocations};
 use serde_json::Value;
 
@@ -93,7 +95,7 @@ impl Agent {
         let in_git = retention(&manifest.value());
         let (reason, cause) = if live.is_terminating() {
             (Reason::Progressing, "waits until the old object is gone")
-        } else if self.shared.key.owner(id, &live).as_ref() != Some(&self.source) {
+        } else if !self.may_replace(request, &live) {
             (Reason::Rejected, "has to be replaced, but is not this source's; adopt it as it is first, or delete it")
         } else if [retention(&live), in_git].contains(&Some(Retention::Keep)) {
             (Reason::Rejected, "has to be replaced, but is marked to keep; remove that mark first")
@@ -107,6 +109,28 @@ impl Agent {
             return Err(Problem::new(manifest, Reason::Rejected, Obstacle::Other, &cause));
         };
         Err(Problem::new(manifest, reason, Obstacle::Other, cause))
+    }
+
+    /// True for the source's own object. As drift, one that somebody has made in its place counts too, unless that has
+    /// an owner.
+    fn may_replace(&self, request: DiffRequest<'_>, live: &Value) -> bool {
+        match self.shared.key.owner(&request.manifest.id, live) {
+            Some(owner) => owner == self.source,
+            None => {
+                request.purpose == Purpose::Hold
+                    && live.list("/metadata/ownerReferences").is_empty()
+                    && tracked_by(live, &request.manifest.value()).is_none()
+            }
+        }
+    }
+
+    /// Corrects drift by deleting and recreating the object. Nobody is asked for approval, so one with a guard stays.
+    pub async fn replace_drifted(&self, request: DiffRequest<'_>) -> Result<Written, Problem> {
+        if let Some((_, Some(guard))) = self.replaceable(request).await? {
+            let cause = format!("has to be replaced, but {}; delete it yourself if that is meant", explain(guard));
+            return Err(Problem::new(request.manifest, Reason::Rejected, Obstacle::Other, &cause));
+        }
+        self.replace(request).await
     }
 
     /// Deletes and recreates an object, unless the deletion needs approval.

@@ -9,6 +9,7 @@ use mooring_engine::Shared;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
+use crate::admission::WriteLog;
 use crate::events::Events;
 use crate::metrics::Metrics;
 use crate::shard::Shard;
@@ -21,7 +22,8 @@ pub(crate) struct Context {
     pub(crate) events: Events,
     pub(crate) triggers: RepoTriggers,
     pub(crate) sources: SourceStore,
-
+    /// What the admission webhook has seen, if it is on.
+    pub(crate) writes: Option<WriteLog>,
     pub(crate) audit_interval: Duration,
     pub(crate) shard: Shard,
     /// Limits concurrent status writes, since one commit changes the status of every source on that repository.

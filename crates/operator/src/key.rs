@@ -23,6 +23,10 @@ impl KeyMaterial {
         Key::new(&self.0)
     }
 
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
     /// Recreates the Secret whenever it is deleted. Returns if it contains a different key, as after a restore from
     /// backup.
     pub(crate) async fn keep_secret(self, context: &Context) {

@@ -1,5 +1,6 @@
 //! The operator: a task for each GitSource, their status, Events and metrics, and the HTTP endpoints.
 
+mod admission;
 mod backoff;
 mod context;
 mod controller;
@@ -34,6 +35,7 @@ use crate::context::Context;
 use crate::events::Events;
 use crate::metrics::Metrics;
 
+pub use crate::admission::Admission;
 pub use crate::selector::Selector;
 
 /// How long in-flight work may take once the operator is told to stop.
@@ -101,6 +103,9 @@ pub enum Error {
     /// The key Secret contains a different key from the one in use.
     #[error("the key Secret has been replaced; start again to use it")]
     KeyReplaced,
+    /// The admission webhook's certificate cannot be made.
+    #[error("cannot make a certificate for the host of --admission-url: {0}")]
+    Certificate(String),
     /// The metrics cannot be registered.
     #[error("cannot register the metrics: {0}")]
     Metrics(#[from] prometheus::Error),
@@ -108,6 +113,15 @@ pub enum Error {
 
 /// Runs the operator until `stop` resolves, and then lets in-flight requests finish.
 pub async fn run(config: Config, stop: impl Future<Output = ()> + Send + 'static) -> Result<(), Error> {
+    run_with(config, None, stop).await
+}
+
+/// Like [`run`], with the admission webhook if one is given.
+pub async fn run_with(
+    config: Config,
+    admission: Option<Admission>,
+    stop: impl Future<Output = ()> + Send + 'static,
+) -> Result<(), Error> {
     let stopping = CancellationToken::new();
     tokio::spawn({
         let stopping = stopping.clone();
@@ -155,6 +169,7 @@ pub async fn run(config: Config, stop: impl Future<Output = ()> + Send + 'static
         status_writes: tokio::sync::Semaphore::new(STATUS_WRITES_AT_ONCE),
         triggers: Default::default(),
         sources: Default::default(),
+        writes: admission.as_ref().map(Admission::write_log),
     };
     let context = Arc::new(context);
     let mut background = tokio::task::JoinSet::new();
@@ -164,6 +179,8 @@ pub async fn run(config: Config, stop: impl Future<Output = ()> + Send + 'static
         let listener = tokio::net::TcpListener::bind(address).await.map_err(|error| Error::Listen(address, error))?;
         background.spawn(webhook::serve(listener, context.clone(), config.webhook_secret));
     }
+    let serving = admission.as_ref().map(|admission| admission.serve(&context, material.bytes(), &mut background));
+    let identity = OptionFuture::from(serving).await.transpose()?;
     let work = async {
         if let Some(lease) = &lease {
             let standing_by = || ready.store(true, Ordering::Relaxed);
@@ -171,6 +188,13 @@ pub async fn run(config: Config, stop: impl Future<Output = ()> + Send + 'static
             background.spawn(relay::listen(context.clone()));
         }
         context.metrics.leader.set(1);
+        match identity {
+            Some(identity) => background.spawn(admission::keep_registered(context.clone(), identity)),
+            None => background.spawn(admission::unregister(context.clone())),
+        };
+        if let Some(writes) = &context.writes {
+            stopping.run_until_cancelled(writes.load(&context)).await?;
+        }
         let sources = async {
             let tasks = controller::follow(context.clone(), &ready, &stopping).await;
             if tokio::time::timeout(STOP_GRACE, tasks.wait()).await.is_err() {

@@ -67,6 +67,8 @@ const GAUGES: [(&str, &[&str], &str); 12] = [
 
 pub(crate) struct Metrics {
     pub(crate) leader: prometheus::IntGauge,
+    pub(crate) admission: prometheus::IntGauge,
+    pub(crate) comparisons: prometheus::IntCounter,
     registry: Registry,
     tasks: prometheus::IntGauge,
     /// Each source's gauges, already in the text format. As series in the registry they would take ten times the
@@ -100,6 +102,14 @@ impl Metrics {
         };
         Ok(Self {
             leader: gauge("mooring_leader", "1 if this process does the work, 0 on a standby.")?,
+            admission: gauge(
+                "mooring_admission_registered",
+                "1 if this process leads and has found the admission webhook registered and reachable, else 0.",
+            )?,
+            comparisons: add(
+                &registry,
+                prometheus::IntCounter::new("mooring_comparisons_total", "Times that an object was checked for drift."),
+            )?,
             tasks: gauge("mooring_tasks", "Tasks alive in the process: a few for each source, watch and connection.")?,
             gauges: Mutex::default(),
             detected: counter("mooring_drift_detected_total", "Times that an object was found to differ from Git.")?,

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use mooring_api::Renderer;
-use mooring_core::directives::Directives;
-use mooring_core::hooks::{GENERATED, is_hook, is_skipped};
+use mooring_core::directives::{ApplyPolicy, Directives};
+use mooring_core::hooks::{GENERATED, is_hook};
 use mooring_core::id::ObjectId;
 use mooring_core::manifest::{Document, Manifest, Origin};
 use mooring_core::mask::Mask;
@@ -188,8 +188,11 @@ impl<'a> Collector<'a> {
         let awaits = vars::substitute(&mut object, variables, more_vars).map_err(about)?;
         let awaits = awaits.or_else(|| undecided.then(|| format!("the variables of {}", mooring_api::names::WHEN)));
         let awaits = awaits.or_else(|| (keyless && sops::has_stand_in(&object)).then(|| "a SOPS key".to_owned()));
+        if ApplyPolicy::of(&object).map_err(about)? == ApplyPolicy::Never {
+            self.rendered.skipped.push(object::id(&object));
+            return self.skip(origin, format!("{id} is marked to be neither written nor pruned"));
+        }
         if Directives::of(&object).map_err(about)?.hook.is_some_and(|hook| hook.moments.is_empty()) {
-            self.rendered.skipped.extend(is_skipped(&object).then(|| object::id(&object)));
             return self.skip(origin, format!("{id} is a hook for something other than a rollout"));
         }
         object::check(&object, "")?;

@@ -7,10 +7,11 @@ use std::sync::Mutex;
 use mooring_tests::{Source, World, tools, until};
 use serde_json::{Value, json};
 
-use crate::manifests::assert_mentions;
+use crate::manifests::{assert_mentions, workload};
 
 const AT_ONCE: usize = 4;
 
+#[derive(Clone)]
 struct Case {
     name: String,
     fields: Value,
@@ -45,6 +46,8 @@ impl Case {
         if self.fields["expect"] != "drifted"
             || manifest.contains("kind: Secret")
             || self.list("change")[0][0] == "delete"
+            // No manifest can have one key twice.
+            || self.name.ends_with("-duplicated")
         {
             return;
         }
@@ -107,7 +110,38 @@ fn accepting_a_case_ends_its_drift_and_keeps_the_live_values() {
     for_every_case("kept", Case::accept);
 }
 
-fn for_every_case(prefix: &str, run: fn(&Case)) {
+/// A restart and an audit go without a dry run where they can, and a requested sync never does.
+#[test]
+fn an_audit_gives_the_same_verdict_on_every_case_as_dry_runs_do() {
+    let world = World::start("");
+    let started = Mutex::new(Vec::new());
+    for_every_case("audited", |case| {
+        // Enough objects for a list, of the kind that most cases have.
+        let workloads: String = (0..8).map(|index| workload(&format!("more-{index}"), "app:1")).collect();
+        let manifest = format!(
+            "{}{}",
+            case.fields["manifest"].as_str().unwrap(),
+            workloads.replace(r#""spec":{"selector""#, r#""spec":{"replicas":0,"selector""#)
+        );
+        let source = world.source(&case.name).start(&manifest, json!({"mode": "Apply", "interval": "1h"}));
+        started.lock().unwrap().push((case.clone(), source));
+    });
+    let started = started.into_inner().unwrap();
+    world.operator.stop("TERM");
+    for (case, source) in &started {
+        case.list("change").iter().for_each(|change| drop(case.kubectl(source, &[], change)));
+        let forget = json!({"status": {"conditions": null}});
+        world.plane.api.merge(&format!("{}/status", source.path()), "test", &forget).unwrap();
+    }
+    world.operator.start();
+    for (case, source) in &started {
+        let expected = if case.fields["expect"] == "drifted" { "True" } else { "False" };
+        let audited = source.reaches("Drifted", expected);
+        assert_eq!(audited.0["drift"], source.sync().0["drift"], "{}", case.name);
+    }
+}
+
+fn for_every_case(prefix: &str, run: impl Fn(&Case) + Sync) {
     let files = tools::root().join("tests/data/drift-cases").read_dir().unwrap().map(|entry| entry.unwrap().path());
     let todo = Mutex::new(Vec::from_iter(files.filter(|path| path.extension().is_some_and(|ending| ending == "yaml"))));
     assert!(!todo.lock().unwrap().is_empty());

@@ -2,6 +2,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod accept;
+mod admission;
 mod alerts;
 mod apply;
 mod availability;
@@ -18,11 +19,13 @@ mod fetch;
 mod health;
 mod hooks;
 mod keep;
+mod lists;
 mod manifests;
 mod modes;
 mod monorepo;
 mod moves;
 mod orphans;
+mod other_writers;
 mod outages;
 mod ownership;
 mod page;

@@ -16,7 +16,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use self::editor::TreeEditor;
-use crate::drift::{diff, mask_of, purpose};
+use crate::drift::{diff, mask_of, request};
 use crate::error::{Error, Result};
 use crate::fields::{fields, masked};
 use crate::{Session, WorkingTree};
@@ -149,13 +149,7 @@ impl Session {
                     continue;
                 }
             };
-            let request = DiffRequest {
-                manifest: &manifest,
-                purpose: purpose(source),
-                previous: None,
-                autoscaled: false,
-                mask: &mask,
-            };
+            let request = request(source, &manifest, &mask);
             let drift = if wish.ignored { diff(&agent, request).await?.map(|found| found.differences) } else { None };
             let is_accepted =
                 |it: &Difference| !it.is_mark() && !drift.iter().flatten().any(|other| other.path == it.path);

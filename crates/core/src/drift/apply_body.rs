@@ -5,55 +5,75 @@ use std::collections::BTreeSet;
 use mooring_api::names;
 use serde_json::Value;
 
+use super::access::is_guarded;
+use super::additions::Additions;
+use super::cede::Ceding;
 use super::comparison::{Purpose, Terms};
+use super::spelling::{is_placeholder, is_zero};
 use super::{Autoscaler, exempt};
-use crate::fields::{FieldPath, FieldSet, ManagedFields, Role, Step};
+use crate::fields::{Entry, FieldPath, FieldSet, ManagedFields, Role, Step};
 use crate::marks::OWN_MARKS;
 use crate::object::{Object, set_metadata_entry};
-use crate::prune::added_protection;
+use crate::prune::{added_protection, may_be_custom};
 
 pub(super) struct ApplyBody {
     /// What to apply.
     pub(super) body: Value,
     /// What must be neither removed nor reported.
     pub(super) shared: FieldSet,
+    /// The declared fields that nobody has written since Mooring applied this manifest. Whatever value they have came
+    /// from the API server's defaults and admission.
+    pub(super) unwritten: FieldSet,
     /// Whether an autoscaler holds the replica count.
     pub(super) autoscaled: bool,
 }
+
+/// The annotations in which an apply notes what `managedFields` cannot show afterwards.
+pub(super) const RECORDS: [&str; 2] = [names::CEDED, names::EXTENDED];
 
 pub(super) fn replicas() -> FieldPath {
     FieldPath::of(&["spec", "replicas"])
 }
 
-pub(super) fn apply_body(mut manifest: Value, live: &Value, managed: &ManagedFields, terms: &Terms) -> ApplyBody {
+pub(super) fn mark((map, name): (&str, &str)) -> FieldPath {
+    FieldPath::of(&["metadata", map, name])
+}
+
+fn record(live: &Value, name: &str) -> BTreeSet<String> {
+    live.annotation(name).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+}
+
+/// The fields of `objects` that are ignored or exempt. `known` shows which lists have keys.
+pub(super) fn shared_paths(manifest: &Value, objects: &[&Value], known: &FieldSet, terms: &Terms) -> FieldSet {
+    let mut shared = FieldSet::default();
+    for object in objects {
+        shared.extend(exempt::shared(&terms.id.kind, manifest, object, known));
+        shared.extend(terms.ignore.patterns(terms.id).flat_map(|pattern| pattern.find(object, known)));
+    }
+    shared
+}
+
+pub(super) fn apply_body(manifest: &Value, live: &Value, managed: &ManagedFields, terms: &Terms) -> ApplyBody {
+    let mut body = manifest.clone();
     for path in terms.generated {
         if let Some(value) = path.get(live) {
-            path.set(&mut manifest, value.clone());
+            path.set(&mut body, value.clone());
         }
     }
-    let recorded = live.annotation(names::CEDED).and_then(|json| serde_json::from_str(json).ok());
-    let mut builder = Builder {
-        body: manifest,
-        live,
-        managed,
-        terms,
-        moorings: managed.moorings(),
-        known: managed.fields(|_| true),
-        recorded: recorded.unwrap_or_default(),
-        ceded: BTreeSet::new(),
-    };
+    let moorings = managed.moorings();
+    let known = managed.fields(|_| true);
+    let mut builder = Builder { body, live, managed, terms, moorings, known, was_ceded: record(live, names::CEDED) };
     let mut shared = builder.shared_paths();
-    // From the back, so that removing a list entry moves none that is still to come.
-    for path in shared.iter().collect::<Vec<_>>().into_iter().rev() {
-        builder.cede(path);
-    }
-    builder.leave_filled_blanks();
+    let ceded = builder.cede(&shared);
+    builder.leave_filled_placeholders();
+    let extended = builder.keep_additions();
+    builder.leave_dropped_zeros();
+    let unwritten = builder.keep_admitted_values();
     let autoscaled = terms.scalable && builder.keep_scale(&mut shared);
-    if !builder.ceded.is_empty() {
-        let ceded = Value::from_iter(builder.ceded).to_string();
-        set_metadata_entry(&mut builder.body, "annotations", names::CEDED, ceded);
+    for (name, paths) in RECORDS.into_iter().zip([ceded, extended]).filter(|(_, paths)| !paths.is_empty()) {
+        set_metadata_entry(&mut builder.body, "annotations", name, Value::from_iter(paths).to_string());
     }
-    ApplyBody { body: builder.body, shared, autoscaled }
+    ApplyBody { body: builder.body, shared, unwritten, autoscaled }
 }
 
 struct Builder<'a> {
@@ -63,20 +83,13 @@ struct Builder<'a> {
     terms: &'a Terms<'a>,
     moorings: FieldSet,
     known: FieldSet,
-    /// The paths in the live object's `ceded` annotation, and those for the next.
-    recorded: BTreeSet<String>,
-    ceded: BTreeSet<String>,
+    /// The paths in the live object's `ceded` annotation.
+    was_ceded: BTreeSet<String>,
 }
 
 impl Builder<'_> {
     fn shared_paths(&self) -> FieldSet {
-        let mut shared = FieldSet::default();
-        let mut add = |pattern: &crate::fields::Pattern| {
-            shared.extend([self.live, &self.body].into_iter().flat_map(|object| pattern.find(object, &self.known)));
-        };
-        exempt::shared(&self.terms.id.kind, &self.body).for_each(&mut add);
-        self.terms.ignore.patterns(self.terms.id).for_each(&mut add);
-        let mark = |(map, name)| FieldPath::of(&["metadata", map, name]);
+        let mut shared = shared_paths(&self.body, &[self.live, &self.body], &self.known, self.terms);
         shared.extend(added_protection(self.live, &self.body).into_iter().map(mark));
         if self.terms.purpose == Purpose::Observe {
             shared.extend(exempt::tracking_marks(self.live).chain(OWN_MARKS).map(mark));
@@ -88,77 +101,182 @@ impl Builder<'_> {
         shared
     }
 
-    /// Leaves to others whatever they have set at or beneath a shared path.
-    fn cede(&mut self, path: &FieldPath) {
-        let (declared, live) = (path.get(&self.body), path.get(self.live));
-        if path.is_key_field() {
-            return;
-        }
-        if let (Some(declared), Some(_), true) = (declared, live, self.known.has_beneath(path)) {
-            let steps: Vec<Step> = match declared {
-                Value::Object(map) => map.keys().cloned().map(Step::Field).collect(),
-                Value::Array(items) => items.iter().filter_map(|item| self.known.entry_step(path, item)).collect(),
-                _ => Vec::new(),
-            };
-            return steps.into_iter().for_each(|step| self.cede(&path.join(step)));
-        }
-        if !self.is_theirs(path, declared, live) {
-            return;
-        }
-        let owned_apart = self.managed.others(path).any(|entry| entry.fields.has_within(path));
-        let inside_whole = self.known.touches(path) && !self.known.has_within(path);
-        match live {
-            Some(_) if owned_apart => path.remove(&mut self.body),
-            None if !inside_whole => path.remove(&mut self.body),
-            Some(_) if declared.is_none() && !(inside_whole && path.parent().get(&self.body).is_some()) => {}
-            // Mooring is about to own this again, so only a record can tell later that it was theirs.
-            _ => {
-                match live {
-                    Some(value) => path.set(&mut self.body, value.clone()),
-                    None => path.remove(&mut self.body),
-                }
-                self.ceded.insert(path.to_string());
-            }
-        }
+    /// `object` with a null in each ignored or exempt field.
+    fn without_shared_values(&self, object: &Value) -> Value {
+        let mut blanked = object.clone();
+        let shared = shared_paths(&self.body, &[object], &self.known, self.terms);
+        shared.iter().filter(|path| !path.is_key_field()).for_each(|path| path.set(&mut blanked, Value::Null));
+        blanked
     }
 
-    fn is_theirs(&self, path: &FieldPath, declared: Option<&Value>, live: Option<&Value>) -> bool {
-        if self.recorded.contains(&path.to_string()) {
-            return true;
-        }
-        if self.moorings.touches(path) {
-            return false;
-        }
-        if declared == live {
-            // An equal value is theirs only if they set this very field, and not by deploying the same manifest.
-            let adopting = self.terms.purpose == Purpose::Adopt;
-            return !adopting && self.managed.others(path).any(|entry| entry.fields.has_within(path));
-        }
-        let before = match self.terms.purpose {
-            Purpose::Hold | Purpose::Observe => return true,
-            Purpose::Commit | Purpose::Adopt => self.terms.previous.map(|previous| path.get(previous)),
-        };
-        match before {
-            // A commit changes the field, and nobody else has.
-            Some(before) if before == live => self.managed.others(path).any(|entry| entry.fields.has_within(path)),
-            Some(_) => true,
-            None => live.is_some() && self.managed.others(path).next().is_some(),
-        }
+    /// Returns the paths for the `ceded` annotation.
+    fn cede(&mut self, shared: &FieldSet) -> BTreeSet<String> {
+        let is_inside_entry = |path: &FieldPath| path.0.iter().any(|step| matches!(step, Step::Index(_)));
+        let identities = shared.iter().any(is_inside_entry).then(|| self.without_shared_values(&self.body));
+        let Self { body, live, managed, terms, moorings, known, was_ceded } = self;
+        Ceding { live, managed, terms, moorings, known, was_ceded }.apply_to(body, shared, identities.as_ref())
+    }
+
+    fn is_guarded(&self, path: &FieldPath) -> bool {
+        is_guarded(&self.terms.id.kind, &self.body, path)
+    }
+
+    /// True for a field that is owned as a whole: a single value, or an atomic list or map.
+    fn is_leaf(&self, path: &FieldPath) -> bool {
+        !self.known.has_beneath(path) && !path.is_list_entry() && !path.is_key_field()
+    }
+
+    /// True if Mooring owns an ignored value at or within `path` on behalf of its writer.
+    fn has_ceded_within(&self, path: &FieldPath) -> bool {
+        let text = if self.was_ceded.is_empty() { return false } else { path.to_string() };
+        self.was_ceded
+            .iter()
+            .filter_map(|it| it.strip_prefix(&text))
+            .any(|it| it.is_empty() || it.starts_with(['.', '[']))
     }
 
     /// A field that Git leaves empty is there for a controller to fill, and applying it again would wipe it.
-    fn leave_filled_blanks(&mut self) {
+    fn leave_filled_placeholders(&mut self) {
         let filled = self.managed.fields(|entry| entry.role == Role::Controller);
-        for path in filled.iter().filter(|path| !path.is_key_field()) {
-            if path.get(&self.body).is_some_and(is_blank) && !path.is_list_entry() {
-                path.remove(&mut self.body);
+        for path in filled.iter().filter(|path| !path.is_key_field() && !path.is_list_entry()) {
+            if path.get(&self.body).is_some_and(|value| is_placeholder(path, value)) && !self.is_guarded(path) {
+                path.release(&mut self.body);
             }
         }
+    }
+
+    /// True if what this entry has added to a declared value is to stay.
+    fn may_add(&self, entry: &Entry) -> bool {
+        let deploys_it = || {
+            let is_content = |path: &&FieldPath| !path.starts_with(&FieldPath::of(&["metadata"]));
+            entry.fields.iter().filter(is_content).filter(|path| path.get(&self.body).is_some()).nth(1).is_some()
+        };
+        match entry.role {
+            Role::Mooring | Role::Person | Role::Untracked => false,
+            // The tool that has deployed the object so far gives way to Git, whatever it is called.
+            Role::DeployTool if self.terms.purpose == Purpose::Adopt => false,
+            Role::Controller if self.terms.purpose == Purpose::Adopt => !deploys_it(),
+            Role::DeployTool | Role::Controller => entry.manager != names::FIELD_MANAGER,
+        }
+    }
+
+    /// Carries over what controllers have added to a value that is owned as a whole, or how they have spelled it.
+    /// Returns the paths for the `extended` annotation.
+    fn keep_additions(&mut self) -> BTreeSet<String> {
+        let was_extended = record(self.live, names::EXTENDED);
+        let is_commit = self.terms.purpose == Purpose::Commit;
+        let mut theirs = self.managed.fields(|entry| entry.subresource.is_empty() && self.may_add(entry));
+        theirs.retain(|path| !self.moorings.contains(path));
+        theirs.extend(
+            self.moorings
+                .iter()
+                .filter(|it| !was_extended.is_empty() && was_extended.contains(&it.to_string()))
+                .cloned(),
+        );
+        // A webhook that acts only on creation would not add it again.
+        let is_admitted = |path: &&FieldPath| {
+            is_commit
+                && self.terms.previous.is_some_and(|previous| path.get(previous) == path.get(&self.body))
+                && path.get(&self.body).is_some_and(|value| !is_placeholder(path, value))
+                && !self.has_ceded_within(path)
+        };
+        let candidates = theirs.iter().chain(self.moorings.iter().filter(is_admitted));
+        let differs = |path: &&FieldPath| path.get(&self.body).is_some_and(|value| Some(value) != path.get(self.live));
+        let paths: FieldSet = candidates.filter(|path| self.is_leaf(path)).filter(differs).cloned().collect();
+        let applied = match self.terms.previous {
+            _ if paths.is_empty() => return BTreeSet::new(),
+            Some(previous) if is_commit => self.without_shared_values(previous),
+            // Nothing tells an addition from what has just left Git.
+            None if is_commit => return BTreeSet::new(),
+            _ => self.body.clone(),
+        };
+        let kind = &self.terms.id.kind;
+        let additions = Additions { kind, applied: &applied, keeps_spelling: may_be_custom(kind) };
+        let mut extended = BTreeSet::new();
+        for path in paths.iter().filter(|path| !path.is_ambiguous_in(self.live)) {
+            let Some((live, next)) = path.get(self.live).zip(path.get(&self.body)) else { continue };
+            let Some(carried) = additions.carry(path, live, next).filter(|carried| carried != next) else { continue };
+            extended.extend(theirs.contains(path).then(|| path.to_string()));
+            path.set(&mut self.body, carried);
+        }
+        extended
+    }
+
+    /// A controller that stores its typed copy of a custom resource drops the zero values that Git spells out.
+    fn leave_dropped_zeros(&mut self) {
+        let has_written = |entry: &Entry| entry.role == Role::Controller && entry.subresource.is_empty();
+        if !may_be_custom(&self.terms.id.kind) || !self.managed.0.iter().any(has_written) {
+            return;
+        }
+        let mut dropped = Vec::new();
+        self.find_dropped_zeros(&FieldPath::default(), &self.body, &mut dropped);
+        dropped.retain(|path| match self.terms.purpose {
+            Purpose::Hold | Purpose::Observe => true,
+            Purpose::Commit | Purpose::Adopt => {
+                self.terms.previous.is_some_and(|it| path.get(it) == path.get(&self.body))
+            }
+        });
+        for path in dropped {
+            path.remove(&mut self.body);
+            let mut emptied = path.parent();
+            while emptied.get(self.live).is_none()
+                && emptied.get(&self.body).is_some_and(|it| is_placeholder(&emptied, it))
+            {
+                emptied.remove(&mut self.body);
+                emptied = emptied.parent();
+            }
+        }
+    }
+
+    fn find_dropped_zeros(&self, path: &FieldPath, declared: &Value, found: &mut Vec<FieldPath>) {
+        let is_whole = self.known.contains(path) && !self.known.has_beneath(path);
+        match declared {
+            _ if is_whole || *path == FieldPath::of(&["metadata"]) || self.is_guarded(path) => {}
+            _ if is_zero(declared) => found.extend(path.get(self.live).is_none().then(|| path.clone())),
+            Value::Object(map) => {
+                for (name, value) in map {
+                    self.find_dropped_zeros(&path.join(Step::Field(name.clone())), value, found);
+                }
+            }
+            Value::Array(items) => {
+                for item in items {
+                    let entry = self.known.entry_step(path, item).map(|step| path.join(step));
+                    if let Some(entry) = entry.filter(|entry| entry.get(self.live).is_some()) {
+                        self.find_dropped_zeros(&entry, item, found);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Keeps the values that admission gave to the manifest when it was applied, since it may give others now.
+    /// Returns the fields that nobody has written since.
+    fn keep_admitted_values(&mut self) -> FieldSet {
+        let digest = self.body.annotation(names::DIGEST);
+        if self.terms.purpose != Purpose::Hold || digest.is_none() || digest != self.live.annotation(names::DIGEST) {
+            return FieldSet::default();
+        }
+        let excluded: FieldSet = OWN_MARKS.into_iter().map(mark).chain(self.terms.scalable.then(replicas)).collect();
+        let mut unwritten = self.moorings.clone();
+        unwritten.retain(|path| {
+            self.is_leaf(path)
+                && path.get(&self.body).is_some_and(|value| !is_placeholder(path, value))
+                && !excluded.contains(path)
+                && !self.has_ceded_within(path)
+                && !path.is_ambiguous_in(self.live)
+        });
+        for path in unwritten.iter() {
+            if let Some(live) = path.get(self.live).filter(|live| Some(*live) != path.get(&self.body)) {
+                path.set(&mut self.body, live.clone());
+            }
+        }
+        unwritten
     }
 
     /// Sees to it that no apply resets a replica count. Returns whether an autoscaler holds it.
     fn keep_scale(&mut self, shared: &mut FieldSet) -> bool {
-        let scaled = self.managed.fields(|entry| entry.subresource == "scale" && entry.role != Role::Person);
+        let scaled = self.managed.fields(Entry::is_autoscaler);
         for path in scaled.iter() {
             path.remove(&mut self.body);
             shared.insert(path.clone());
@@ -183,15 +301,5 @@ impl Builder<'_> {
             shared.insert(path);
         }
         autoscaled
-    }
-}
-
-fn is_blank(value: &Value) -> bool {
-    match value {
-        Value::Null => true,
-        Value::String(text) => text.is_empty(),
-        Value::Array(items) => items.is_empty(),
-        Value::Object(map) => map.is_empty(),
-        Value::Bool(_) | Value::Number(_) => false,
     }
 }

@@ -3,9 +3,11 @@
 use mooring_api::names;
 use serde_json::Value;
 
-use super::apply_body::{ApplyBody, apply_body, replicas};
+use super::access::is_guarded;
+use super::apply_body::{ApplyBody, RECORDS, apply_body, mark, replicas};
+use super::spelling::is_respelled;
 use super::{Autoscaler, IgnoreRules, exempt};
-use crate::fields::{Difference, Entry, FieldPath, FieldSet, ManagedFields, Pattern, People, Role, diff};
+use crate::fields::{Difference, Entry, FieldPath, FieldSet, ManagedFields, Pattern, People, Role, Step, diff};
 use crate::id::ObjectId;
 use crate::object::Object;
 
@@ -68,6 +70,7 @@ impl Surplus {
 
 /// A manifest fitted to a live object.
 pub struct Comparison<'a> {
+    manifest: Value,
     pub(super) live: &'a Value,
     pub(super) terms: Terms<'a>,
     pub(super) managed: ManagedFields,
@@ -78,8 +81,8 @@ impl<'a> Comparison<'a> {
     /// Prepares to compare `manifest`, which carries its marks, with `live`.
     pub fn new(manifest: Value, live: &'a Value, terms: Terms<'a>) -> Self {
         let managed = ManagedFields::of(live, terms.people);
-        let apply = apply_body(manifest, live, &managed, &terms);
-        Self { live, terms, managed, apply }
+        let apply = apply_body(&manifest, live, &managed, &terms);
+        Self { manifest, live, terms, managed, apply }
     }
 
     /// What to apply.
@@ -100,15 +103,34 @@ impl<'a> Comparison<'a> {
 
     /// Whether Git alone is to decide about the fields of this entry.
     fn yields(&self, entry: &Entry) -> bool {
-        let is_replaced_tool = self.is_deploying() && entry.role == Role::DeployTool;
-        entry.subresource.is_empty() && (entry.role == Role::Person || is_replaced_tool)
+        let is_replaced = match self.terms.purpose {
+            Purpose::Hold | Purpose::Observe => false,
+            Purpose::Adopt => entry.role == Role::DeployTool,
+            // After a restore, nothing but the manifest before could tell what Git used to declare.
+            Purpose::Commit => {
+                let is_unknown = self.terms.previous.is_none() && self.managed.moorings().is_empty();
+                entry.role == Role::DeployTool && entry.manager == names::FIELD_MANAGER || entry.is_copy() && is_unknown
+            }
+        };
+        entry.subresource.is_empty() && (entry.role == Role::Person || is_replaced)
+    }
+
+    /// The outermost fields that this commit takes out of Git, and in which `fields` has one that `was_declared`.
+    pub(super) fn departed(&self, fields: &FieldSet, was_declared: impl Fn(&FieldPath) -> bool) -> FieldSet {
+        if !self.is_deploying() {
+            return FieldSet::default();
+        }
+        let is_gone = |path: &FieldPath| path.get(&self.manifest).is_none() && path.get(self.body()).is_none();
+        let declared = fields.iter().filter(|path| !fields.has_beneath(path) && was_declared(path));
+        declared.filter_map(|path| (1..=path.0.len()).map(|length| path.prefix(length)).find(is_gone)).collect()
     }
 
     fn is_deploying(&self) -> bool {
         matches!(self.terms.purpose, Purpose::Commit | Purpose::Adopt)
     }
 
-    /// What `merged`, the outcome of applying the body, still has because of people and earlier deploy tools.
+    /// What `merged`, the outcome of applying the body, still has that has to go: what people have added, what
+    /// grants access, and what has left Git while another manager had a share in it.
     pub fn surplus(&self, merged: &Value) -> Surplus {
         self.surplus_under(&ManagedFields::of(merged, self.terms.people), merged, FieldSet::default())
     }
@@ -116,14 +138,21 @@ impl<'a> Comparison<'a> {
     /// The same, with `dropped` going too.
     pub(super) fn surplus_under(&self, managed: &ManagedFields, object: &Value, dropped: FieldSet) -> Surplus {
         let (shared, moorings_before) = (&self.apply.shared, self.managed.moorings());
-        let was_declared = |path: &FieldPath| {
-            moorings_before.contains(path) || self.terms.previous.is_some_and(|previous| path.get(previous).is_some())
-        };
+        let in_previous = |path: &FieldPath| self.terms.previous.is_some_and(|previous| path.get(previous).is_some());
+        let was_declared = |path: &FieldPath| moorings_before.contains(path) || in_previous(path);
         // `firm` is what not even the removal of a list entry may take along.
         let (mut loose, mut kept, mut firm) = (dropped.clone(), FieldSet::default(), shared.clone());
         for entry in &managed.0 {
+            let is_other = entry.role != Role::Mooring && entry.subresource.is_empty();
+            let is_copy = entry.is_copy();
+            let departed =
+                self.departed(&entry.fields, |path| moorings_before.contains(path) || is_copy && in_previous(path));
+            let yields_all = self.yields(entry);
             for path in entry.fields.iter() {
-                let yields = self.yields(entry) || (entry.role == Role::Untracked && was_declared(path));
+                let yields = yields_all
+                    || entry.role == Role::Untracked && was_declared(path)
+                    || is_other && entry.role != Role::Untracked && departed.encloses(path)
+                    || is_other && is_guarded(&self.terms.id.kind, self.body(), path);
                 if entry.role == Role::Mooring && dropped.contains(path) {
                     continue;
                 } else if yields && !shared.encloses(path) {
@@ -186,9 +215,15 @@ impl<'a> Comparison<'a> {
         let after = merged.map(|merged| ManagedFields::of(merged, self.terms.people).moorings()).unwrap_or_default();
         let before = self.managed.moorings();
         let mut found = self.compare(outcome, self.live, &after);
+        // The entries of a list with keys go by position only if a key occurs twice.
+        let is_repeated = |path: &FieldPath| {
+            let position = path.0.iter().position(|step| matches!(step, Step::Index(_)));
+            position.is_some_and(|depth| after.has_beneath(&path.prefix(depth)))
+        };
         // The rest follows from these, or comes from a webhook that writes something new each time.
         found.retain(|Difference { path, .. }| {
             path.get(self.body()).is_some()
+                || is_repeated(path)
                 || after.touches(path)
                 || before.touches(path)
                 || surplus.0.encloses(path)
@@ -207,24 +242,56 @@ impl<'a> Comparison<'a> {
     pub(super) fn compare(&self, outcome: &Value, live: &Value, more_keys: &FieldSet) -> Vec<Difference> {
         let mut known = self.managed.fields(|_| true);
         known.extend(more_keys.iter().cloned());
-        let record = FieldPath::of(&["metadata", "annotations", names::CEDED]);
         let mut found = diff(outcome, live, &known);
         // An ignored field is never drift, but a commit does change it while nobody else has set it.
         let is_ignored = |path: &FieldPath| !self.is_deploying() && self.apply.shared.encloses(path);
-        found.retain(|difference| !is_ignored(&difference.path) && difference.path != record);
+        found.retain(|Difference { path, .. }| {
+            !is_ignored(path) && !is_record(path) && !self.apply.unwritten.encloses(path)
+        });
+        self.name_managers(&mut found);
+        found
+    }
+
+    /// What `live` has beside or in place of the manifest's values, less the `drift` among it and the server's defaults.
+    pub fn tolerated(&self, drift: &[Difference]) -> Vec<Difference> {
+        let written = self
+            .managed
+            .fields(|entry| !matches!(entry.role, Role::Mooring | Role::Untracked) && entry.subresource != "status");
+        let drift: FieldSet = drift.iter().map(|difference| difference.path.clone()).collect();
+        let mut found = diff(&self.manifest, self.live, &self.managed.fields(|_| true));
+        found.retain(|difference| {
+            let Difference { path, desired, live, .. } = difference;
+            let is_admitted = self.apply.unwritten.encloses(path)
+                && match (desired, live) {
+                    (Some(desired), Some(live)) => !is_respelled(desired, live),
+                    _ => path.is_list_entry(),
+                };
+            let is_left_out = desired.is_some() && path.get(self.body()).is_none();
+            (written.touches(path) || is_admitted || is_left_out)
+                && !(drift.encloses(path) || drift.has_within(path) || difference.is_mark() || is_record(path))
+                // It has a copy of every value, also of a Secret's.
+                && *path != mark(("annotations", "kubectl.kubernetes.io/last-applied-configuration"))
+        });
+        self.name_managers(&mut found);
+        found
+    }
+
+    fn name_managers(&self, found: &mut [Difference]) {
         for difference in found.iter_mut().filter(|difference| !difference.reordered) {
             let writers = self.managed.others(&difference.path).filter(|entry| entry.role != Role::Untracked);
             if let Some(entry) = writers.max_by_key(|entry| (entry.role == Role::Person, entry.time)) {
                 (difference.manager, difference.time) = (Some(entry.manager.clone()), entry.time);
             }
         }
-        found
     }
 
     /// The `managedFields` under which applying the body removes `surplus`, unless they are that already.
     /// On adoption they also end the earlier tool's share in what Git declares, by what `merged` shows that to be.
     pub fn handover(&self, surplus: &Surplus, merged: Option<&Value>) -> Option<Value> {
-        let mut roots = surplus.0.clone();
+        // A declared field is taken by the apply itself. Were it Mooring's before, its value would pass for admitted.
+        let is_surplus =
+            |path: &FieldPath| surplus.0.encloses(path) && path.get(self.body()).is_none_or(Value::is_null);
+        let mut roots: FieldSet = surplus.0.iter().filter(|path| is_surplus(path)).cloned().collect();
         if let (Purpose::Adopt, Some(merged)) = (self.terms.purpose, merged) {
             let declared = ManagedFields::of(merged, self.terms.people).moorings();
             let stays = self.managed.fields(|entry| !self.yields(entry) && entry.role != Role::Untracked);
@@ -232,7 +299,11 @@ impl<'a> Comparison<'a> {
             roots.extend(declared.iter().filter(|path| co_owned.contains(path) && !stays.contains(path)).cloned());
         }
         let mut managed = self.managed.clone();
-        managed.hand_to_mooring(&roots, &surplus.0, self.body().text("/apiVersion"));
-        (!roots.is_empty()).then(|| managed.to_value())
+        managed.hand_to_mooring(&roots, is_surplus, self.body().text("/apiVersion"));
+        (managed.moorings() != self.managed.moorings() || !roots.is_empty()).then(|| managed.to_value())
     }
+}
+
+pub(super) fn is_record(path: &FieldPath) -> bool {
+    RECORDS.iter().any(|name| *path == mark(("annotations", name)))
 }

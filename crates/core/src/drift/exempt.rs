@@ -2,45 +2,67 @@
 
 use std::sync::LazyLock;
 
-use mooring_api::names;
 use serde_json::Value;
 
-use crate::fields::Pattern;
+use crate::fields::{FieldPath, FieldSet, Pattern};
 use crate::id::GroupKind;
 use crate::ownership::TOOLS;
 
 const ANY: &str = "";
 const GIT_SOURCE: &str = "GitSource.mooring.dev";
 
+#[derive(Clone, Copy)]
+enum When {
+    Always,
+    /// Where Git has the field, Git decides.
+    Undeclared,
+    /// The manifest has this top-level field.
+    With(&'static str),
+}
+
+use When::{Always, Undeclared, With};
+
 /// A kind and a path, treated as if an `ignore` rule named them.
-const SHARED: [(&str, &str); 10] = [
-    (ANY, "metadata.finalizers"),
-    (ANY, "metadata.annotations[kubectl.kubernetes.io/last-applied-configuration]"),
-    (ANY, "metadata.annotations[mooring.dev/hold-until]"),
-    // Removing it would restart the Pods a second time.
-    (ANY, "spec.template.metadata.annotations[kubectl.kubernetes.io/restartedAt]"),
-    ("Deployment.apps", "metadata.annotations[deployment.kubernetes.io/revision]"),
-    (GIT_SOURCE, "metadata.annotations[mooring.dev/sync-requested]"),
-    (GIT_SOURCE, "metadata.annotations[mooring.dev/approved]"),
-    (GIT_SOURCE, "metadata.annotations[mooring.dev/rejected]"),
-    (GIT_SOURCE, "metadata.annotations[mooring.dev/pinned]"),
-    (GIT_SOURCE, "spec.suspend"),
+const SHARED: [(&str, &str, When); 20] = [
+    (ANY, "metadata.finalizers", Always),
+    (ANY, "metadata.annotations[kubectl.kubernetes.io/last-applied-configuration]", Always),
+    (ANY, "metadata.annotations[mooring.dev/hold-until]", Always),
+    // Removing a restart annotation would restart the Pods a second time.
+    (ANY, "spec.template.metadata.annotations[kubectl.kubernetes.io/restartedAt]", Always),
+    (ANY, "spec.template.metadata.annotations[*restartedAt]", Undeclared),
+    (ANY, "spec.template.metadata.annotations[*restarted-at]", Undeclared),
+    (ANY, "spec.template.metadata.annotations[*restartAt]", Undeclared),
+    ("Rollout.argoproj.io", "spec.restartAt", Undeclared),
+    // Rancher's controllers write under the same name as its console.
+    (ANY, "metadata.annotations[*cattle.io/*]", Undeclared),
+    (ANY, "metadata.labels[*cattle.io/*]", Undeclared),
+    (ANY, "spec.template.metadata.annotations[*cattle.io/*]", Undeclared),
+    ("Pod", "spec.ephemeralContainers", Always),
+    ("ClusterRole.rbac.authorization.k8s.io", "rules", With("aggregationRule")),
+    ("Deployment.apps", "metadata.annotations[deployment.kubernetes.io/revision]", Always),
+    ("DaemonSet.apps", "metadata.annotations[deprecated.daemonset.template.generation]", Always),
+    (GIT_SOURCE, "metadata.annotations[mooring.dev/sync-requested]", Always),
+    (GIT_SOURCE, "metadata.annotations[mooring.dev/approved]", Always),
+    (GIT_SOURCE, "metadata.annotations[mooring.dev/rejected]", Always),
+    (GIT_SOURCE, "metadata.annotations[mooring.dev/pinned]", Undeclared),
+    (GIT_SOURCE, "spec.suspend", Undeclared),
 ];
 
-/// The patterns that are shared on an object with this manifest.
-pub(super) fn shared(kind: &GroupKind, manifest: &Value) -> impl Iterator<Item = &'static Pattern> {
-    static PATTERNS: LazyLock<Vec<(&str, &str, Pattern)>> =
-        LazyLock::new(|| SHARED.iter().filter_map(|&(kind, path)| Some((kind, path, path.parse().ok()?))).collect());
+/// The exempt fields of `object`, which is `manifest` or its live object. `known` shows which lists have keys.
+pub(super) fn shared(kind: &GroupKind, manifest: &Value, object: &Value, known: &FieldSet) -> Vec<FieldPath> {
+    static PATTERNS: LazyLock<Vec<(&str, Pattern, When)>> = LazyLock::new(|| {
+        SHARED.iter().filter_map(|&(kind, path, when)| Some((kind, path.parse().ok()?, when))).collect()
+    });
     let kind = kind.to_string();
-    // Where Git says whether a source is suspended or pinned, Git decides.
-    let declared = [
-        manifest["spec"].get("suspend").map(|_| "spec.suspend"),
-        manifest["metadata"]["annotations"].get(names::PINNED).map(|_| "metadata.annotations[mooring.dev/pinned]"),
-    ];
-    let applies = move |(only, path, _): &&(&str, &str, Pattern)| {
-        (*only == ANY || *only == kind) && !declared.contains(&Some(*path))
-    };
-    PATTERNS.iter().filter(applies).map(|(_, _, pattern)| pattern)
+    let mut found = Vec::new();
+    for (_, pattern, when) in PATTERNS.iter().filter(|(only, ..)| *only == ANY || *only == kind) {
+        found.extend(pattern.find(object, known).into_iter().filter(|path| match when {
+            Always => true,
+            Undeclared => path.get(manifest).is_none(),
+            With(field) => !manifest[field].is_null(),
+        }));
+    }
+    found
 }
 
 /// The labels and annotations by which other deploy tools track `live`, as map and name.
@@ -62,11 +84,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_row_is_a_path_and_applies_to_its_kind() {
-        let count = |kind, manifest| shared(&GroupKind::parse(kind), &manifest).count();
-        assert_eq!(count("ConfigMap", json!({})), 4);
-        assert_eq!(count("Deployment.apps", json!({})), 5);
-        assert_eq!(count(GIT_SOURCE, json!({})), 9);
-        assert_eq!(count(GIT_SOURCE, json!({"spec": {"suspend": false}})), 8);
+    fn every_row_is_a_path() {
+        for (_, path, _) in SHARED {
+            assert!(path.parse::<Pattern>().is_ok(), "{path}");
+        }
+    }
+
+    #[test]
+    fn a_row_applies_to_its_kind_and_on_its_condition() {
+        let live = json!({"rules": [], "spec": {"suspend": true}});
+        let count = |kind, manifest| shared(&GroupKind::parse(kind), &manifest, &live, &FieldSet::default()).len();
+        assert_eq!(count("CronJob.batch", json!({})), 0);
+        assert_eq!(count(GIT_SOURCE, json!({})), 1);
+        assert_eq!(count(GIT_SOURCE, json!({"spec": {"suspend": false}})), 0);
+        assert_eq!(count("ClusterRole.rbac.authorization.k8s.io", json!({})), 0);
+        assert_eq!(count("ClusterRole.rbac.authorization.k8s.io", json!({"aggregationRule": {}})), 1);
     }
 }

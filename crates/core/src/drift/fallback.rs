@@ -15,7 +15,7 @@ pub enum Reach {
     Named,
     /// Also the undeclared fields beside them.
     Beside,
-    /// Also the undeclared entries of their lists.
+    /// Also the undeclared entries of their lists, and what others have set within the fields that leave Git.
     Entries,
 }
 
@@ -34,6 +34,9 @@ impl Comparison<'_> {
             for node in parent.find(self.live, &known) {
                 found.extend(self.obstructions_at(&node, field, reach, &known));
             }
+        }
+        if reach == Reach::Entries {
+            found.extend(self.departed(&self.managed.moorings(), |_| true).iter().cloned());
         }
         found.retain(|path| !self.apply.shared.encloses(path) && !self.apply.shared.has_within(path));
         Surplus(found)
@@ -118,4 +121,13 @@ fn overlay(base: &mut Value, declared: &Value, path: &FieldPath, known: &FieldSe
         }
         _ => *base = declared.clone(),
     }
+}
+
+/// `manifest` without the nulls that the API server names in `causes`, if it names any. A custom resource's schema
+/// refuses them in an apply, where it drops them in any other write.
+pub fn without_refused_nulls(manifest: &Value, causes: &[String]) -> Option<Value> {
+    let patterns = causes.iter().filter_map(|field| Pattern::of_cause(field));
+    let mut nulls: FieldSet = patterns.flat_map(|pattern| pattern.find(manifest, &FieldSet::default())).collect();
+    nulls.retain(|path| !path.is_list_entry() && path.get(manifest).is_some_and(Value::is_null));
+    (!nulls.is_empty()).then(|| Surplus(nulls).removed_from(manifest))
 }

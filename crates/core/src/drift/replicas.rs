@@ -2,8 +2,11 @@
 
 use serde_json::Value;
 
+use crate::fields::{ManagedFields, People};
 use crate::id::{GroupKind, ObjectId};
+use crate::manifest::Manifest;
 use crate::object::Object;
+use crate::prune::may_be_custom;
 
 /// What is known about an autoscaler beyond the object's `managedFields`, which forget one as soon as a person
 /// scales, and never record a scaling to zero.
@@ -18,11 +21,41 @@ pub enum Autoscaler {
     Confirmed,
 }
 
-/// Whether the HorizontalPodAutoscaler `hpa` explains a count of `live` that is not the one that Git leads to.
+/// The kinds of autoscaler, as API version and kind.
+pub const AUTOSCALERS: [(&str, &str); 2] = [
+    ("autoscaling/v2", "HorizontalPodAutoscaler"),
+    // While it is paused, it has no HorizontalPodAutoscaler.
+    ("keda.sh/v1alpha1", "ScaledObject"),
+];
+
+/// The workload that an autoscaler of any kind scales.
+pub fn scale_target(autoscaler: &Value) -> Option<ObjectId> {
+    let target = &autoscaler["spec"]["scaleTargetRef"];
+    let or = |field: &str, default| target[field].as_str().filter(|text| !text.is_empty()).unwrap_or(default);
+    let kind = GroupKind::of(or("apiVersion", "apps/v1"), or("kind", "Deployment"));
+    Some(ObjectId::new(kind, autoscaler.namespace(), target["name"].as_str()?))
+}
+
+/// The same for a manifest, without parsing those that are no autoscaler.
+pub fn declared_scale_target(manifest: &Manifest) -> Option<ObjectId> {
+    let may_be_one = manifest.id.kind.group.as_ref() == "autoscaling" || may_be_custom(&manifest.id.kind);
+    if may_be_one && manifest.json().contains("\"scaleTargetRef\"") { scale_target(&manifest.value()) } else { None }
+}
+
+/// The `managedFields` of `live` without the entries of autoscalers, if it has any.
+pub fn without_autoscalers(live: &Value, people: &People) -> Option<Value> {
+    let mut managed = ManagedFields::of(live, people);
+    let has_any = managed.0.extract_if(.., |entry| entry.is_autoscaler()).count() > 0;
+    has_any.then(|| managed.to_value())
+}
+
+/// Whether the autoscaler `hpa` explains a count of `live` that is not the one that Git leads to.
 pub fn autoscaler_is_in_charge(hpa: &Value, id: &ObjectId, live: &Value, declared: bool) -> bool {
-    let target = &hpa["spec"]["scaleTargetRef"];
-    if GroupKind::of(target.text("/apiVersion"), target.text("/kind")) != id.kind || target["name"] != *id.name {
+    if scale_target(hpa).is_none_or(|target| target.kind != id.kind || target.name != id.name) {
         return false;
+    }
+    if hpa["kind"] == AUTOSCALERS[1].1 {
+        return live["spec"]["replicas"] == 0 || !declared;
     }
     if live["spec"]["replicas"] == 0 {
         // A plain autoscaler never goes to zero. One that another controller made, such as KEDA, may.

@@ -6,9 +6,11 @@ use jiff::Timestamp;
 use mooring_api::{Change, DriftedField, DriftedObject, Time};
 use serde_json::Value;
 
+use crate::attribution::{Write, Writes};
 use crate::fields::Difference;
 use crate::id::ObjectId;
 use crate::manifest::Manifest;
+use crate::marks::Key;
 use crate::mask::{MASKED, Mask};
 use crate::text;
 
@@ -27,6 +29,7 @@ impl Drift {
             object: manifest.id.to_ref(&manifest.api_version),
             change: Change::Missing,
             since: Time(since),
+            user: None,
             fields: Vec::new(),
             more_fields: None,
             message: None,
@@ -46,6 +49,7 @@ impl Drift {
             desired: difference.desired.as_ref().map(show),
             live: difference.live.as_ref().map(show),
             manager: difference.manager.as_deref().map(|manager| text::line(manager, 128)),
+            user: None,
             time: difference.time.map(Time),
         };
         Self(DriftedObject {
@@ -54,6 +58,28 @@ impl Drift {
             more_fields: (differences.len() > FIELDS).then(|| (differences.len() - FIELDS) as u32),
             ..Self::missing(manifest, since).0
         })
+    }
+
+    /// Names the user behind each of the `differences` that this was made from, where one of `writes` explains it.
+    pub fn name_users(&mut self, differences: &[Difference], live: &Value, writes: &Writes, key: &Key) {
+        for (field, difference) in self.0.fields.iter_mut().zip(differences) {
+            if let Some(write) = writes.of_difference(difference, live, key) {
+                field.user = Some(write.user.clone());
+                field.manager = field.manager.take().or(write.manager.clone());
+                field.time = Timestamp::from_second(write.time.as_second()).ok().map(Time);
+            }
+        }
+        self.name_latest_user();
+    }
+
+    /// Names the user who deleted the object.
+    pub fn name_deleter(&mut self, write: Option<&Write>) {
+        self.0.user = write.map(|write| write.user.clone());
+    }
+
+    fn name_latest_user(&mut self) {
+        let named = self.0.fields.iter().filter(|field| field.user.is_some());
+        self.0.user = named.max_by_key(|field| field.time.clone()).and_then(|field| field.user.clone());
     }
 
     /// Takes up again what an earlier run of the operator reported.
@@ -88,16 +114,24 @@ impl Drift {
         let mut is_news = self.0.change != before.change;
         for field in &mut self.0.fields {
             match before.fields.iter().find(|old| (&old.path, &old.live) == (&field.path, &field.live)) {
+                Some(old) if field.user.is_some() => is_news |= (&field.user, &field.time) != (&old.user, &old.time),
                 // A manager's time moves with each of its writes, and a correction that was begun erases its name.
                 Some(old)
                     if field.manager.is_none()
                         || field.manager == old.manager && field.live.as_deref() != Some(MASKED) =>
                 {
                     (field.manager, field.time) = (old.manager.clone(), old.time.clone());
+                    field.user.clone_from(&old.user);
                 }
+                Some(old) if field.manager == old.manager && is_same_write(field, old) => field.clone_from(old),
                 Some(old) => is_news |= field.live.as_deref() == Some(MASKED) && field.time != old.time,
                 None => is_news = true,
             }
+        }
+        match self.0.change {
+            Change::Missing if !is_news => self.0.user = self.0.user.or(before.user),
+            Change::Missing => {}
+            Change::Modified => self.name_latest_user(),
         }
         self.0.since = before.since;
         (self, is_news)
@@ -129,14 +163,36 @@ impl Drift {
 impl fmt::Display for Drift {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0.change {
-            Change::Missing => write!(f, "{} is missing", self.id()),
+            Change::Missing => match &self.0.user {
+                Some(user) => write!(f, "{} is missing: {user} deleted it", self.id()),
+                None => write!(f, "{} is missing", self.id()),
+            },
             Change::Modified => write!(f, "{}: {}", self.id(), text::list(self.0.fields.iter().map(tell), ", ", 600)),
         }
     }
 }
 
+/// A masked value is known to be the same only by its time. The API server's may be a second before the webhook's.
+fn is_same_write(field: &DriftedField, old: &DriftedField) -> bool {
+    let times = field.time.as_ref().zip(old.time.as_ref());
+    old.user.is_some() && times.is_some_and(|(stored, seen)| stored.0 <= seen.0)
+}
+
 fn tell(field: &DriftedField) -> String {
     let cut = |value: &str| text::line(if value.is_empty() { "\"\"" } else { value }, 80);
+    let at = field.time.as_ref().map(|time| format!(" at {}", time.0)).unwrap_or_default();
+    if let Some(user) = &field.user {
+        let path = &field.path;
+        let with = field.manager.as_ref().map(|manager| format!(" with {manager}")).unwrap_or_default();
+        return match (field.desired.as_deref(), field.live.as_deref()) {
+            (Some(MASKED), Some(MASKED)) => format!("{user} changed {path}{with}{at}"),
+            (Some(desired), Some(live)) => {
+                format!("{user} set {path} to {}{with}{at} (Git has {})", cut(live), cut(desired))
+            }
+            (None, Some(live)) => format!("{user} added {path} as {}{with}{at}", cut(live)),
+            _ => format!("{user} removed {path}{with}{at}"),
+        };
+    }
     let what = match (field.desired.as_deref(), field.live.as_deref()) {
         (Some(MASKED), Some(MASKED)) => "was changed".to_owned(),
         (Some(desired), Some(live)) => format!("was changed from {} to {}", cut(desired), cut(live)),
@@ -144,7 +200,6 @@ fn tell(field: &DriftedField) -> String {
         _ => "was removed".to_owned(),
     };
     let by = field.manager.as_ref().map(|manager| format!(" by {manager}")).unwrap_or_default();
-    let at = field.time.as_ref().map(|time| format!(" at {}", time.0)).unwrap_or_default();
     format!("{} {what}{by}{at}", field.path)
 }
 

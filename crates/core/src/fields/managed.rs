@@ -8,10 +8,15 @@ use wildmatch::WildMatch;
 use super::{FieldPath, FieldSet};
 use crate::object::Object;
 use crate::ownership::TOOLS;
+use crate::text;
 
 /// The field managers behind which there is a person.
 #[derive(Clone, Debug)]
-pub struct People(Vec<WildMatch>);
+pub struct People {
+    tools: Vec<WildMatch>,
+    /// The managers under which a person is known to have updated one object.
+    witnessed: Vec<String>,
+}
 
 impl People {
     /// kubectl, k9s, Lens, Headlamp, browser consoles, the Kubernetes dashboard and Rancher.
@@ -19,12 +24,18 @@ impl People {
 
     /// The managers that match one of these comma-separated globs.
     pub fn new(globs: &str) -> Self {
-        Self(globs.split(',').map(str::trim).filter(|glob| !glob.is_empty()).map(WildMatch::new).collect())
+        Self { tools: text::globs(globs), witnessed: Vec::new() }
+    }
+
+    /// The same for one object, which people have written to under these managers too. What a tool applies under a
+    /// name of its own stays that tool's.
+    pub fn with_witnessed(&self, managers: Vec<String>) -> Self {
+        Self { witnessed: managers, ..self.clone() }
     }
 
     /// Whether this manager is a person's tool.
     pub fn include(&self, manager: &str) -> bool {
-        self.0.iter().any(|glob| glob.matches(manager))
+        self.tools.iter().any(|glob| glob.matches(manager))
     }
 }
 
@@ -57,6 +68,17 @@ pub(crate) struct Entry {
     head: Value,
 }
 
+impl Entry {
+    pub(crate) fn is_autoscaler(&self) -> bool {
+        self.subresource == "scale" && self.role != Role::Person
+    }
+
+    /// True if it has written Mooring's marks, as a tool does that restores the object from a backup.
+    pub(crate) fn is_copy(&self) -> bool {
+        self.role != Role::Mooring && self.fields.contains(&FieldPath::of(&["metadata", "annotations", names::OWNER]))
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ManagedFields(pub(crate) Vec<Entry>);
 
@@ -71,6 +93,7 @@ impl ManagedFields {
                 "before-first-apply" => Role::Untracked,
                 _ if people.include(manager) => Role::Person,
                 _ if TOOLS.iter().any(|tool| tool.managers.contains(&manager)) => Role::DeployTool,
+                _ if entry["operation"] == "Update" && people.witnessed.iter().any(|it| it == manager) => Role::Person,
                 _ => Role::Controller,
             };
             let head = entry.as_object().into_iter().flatten().filter(|(name, _)| *name != "fieldsV1");
@@ -101,9 +124,9 @@ impl ManagedFields {
         self.0.iter().filter(|entry| entry.role != Role::Mooring && entry.fields.touches(path))
     }
 
-    /// Gives Mooring alone `fields` and all that lies within `trees`. Its next apply removes those that it omits.
-    pub(crate) fn hand_to_mooring(&mut self, fields: &FieldSet, trees: &FieldSet, api_version: &str) {
-        let moves = |path: &FieldPath| fields.contains(path) || trees.encloses(path);
+    /// Gives Mooring alone `fields`, and the others for which `also` is true. Its next apply removes those that it omits.
+    pub(crate) fn hand_to_mooring(&mut self, fields: &FieldSet, also: impl Fn(&FieldPath) -> bool, api_version: &str) {
+        let moves = |path: &FieldPath| fields.contains(path) || also(path);
         let mut moved = fields.clone();
         for entry in self.0.iter_mut().filter(|entry| entry.role != Role::Mooring) {
             moved.extend(entry.fields.iter().filter(|path| moves(path)).cloned());

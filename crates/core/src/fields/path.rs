@@ -172,6 +172,29 @@ impl FieldPath {
         }
     }
 
+    /// Removes the field from a manifest, with each map that is then empty. Applying an empty map would claim it.
+    pub(crate) fn release(&self, manifest: &mut Value) {
+        self.remove(manifest);
+        let parent = self.parent();
+        let is_empty = parent.get(manifest).and_then(Value::as_object).is_some_and(|map| map.is_empty());
+        if is_empty && !parent.is_list_entry() {
+            parent.release(manifest);
+        }
+    }
+
+    /// True if a list on the way has two entries with the key that this path names.
+    pub(crate) fn is_ambiguous_in(&self, object: &Value) -> bool {
+        let mut value = object;
+        for step in &self.0 {
+            if value.as_array().is_some_and(|items| items.iter().filter(|item| step.fits(item)).nth(1).is_some()) {
+                return true;
+            }
+            let Some(next) = step.get(value) else { return false };
+            value = next;
+        }
+        false
+    }
+
     /// Sets the field, making maps on the way. Nothing happens if a list entry on the way is missing.
     pub(crate) fn set(&self, object: &mut Value, new: Value) {
         let mut value = object;

@@ -31,8 +31,9 @@ pub enum Retention {
 
 const ARGO_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 
-/// The labels and annotations of other tools that ask for an object not to be deleted, and the value that does.
-const KEEP_MARKS: [(&str, &str); 7] = [
+/// The other labels and annotations that ask for an object not to be deleted, and the value that does.
+const KEEP_MARKS: [(&str, &str); 8] = [
+    (names::APPLY, "never"),
     ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
     ("kustomize.toolkit.fluxcd.io/reconcile", "disabled"),
     ("kustomize.toolkit.fluxcd.io/ssa", "Ignore"),
@@ -67,9 +68,13 @@ pub(crate) fn added_protection(live: &Value, manifest: &Value) -> Vec<(&'static 
         let retention = retention(&alone);
         [retention == Some(Retention::Keep), retention.is_some(), retention.is_some() || outlives_source(&alone)]
     };
-    let marks = KEEP_MARKS.iter().map(|(name, _)| *name).chain([names::PRUNE, ARGO_OPTIONS]);
-    let marks = marks.flat_map(|name| [("labels", name), ("annotations", name)]);
-    marks.filter(|(map, name)| protection(live, map, name) > protection(manifest, map, name)).collect()
+    protection_marks().filter(|(map, name)| protection(live, map, name) > protection(manifest, map, name)).collect()
+}
+
+/// The labels and annotations that can protect an object, as map and name.
+pub(crate) fn protection_marks() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let names = KEEP_MARKS.iter().map(|(name, _)| *name).chain([names::PRUNE, ARGO_OPTIONS]);
+    names.flat_map(|name| [("labels", name), ("annotations", name)])
 }
 
 /// Whether the object asks to outlive its source, beyond what [`retention`] says.

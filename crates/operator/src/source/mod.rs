@@ -22,6 +22,7 @@ mod rollout;
 mod status;
 mod teardown;
 mod unmanaged;
+mod users;
 mod wait;
 
 use std::sync::Arc;
@@ -50,6 +51,7 @@ use self::rollout::{Advance, Rollout, Work};
 use self::status::{Describer, Report};
 use self::teardown::{Teardown, TeardownStep};
 use self::unmanaged::UnmanagedScan;
+use self::users::Pinner;
 use crate::backoff;
 use crate::context::Context;
 use crate::events::Severity;
@@ -74,6 +76,7 @@ struct Reconciler {
     preview: Preview,
     teardown: Teardown,
     requests: Requests,
+    pinner: Pinner,
     unmanaged: UnmanagedScan,
     publisher: Publisher,
     metrics: SourceMetrics,
@@ -149,6 +152,7 @@ impl Reconciler {
             preview: Preview::default(),
             teardown: Teardown::default(),
             requests: Requests::default(),
+            pinner: Pinner::default(),
             unmanaged: UnmanagedScan::default(),
             publisher: Publisher::new(&source, now),
             metrics: SourceMetrics::new(source.context().metrics.clone(), source.id(), stored),
@@ -176,7 +180,9 @@ impl Reconciler {
         self.assess_health(&agent).await;
         self.select_revision(&agent);
         let advanced = self.roll_out(&agent).await;
+        self.live.take_back_replicas(&agent, self.renders.mask(), self.rollout.is_synced(), &mut self.record).await;
 
+        self.pinner.update(&self.source, &self.selector.selection().choice, &mut self.record).await;
         self.scan_for_unmanaged(&agent);
         self.answer_requests();
         let rewatched = self.update_watches();
@@ -414,12 +420,20 @@ impl Reconciler {
                 }
             }
             Advance::RemoveApproval => {
+                let names_it =
+                    |text: &str| !text.trim().is_empty() && target.revision.as_str().starts_with(text.trim());
+                if self.source.annotation(names::APPROVED).is_some_and(names_it)
+                    && let Some(user) = users::of_annotation(&self.source, names::APPROVED).await
+                {
+                    self.record.approved_by(user);
+                }
                 let result = self.source.remove_approval().await.map_err(|error| error.show(self.renders.mask()));
                 self.rollout.approval_removed(&self.source, self.record.status(), result).await;
                 self.take_source_changes();
             }
             Advance::Synced => {
                 self.renders.synced(&target, self.record.status());
+                self.live.synced(&mut self.record, Timestamp::now());
                 let describer = Describer::new(&self.source, &self.renders, &self.live);
                 self.record.set_notes(status::notes(&target, &self.rollout, &describer));
             }

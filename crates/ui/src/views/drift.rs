@@ -76,7 +76,8 @@ fn lists<'a>(
     let is_in_sync = uncorrected.is_empty();
     let has_any = !(uncorrected.is_empty() && corrected.is_empty());
     let search_text = |(source, object): &Entry| {
-        let fields = object.fields.iter().flat_map(|field| [&field.path].into_iter().chain(&field.manager));
+        let fields =
+            object.fields.iter().flat_map(|field| [&field.path].into_iter().chain(&field.manager)).chain(&object.user);
         fields.fold(format!("{} {}", id_of(source), ObjectId::from(&object.object)), |all, more| all + " " + more)
     };
     [&mut uncorrected, &mut corrected]
@@ -134,6 +135,7 @@ pub(crate) fn difference(drifted: &DriftedObject) -> Markup {
     let (is, live) = if drifted.corrected_at.is_some() { ("was", "Cluster, before") } else { ("is", "Cluster") };
     html! {
         @if drifted.change == Change::Missing { p { "It " (is) " in Git and not in the cluster." } }
+        @if let (Change::Missing, Some(user)) = (drifted.change, &drifted.user) { p.faint { "Deleted by " b { (plain(user)) } } }
         @if let Some(message) = &drifted.message { p { (plain(message)) } }
         (fields(&drifted.fields, live))
         @if let Some(more) = drifted.more_fields { p.faint { "and " (more) " more fields" } }
@@ -148,7 +150,11 @@ pub(crate) fn fields(fields: &[DriftedField], live: &str) -> Markup {
                 div.path {
                     code { (plain(&field.path)) }
                     span.faint {
-                        @match &field.manager { Some(manager) => { "by " b { (plain(manager)) } } None => "no tool is on record" }
+                        @match (&field.user, &field.manager) {
+                            (Some(user), Some(manager)) => { "by " b { (plain(user)) } " with " (plain(manager)) }
+                            (Some(name), None) | (None, Some(name)) => { "by " b { (plain(name)) } }
+                            (None, None) => "no tool is on record",
+                        }
                         @if let Some(time) = &field.time { " at " time datetime=(time.0) { (utc_time(time.0)) } }
                     }
                 }
@@ -202,6 +208,7 @@ mod tests {
             desired: desired.map(Into::into),
             live: Some(live.into()),
             manager: None,
+            user: None,
             time: None,
         };
         sides(&field).map(Markup::into_string)

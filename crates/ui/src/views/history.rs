@@ -45,7 +45,11 @@ fn revision(app: &App, source: &GitSource, entry: &HistoryEntry) -> Markup {
             td { (badge(result)) }
             th scope="row" tabindex="-1" data-row { (commit(&entry.revision)) }
             td { (plain(&entry.subject)) }
-            td.faint { (plain(&entry.author)) }
+            td.faint {
+                (plain(&entry.author))
+                @if let Some(user) = &entry.approved_by { ", approved by " (plain(user)) }
+                @if let Some(user) = &entry.pinned_by { ", pinned by " (plain(user)) }
+            }
             td.faint { (ago(entry.time.0)) }
             td { div.actions {
                 @if entry == latest { span.tag { "Latest" } } @else if entry.revision != latest.revision && !app.read_only && !source.spec.suspend {

@@ -95,7 +95,7 @@ fn drift(source: &GitSource) -> Markup {
     let Some(drift) = &status(source).drift else { return html! {} };
     let Some(object) = drift.objects.first().or(drift.corrected.first()) else { return html! {} };
     let id = ObjectId::from(&object.object);
-    let manager = object.fields.iter().find_map(|field| field.manager.as_ref());
+    let writer = object.user.as_ref().or(object.fields.iter().find_map(|field| field.manager.as_ref()));
     html! {
         a href=(Location::of(&id_of(source), View::Drift).href()) {
             @match &object.corrected_at {
@@ -103,6 +103,6 @@ fn drift(source: &GitSource) -> Markup {
                 _ => strong { (text::count(drift.count as usize, "object")) },
             }
         }
-        small { @if let Some(manager) = manager { (plain(manager)) " on " } (plain(&format!("{} {}", id.kind.kind, id.name))) }
+        small { @if let Some(writer) = writer { (plain(writer)) " on " } (plain(&format!("{} {}", id.kind.kind, id.name))) }
     }
 }

@@ -13,7 +13,7 @@ use super::workload::Workload;
 const COMMITS: usize = 7;
 const EDITS: usize = 31;
 /// So that one edit's status and Events are written before the next.
-const BETWEEN_EDITS: Duration = Duration::from_millis(100);
+pub(super) const BETWEEN_EDITS: Duration = Duration::from_millis(100);
 
 pub(super) fn run(table: &mut Table, size: Size, workload: Workload, mebibytes: u64) -> anyhow::Result<()> {
     let baseline = Baseline::start();
@@ -46,6 +46,14 @@ pub(super) fn run(table: &mut Table, size: Size, workload: Workload, mebibytes: 
 
     let (before, restart) = (rig.peak(&rig.meter), rig.restart(workload.len(), || ()));
     restart.report(table);
+    table.count("Restart: requests", restart.requests.len(), if workload.len() > 1000 { 300 } else { 100 });
+    if let Some(took) = restart.comparing {
+        let floor = median([(); 3].map(|()| rig.bare_lists()));
+        table
+            .row("Restart: from the render until all is compared", time(took))
+            .floor(time(floor))
+            .ratio_within(took, floor, 3.0);
+    }
     let peak = before.max(restart.memory);
     table
         .row("Peak memory", mib(peak))

@@ -1,5 +1,6 @@
 //! Measurements on a real control plane. `docs/performance.md` has the method.
 
+mod admission;
 mod baseline;
 mod bystanders;
 mod git;
@@ -32,6 +33,8 @@ enum Scenario {
     W1000,
     /// The same with 10,000
     W10000,
+    /// Edits with and without the admission webhook
+    Admission,
     /// 1,000 sources of 4 objects
     Sources,
     /// 50,000 objects in one source
@@ -64,13 +67,14 @@ impl Size {
 pub(crate) fn run(Arguments { mut scenarios, small }: Arguments) -> anyhow::Result<()> {
     use Scenario::*;
     if scenarios.is_empty() {
-        scenarios = vec![W1000, W10000, Sources, Large, Bystanders, Git];
+        scenarios = vec![W1000, W10000, Admission, Sources, Large, Bystanders, Git];
     }
     let (table, size) = (&mut Table::default(), if small { Size::Small } else { Size::Full });
     for scenario in scenarios {
         match scenario {
             W1000 => life::run(table, size, Workload::of("w", size.of(1_000)), 32)?,
             W10000 => life::run(table, size, Workload::of("w", size.of(10_000)), 80)?,
+            Admission => admission::run(table, Workload::of("w", size.of(1_000)), size.of(101)),
             Sources => scale::many_sources(table, size.of(1_000))?,
             Large => scale::one_large_source(table, Workload::of("w", size.of(50_000))),
             Bystanders => bystanders::run(table, Workload::of("w", size.of(1_000)), size.of(20_000)),

@@ -134,24 +134,60 @@ impl Rig {
         meanwhile();
         let (mut audit, begun, mut requests) = (self.world.plane.audit(), Instant::now(), Vec::new());
         self.world.operator.start();
-        let (meter, mut compared) = (Meter::start(self.world.operator.id()), 0);
-        eventually("every object to be compared", || {
+        let meter = Meter::start(self.world.operator.id());
+        loop {
             let more = work(&mut audit);
-            compared += more.iter().filter(|request| request.uri.contains("dryRun")).count();
+            // A scrape takes the operator's time, so it waits for a lull.
+            if more.is_empty() && self.comparisons() >= objects {
+                break;
+            }
             requests.extend(more);
-            (compared >= objects).then_some(()).ok_or_else(|| format!("{compared} of {objects}"))
-        });
+            assert!(begun.elapsed() < Duration::from_secs(3600), "{}", self.world.operator.log());
+            std::thread::sleep(Duration::from_millis(if objects > 1000 { 50 } else { 10 }));
+        }
         let (took, cpu) = (begun.elapsed(), meter.cpu());
+        let is_page = |request: &&Request| request.verb == "list" && request.uri.contains("source%3D");
+        let first_page = requests.iter().filter(is_page).map(|request| request.received).min();
+        let comparing = first_page.and_then(|time| time.elapsed().ok());
         settle(&self.world);
         requests.extend(work(&mut audit));
-        Restart { took, cpu, requests, memory: self.peak(&meter) }
+        Restart { took, comparing, cpu, requests, memory: self.peak(&meter) }
+    }
+
+    fn comparisons(&self) -> usize {
+        let metrics = self.world.operator.metrics();
+        metrics.lines().find_map(|line| line.strip_prefix("mooring_comparisons_total ")?.parse().ok()).unwrap_or(0)
+    }
+
+    /// The time to read all of a workload's objects, each kind at once, in pages of the operator's size.
+    pub(super) fn bare_lists(&self) -> Duration {
+        let list = |path: &str| {
+            let mut token = String::new();
+            loop {
+                let page = self
+                    .world
+                    .plane
+                    .api
+                    .get(&format!("{path}?labelSelector=mooring.dev/source&limit=100&continue={token}"));
+                match page["metadata"]["continue"].as_str() {
+                    Some(next) if !next.is_empty() => next.clone_into(&mut token),
+                    _ => return,
+                }
+            }
+        };
+        let paths = ["/api/v1/namespaces", "/api/v1/configmaps", "/api/v1/services", "/apis/apps/v1/deployments"];
+        let begun = Instant::now();
+        std::thread::scope(|scope| paths.into_iter().for_each(|path| drop(scope.spawn(move || list(path)))));
+        begun.elapsed()
     }
 }
 
 pub(super) struct Restart {
     took: Duration,
+    /// From the first list of whole objects, if there was one.
+    pub(super) comparing: Option<Duration>,
     cpu: Duration,
-    requests: Vec<Request>,
+    pub(super) requests: Vec<Request>,
     pub(super) memory: u64,
 }
 

@@ -48,6 +48,10 @@ impl Git {
         None
     }
 
+    pub fn folders(&self) -> BTreeMap<String, usize> {
+        self.maps.iter().map(|(name, (folder, _))| (name.clone(), *folder)).collect()
+    }
+
     pub fn hook_name(&self, folder: usize) -> String {
         format!("hook-{folder}-{}", self.versions[folder])
     }

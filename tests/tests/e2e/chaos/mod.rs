@@ -18,15 +18,16 @@ struct Chaos<'a> {
     sources: [Source<'a>; 3],
     rng: Rng,
     git: Git,
-    /// The commits since the last check, and the one that it was at.
-    commits: Vec<String>,
+    /// The commits since the last check, and the one that it was at, each with the folder of each ConfigMap.
+    commits: Vec<(String, BTreeMap<String, usize>)>,
     /// The UIDs of the ConfigMaps that neither Git nor a person has deleted since the last check.
     kept: BTreeMap<String, Value>,
     /// Those that only Git has, while nobody has approved anything.
     unapproved: BTreeMap<String, Value>,
     /// An approval may stand for a while, and cover what is listed meanwhile.
     has_approved: bool,
-    pinned: BTreeSet<usize>,
+    /// For each pinned source, the index of its commit.
+    pinned: BTreeMap<usize, usize>,
     audit: Audit,
     hooks_run: BTreeSet<String>,
 }
@@ -37,7 +38,17 @@ impl Chaos<'_> {
             let removed = self.git.edit(&mut self.rng).and_then(|name| self.kept.remove_entry(&name));
             self.unapproved.extend(removed.filter(|(name, _)| GUARDED.contains(&name.as_str()) && !self.has_approved));
         }
-        self.commits.push(self.git.commit(&self.sources[0].repository));
+        self.commits.push((self.git.commit(&self.sources[0].repository), self.git.folders()));
+        self.expect_pins_to_prune();
+    }
+
+    /// A pinned source prunes what only its later commits have, and no other source declares that.
+    fn expect_pins_to_prune(&mut self) {
+        for (at, pin) in &self.pinned {
+            let (pinned, later) = (&self.commits[*pin].1, &self.commits[*pin..]);
+            let has_it = |folders: &BTreeMap<String, usize>, name: &String| folders.get(name) == Some(at);
+            self.kept.retain(|name, _| has_it(pinned, name) || !later.iter().any(|(_, it)| has_it(it, name)));
+        }
     }
 
     fn status(&self, source: &Source) -> Status {
@@ -66,8 +77,10 @@ impl Chaos<'_> {
             0 | 1 => _ = source.set(json!({"mode": self.rng.choice(["Enforce", "Enforce", "Apply", "Observe"])})),
             2 => _ = source.set(json!({"approval": self.rng.choice(["Automatic", "Manual"])})),
             3 => {
-                source.annotate("pinned", self.rng.choice(&self.commits).unwrap());
-                self.pinned.insert(at);
+                let pin = self.rng.usize(..self.commits.len());
+                source.annotate("pinned", &self.commits[pin].0);
+                self.pinned.insert(at, pin);
+                self.expect_pins_to_prune();
             }
             4..=6 => _ = self.unpin(at),
             7..=9 => self.approve(at),
@@ -77,7 +90,7 @@ impl Chaos<'_> {
 
     /// Lets a source go once it has fetched a hook that it has never run. Returns true if it is not pinned then.
     fn unpin(&mut self, at: usize) -> bool {
-        if !self.pinned.contains(&at) {
+        if !self.pinned.contains_key(&at) {
             return true;
         }
         let source = &self.sources[at];
@@ -90,7 +103,7 @@ impl Chaos<'_> {
             self.sources[at].unannotate("pinned");
             self.pinned.remove(&at);
         }
-        !self.pinned.contains(&at)
+        !self.pinned.contains_key(&at)
     }
 
     fn approve(&mut self, at: usize) {
@@ -150,7 +163,7 @@ impl Chaos<'_> {
 
     /// Lets every source follow Git, approves what waits, and waits until the cluster equals Git.
     fn check(&mut self) {
-        self.pinned.iter().for_each(|at| self.git.versions[*at] += 1);
+        self.pinned.keys().for_each(|at| self.git.versions[*at] += 1);
         let head = self.git.commit(&self.sources[0].repository);
         self.sources.iter().for_each(|source| _ = source.set(json!({"mode": "Enforce"})));
         eventually("the cluster to equal Git", || {
@@ -175,7 +188,7 @@ impl Chaos<'_> {
         self.kept = self.git.maps.keys().map(uid).collect();
         self.unapproved.clear();
         self.has_approved = false;
-        self.commits = vec![head];
+        self.commits = vec![(head, self.git.folders())];
     }
 }
 
@@ -194,7 +207,7 @@ fn after_any_faults_the_cluster_equals_git_nothing_is_lost_and_no_hook_runs_twic
         kept: BTreeMap::new(),
         unapproved: BTreeMap::new(),
         has_approved: false,
-        pinned: BTreeSet::new(),
+        pinned: BTreeMap::new(),
         audit: world.plane.audit(),
         hooks_run: BTreeSet::new(),
     };

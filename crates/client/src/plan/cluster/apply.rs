@@ -11,6 +11,7 @@ use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
 use mooring_core::object::Object;
 use mooring_core::order::{Obstacle, Remedies, Stage};
+use mooring_core::record::is_autoscaled;
 use mooring_core::text;
 use mooring_engine::{self as engine, Agent, Assessment, Change, Problem};
 use serde_json::Value;
@@ -173,7 +174,8 @@ impl Planner<'_> {
 
     async fn dry_run(&self, agent: &Agent, manifest: &Arc<Manifest>) -> Result<DryRun, Problem> {
         let previous = self.applied_manifest(&manifest.id).cloned();
-        let change = Change { manifest: manifest.clone(), previous, exists: true, autoscaled: false };
+        let autoscaled = self.subject.source.status.as_ref().is_some_and(|it| is_autoscaled(it, &manifest.id));
+        let change = Change { manifest: manifest.clone(), previous, exists: true, autoscaled };
         let action = agent.check(&change, &self.mask).await?;
         let mask = &self.mask.with(&agent.live_secrets());
         Ok(match action {

@@ -5,15 +5,17 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use mooring_api::{Reason, names};
 use mooring_core::drift::{Drift, Hold, Purpose, Response, respond};
+use mooring_core::id::ObjectId;
 use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
 use mooring_core::object::Object;
 use mooring_core::order::Stage;
-use mooring_core::record::Record;
+use mooring_core::record::{Record, is_autoscaled};
 use mooring_core::text;
 use mooring_engine::{Agent, Assessment, DiffRequest, Problem, Verdict, Written};
 use serde_json::json;
 
+use super::lists::Lists;
 use super::regeneration::Regeneration;
 use super::{ObjectWatches, OpenDrift, TrackedObjects};
 use crate::backoff::this_second;
@@ -21,6 +23,7 @@ use crate::events::Severity;
 use crate::metrics::SourceMetrics;
 use crate::source::object::Source;
 use crate::source::requests::Requests;
+use crate::source::users;
 
 /// Objects compared in one reconcile.
 const BATCH: usize = 32;
@@ -58,10 +61,20 @@ struct Correction {
 }
 
 impl Corrector<'_> {
-    pub(super) async fn run(mut self) -> Corrected {
+    pub(super) async fn run(mut self, lists: &mut Lists) -> Corrected {
         // An audit is worth something only once the watches will show what happens after it.
-        let (due, is_urgent) = self.tracked.take_due(Timestamp::now(), BATCH, self.watches.is_settled());
-        if due.is_empty() {
+        let may_audit = self.watches.is_settled();
+        if self.source.observes() {
+            *lists = Lists::default();
+        } else if may_audit {
+            lists.plan(self.agent, self.tracked, Timestamp::now());
+        }
+        let wants_dry_runs = self.tracked.wants_dry_runs();
+        let (due, is_urgent) = self.tracked.take_due(Timestamp::now(), BATCH, may_audit && !lists.is_reading());
+        if due.is_empty() && lists.is_reading() {
+            Box::pin(self.settle_from(lists)).await;
+            return Corrected::Compared;
+        } else if due.is_empty() {
             return Corrected::NothingDue;
         }
         let Self { source, agent, mask, .. } = self;
@@ -69,7 +82,16 @@ impl Corrector<'_> {
         let purpose = if source.observes() { Purpose::Observe } else { Purpose::Hold };
         let request = |manifest, autoscaled| DiffRequest { manifest, purpose, previous: None, autoscaled, mask };
         let manifests: Vec<_> = due.iter().filter_map(|id| self.tracked.manifest(id)).cloned().collect();
-        let diffs = manifests.iter().map(|it| agent.diff(request(it, self.tracked.is_autoscaled(&it.id)))).collect();
+        let Self { tracked, record, .. } = &self;
+        let mut diffs = Vec::new();
+        for manifest in &manifests {
+            let request = request(manifest, is_autoscaled(record.status(), &manifest.id));
+            let reported = tracked.reported(&manifest.id);
+            diffs.push(async move {
+                users::prepare((source.context(), agent), &manifest.id, reported, is_urgent).await;
+                if is_urgent || wants_dry_runs { agent.diff(request).await } else { agent.audit(request).await }
+            });
+        }
         let verdicts = if is_urgent { shared.at_once(diffs).await } else { agent.in_bulk(diffs).await };
 
         // One object of the batch may have the value that another, a Secret, has just shown.
@@ -98,6 +120,7 @@ impl Corrector<'_> {
                 let request = request(manifest, false);
                 writes.push(async move {
                     match found {
+                        Some(found) if found.is_replaceable(manifest) => Box::pin(agent.replace_drifted(request)).await,
                         Some(found) => agent.repair(request, found).await,
                         None => agent.create(request).await,
                     }
@@ -110,6 +133,26 @@ impl Corrector<'_> {
         outcome
     }
 
+    /// Reads some pages, and takes in the objects that are plainly in sync.
+    async fn settle_from(&mut self, lists: &mut Lists) {
+        let Self { source, agent, mask, watches, .. } = *self;
+        let status = self.record.status();
+        let prepare = |id: &ObjectId| {
+            users::name_people((source.context(), agent), id, self.tracked.reported(id));
+            is_autoscaled(status, id)
+        };
+        for (manifest, found) in lists.read((agent, mask), (self.tracked, watches), prepare).await {
+            let id = &manifest.id;
+            self.take_verdict(&manifest, Verdict::Found(found), mask).await;
+            self.tracked.audited(id, Timestamp::now());
+            // The list may be older than what the watch has shown.
+            let seen = watches.owned_object(id);
+            let version = seen.as_ref().and_then(|seen| seen.version);
+            let has_check = agent.has_to_read_health(&id.kind, seen.as_deref());
+            self.tracked.take_observed(id, seen.as_deref(), (version, has_check), Timestamp::now());
+        }
+    }
+
     /// Returns the correction, if one is to be made now.
     async fn take_verdict(&mut self, manifest: &Arc<Manifest>, verdict: Verdict, mask: &Mask) -> Option<Correction> {
         let id = &manifest.id;
@@ -118,23 +161,30 @@ impl Corrector<'_> {
             Verdict::Found(found) => Some(found),
         };
         let seen = found.as_ref().map(|found| &found.sighting);
+        let was_present = self.tracked.was_present(id);
+        self.tracked.set_marked_by_hand(id, found.as_ref().and_then(|found| found.never_by_hand(manifest)));
         self.tracked.compared(id, seen, seen.is_some_and(|seen| self.watches.has_label(seen)));
         let drift = match &found {
             None => (!id.kind.is_job()).then(|| Drift::missing(manifest, this_second())),
             Some(found) => {
-                self.tracked.set_autoscaled(id, found.autoscaled);
+                self.record.set_autoscaled(id, found.autoscaled);
                 let differs = !found.differences.is_empty();
                 differs.then(|| Drift::modified(manifest, &found.differences, mask, this_second()))
             }
         };
-        let Some(drift) = drift else {
+        let context = self.source.context();
+        context.metrics.comparisons.inc();
+        let Some(mut drift) = drift else {
             self.tracked.conforms(id);
+            users::in_sync(context, id, seen);
             return None;
         };
+        users::name(context, &mut drift, found.as_deref(), was_present);
         let is_in_fight = self.tracked.is_in_fight(id);
         let (drift, is_new) = drift.following(self.tracked.take_drift(id));
         if is_new && !is_in_fight {
             self.metrics.detected();
+            users::detected(context, &drift);
             log_and_record(self.source, &drift, Severity::Warning, "DriftDetected", drift.to_string()).await;
         }
         self.respond(Correction { manifest: manifest.clone(), drift, found }).await
@@ -151,7 +201,7 @@ impl Corrector<'_> {
             source.announce(Severity::Warning, "InvalidHold", &format!("{id}: {complaint}")).await;
         }
         let hold = own_hold.end(now).max(source.hold_end(now));
-        let by_person = drift.manager().is_some_and(|manager| source.context().shared.people.include(manager));
+        let by_person = users::is_by_person(source.context(), drift);
         let pause = self.tracked.streak(id).and_then(|streak| streak.pause(drift.manager(), by_person, drift.since()));
         match respond(source.spec().mode, self.requests.is_rejected(id), hold, pause, now) {
             Response::Correct if found.is_none() && !self.regeneration.may_create(manifest) => {
@@ -159,7 +209,8 @@ impl Corrector<'_> {
                 return None;
             }
             Response::Correct => {
-                match found.as_ref().filter(|found| !found.is_repairable()).and_then(|found| found.refusal.as_ref()) {
+                let beyond_repair = found.as_ref().filter(|it| !it.is_repairable() && !it.is_replaceable(manifest));
+                match beyond_repair.and_then(|found| found.refusal.as_ref()) {
                     Some(refusal) => self.give_up(drift, refusal),
                     None => return Some(correction),
                 }
@@ -213,11 +264,13 @@ impl Corrector<'_> {
                 self.tracked.compared(id, Some(&seen), true);
                 self.tracked.conforms(id);
                 self.tracked.count_correction(drift, now);
-                if let Some(refusal) = found.as_ref().and_then(|found| found.refusal.as_ref()) {
+                let repaired = found.as_ref().filter(|found| !found.is_replaceable(manifest));
+                if let Some(refusal) = repaired.and_then(|found| found.refusal.as_ref()) {
                     // Part of the drift is still there. The next comparison shows which.
                     self.give_up(drift, refusal);
                     self.tracked.mark_dirty(id);
                 } else {
+                    users::in_sync(self.source.context(), id, Some(&seen));
                     self.corrected(drift).await;
                 }
                 // Other corrections may have failed for want of this Namespace, CRD or permission.
@@ -266,6 +319,7 @@ async fn log_and_record(source: &Source, drift: &Drift, severity: Severity, reas
         name = &*id.name,
         change = ?drift.entry().change,
         manager = drift.manager(),
+        user = drift.entry().user,
         fields = %json!(drift.entry().fields),
         "{}",
         if severity == Severity::Normal { "drift corrected" } else { "drift detected" }

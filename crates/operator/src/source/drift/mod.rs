@@ -2,7 +2,9 @@
 
 mod correct;
 mod diagnosis;
+mod lists;
 mod regeneration;
+mod scaling;
 mod tracked;
 mod watches;
 
@@ -11,6 +13,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use mooring_api::{GitSourceSpec, GitSourceStatus, Mode};
 use mooring_core::conditions::Finding;
+use mooring_core::drift::declared_scale_target;
 use mooring_core::id::ObjectId;
 use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
@@ -20,7 +23,9 @@ use mooring_engine::{Agent, Target};
 
 use self::correct::Corrector;
 use self::diagnosis::Diagnosis;
+use self::lists::Lists;
 use self::regeneration::Regeneration;
+use self::scaling::Scaling;
 use super::object::Source;
 use super::renders::Renders;
 use super::requests::Requests;
@@ -35,6 +40,8 @@ pub(super) struct LiveObjects {
     watches: ObjectWatches,
     diagnosis: Diagnosis,
     regeneration: Regeneration,
+    lists: Lists,
+    scaling: Scaling,
     /// True if `status.kinds` has every kind in which the source owns objects.
     knows_kinds: bool,
 }
@@ -47,6 +54,8 @@ impl LiveObjects {
             watches: ObjectWatches::new(source),
             diagnosis: Diagnosis::default(),
             regeneration: Regeneration::default(),
+            lists: Lists::default(),
+            scaling: Scaling::default(),
             knows_kinds: status.synced_digest.is_some() || status.applying_revision.is_some(),
         }
     }
@@ -105,6 +114,9 @@ impl LiveObjects {
         if manifest.id.kind.is_job() && !self.watches.observes() {
             record.job_created(&manifest.digest);
         }
+        if let Some(workload) = declared_scale_target(&manifest).filter(|_| !self.watches.observes()) {
+            record.add_scale_target(&workload);
+        }
         self.tracked.insert(manifest, written);
     }
 
@@ -160,8 +172,25 @@ impl LiveObjects {
         record: &mut Record,
         metrics: &mut SourceMetrics,
     ) -> Corrected {
-        let Self { tracked, watches, regeneration, .. } = self;
-        Corrector { source, agent, mask, watches, tracked, regeneration, requests, record, metrics }.run().await
+        let Self { tracked, watches, regeneration, lists, .. } = self;
+        Corrector { source, agent, mask, watches, tracked, regeneration, requests, record, metrics }.run(lists).await
+    }
+
+    /// Takes note that a revision has been applied and pruned.
+    pub(super) fn synced(&mut self, record: &mut Record, now: Timestamp) {
+        record.retain_autoscaled(self.tracked.manifests().map(|manifest| &manifest.id));
+        self.scaling.synced(record, now);
+    }
+
+    /// Gives Git the replica counts whose autoscalers have left it.
+    pub(super) async fn take_back_replicas(
+        &mut self,
+        agent: &Agent,
+        mask: &Mask,
+        is_synced: bool,
+        record: &mut Record,
+    ) {
+        self.scaling.update((agent, mask), is_synced && !self.watches.observes(), &mut self.tracked, record).await;
     }
 
     /// Gets new generated values for deleted objects. Returns the secret values among those that have arrived.
@@ -179,7 +208,7 @@ impl LiveObjects {
     }
 
     pub(super) fn wake_at(&self, now: Timestamp) -> Option<Timestamp> {
-        self.diagnosis.wake_at().into_iter().chain([self.tracked.wake_at(now)]).min()
+        self.diagnosis.wake_at().into_iter().chain(self.scaling.wake_at()).chain([self.tracked.wake_at(now)]).min()
     }
 
     /// Returns when a watch has news, or new generated values have arrived.

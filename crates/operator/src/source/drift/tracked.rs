@@ -4,7 +4,6 @@
 //! are therefore a mix of revisions, and a correction never undoes what a commit has written.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,9 +33,9 @@ enum Known {
 
 struct Tracked {
     manifest: Arc<Manifest>,
-    autoscaled: bool,
     streak: Option<Box<Streak>>,
     known: Known,
+    is_terminating: bool,
     /// Comparisons or corrections that failed in a row.
     failures: u32,
 }
@@ -78,8 +77,13 @@ pub(in crate::source) struct TrackedObjects {
     inherited: BTreeMap<ObjectId, DriftedObject>,
     audit_interval: Duration,
     next_audit: Timestamp,
-    /// The last object that the periodic audit under way has taken.
-    audited: Option<ObjectId>,
+    /// The objects that the periodic audit under way has yet to take.
+    paced: BTreeSet<ObjectId>,
+    /// True if objects have come up for an audit since lists were last planned.
+    has_new_audit: bool,
+    /// True if the audit under way was asked for, or follows a change of spec. It dry-runs every object.
+    wants_dry_runs: bool,
+    marked_by_hand: BTreeMap<ObjectId, &'static str>,
     audits_begun: u64,
 }
 
@@ -148,15 +152,28 @@ impl TrackedObjects {
         self.audits_begun
     }
 
-    /// True if an autoscaler had the object's replica count at the last comparison.
-    pub(in crate::source) fn is_autoscaled(&self, id: &ObjectId) -> bool {
-        self.objects.get(id).is_some_and(|tracked| tracked.autoscaled)
+    /// The objects on which somebody has set a mark that only Git can, each with the mark's name.
+    pub(in crate::source) fn marked_by_hand(&self) -> &BTreeMap<ObjectId, &'static str> {
+        &self.marked_by_hand
     }
 
-    pub(super) fn set_autoscaled(&mut self, id: &ObjectId, autoscaled: bool) {
-        if let Some(tracked) = self.objects.get_mut(id) {
-            tracked.autoscaled = autoscaled;
-        }
+    pub(super) fn set_marked_by_hand(&mut self, id: &ObjectId, name: Option<&'static str>) {
+        match name {
+            Some(name) => self.marked_by_hand.insert(id.clone(), name),
+            None => self.marked_by_hand.remove(id),
+        };
+    }
+
+    /// The drift that has been reported for the object so far, also before a restart.
+    pub(super) fn reported(&self, id: &ObjectId) -> Option<&DriftedObject> {
+        self.drifted.get(id).map(|open| open.drift.entry()).or(self.inherited.get(id))
+    }
+
+    /// True if the object was there, and not being deleted, when a watch last showed it.
+    pub(super) fn was_present(&self, id: &ObjectId) -> bool {
+        self.objects
+            .get(id)
+            .is_some_and(|tracked| matches!(tracked.known, Known::Present { .. }) && !tracked.is_terminating)
     }
 
     /// The object's recent corrections.
@@ -174,13 +191,16 @@ impl TrackedObjects {
     pub(super) fn insert(&mut self, manifest: Arc<Manifest>, written: Option<&ObservedObject>) {
         let id = manifest.id.clone();
         if written.is_none() && self.manifest(&id).map(|before| before.digest) != Some(manifest.digest) {
+            self.wants_dry_runs = self.wants_dry_runs();
             self.audit.insert(id.clone());
             self.unaudited.insert(id.clone());
+            self.has_new_audit = true;
         }
         match self.objects.get_mut(&id) {
             Some(tracked) => tracked.manifest = manifest,
             None => {
-                let tracked = Tracked { manifest, autoscaled: false, streak: None, known: Known::Nothing, failures: 0 };
+                let tracked =
+                    Tracked { manifest, streak: None, known: Known::Nothing, is_terminating: false, failures: 0 };
                 self.objects.insert(id.clone(), tracked);
                 self.unseen.insert(id.clone());
                 self.membership += 1;
@@ -206,7 +226,15 @@ impl TrackedObjects {
         self.membership += 1;
         self.set_health(id, None, None);
         self.unchecked.remove(id);
-        for set in [&mut self.unmarked, &mut self.unseen, &mut self.unaudited, &mut self.dirty, &mut self.audit] {
+        self.marked_by_hand.remove(id);
+        for set in [
+            &mut self.paced,
+            &mut self.unmarked,
+            &mut self.unseen,
+            &mut self.unaudited,
+            &mut self.dirty,
+            &mut self.audit,
+        ] {
             set.remove(id);
         }
     }
@@ -233,6 +261,9 @@ impl TrackedObjects {
     }
 
     fn take_health(&mut self, id: &ObjectId, seen: &ObservedObject) {
+        if let Some(tracked) = self.objects.get_mut(id) {
+            tracked.is_terminating = seen.terminating;
+        }
         self.set_health(id, seen.ailment.as_deref().cloned(), seen.unfinished.as_deref().cloned());
     }
 
@@ -365,28 +396,60 @@ impl TrackedObjects {
 
     pub(in crate::source) fn audit_all(&mut self, now: Timestamp) {
         self.audits_begun += 1;
+        self.wants_dry_runs = true;
         self.audit.extend(self.objects.keys().cloned());
         self.end_periodic_audit(now);
     }
 
     fn end_periodic_audit(&mut self, now: Timestamp) {
-        self.audited = None;
+        self.paced.clear();
         self.next_audit = backoff::later(now, backoff::spread(self.audit_interval));
+    }
+
+    /// Starts the periodic audit if it is due. Returns true if any audit has got new objects since the last call.
+    pub(super) fn take_has_new_audit(&mut self, now: Timestamp) -> bool {
+        self.start_periodic_audit(now);
+        std::mem::take(&mut self.has_new_audit)
+    }
+
+    fn start_periodic_audit(&mut self, now: Timestamp) {
+        if self.next_audit <= now && self.paced.is_empty() {
+            self.audits_begun += 1;
+            self.paced.extend(self.objects.keys().cloned());
+            self.has_new_audit = true;
+        }
+    }
+
+    pub(super) fn wants_dry_runs(&self) -> bool {
+        self.wants_dry_runs && !self.audit.is_empty()
+    }
+
+    pub(super) fn awaits_audit(&self, id: &ObjectId) -> bool {
+        (self.audit.contains(id) || self.paced.contains(id)) && !self.dirty.contains(id)
+    }
+
+    pub(super) fn awaiting_audit(&self) -> impl Iterator<Item = &Manifest> {
+        self.audit.union(&self.paced).filter_map(|id| self.manifest(id)).map(|manifest| &**manifest)
+    }
+
+    /// Notes that a list has settled the object.
+    pub(super) fn audited(&mut self, id: &ObjectId, now: Timestamp) {
+        self.audit.remove(id);
+        if self.paced.remove(id) && self.paced.is_empty() {
+            self.end_periodic_audit(now);
+        }
     }
 
     /// Nobody waits for the periodic audit, so it takes one batch at a time, and at most half of the interval.
     fn audit_next(&mut self, batch: usize, now: Timestamp) {
-        self.audits_begun += u64::from(self.audited.is_none());
-        let start = self.audited.take().map_or(Bound::Unbounded, Bound::Excluded);
-        let ids: Vec<_> = self.objects.range((start, Bound::Unbounded)).take(batch).map(|(id, _)| id.clone()).collect();
-        if ids.last() == self.objects.keys().next_back() || ids.is_empty() {
+        self.start_periodic_audit(now);
+        self.audit.extend(self.paced.extract_if(.., |_| true).take(batch));
+        if self.paced.is_empty() {
             self.end_periodic_audit(now);
         } else {
             let pause = self.audit_interval / 2 / self.objects.len().div_ceil(batch) as u32;
-            self.audited = ids.last().cloned();
             self.next_audit = backoff::later(now, pause.min(AUDIT_PAUSE));
         }
-        self.audit.extend(ids);
     }
 
     /// Forgets what was seen: it was under another identity, or before a time without watches.
@@ -400,7 +463,8 @@ impl TrackedObjects {
 
     /// Up to `limit` objects to compare now, and whether they are dirty. An audit gives way to those that are.
     pub(super) fn take_due(&mut self, now: Timestamp, limit: usize, may_audit: bool) -> (Vec<ObjectId>, bool) {
-        if self.next_audit <= now {
+        self.wants_dry_runs = self.wants_dry_runs();
+        if self.next_audit <= now && may_audit {
             self.audit_next(limit, now);
         }
         self.dirty.extend(self.later.extract_if(.., |_, time| *time <= now).map(|(id, _)| id));
@@ -423,7 +487,10 @@ impl TrackedObjects {
 
     pub(super) fn wake_at(&self, now: Timestamp) -> Timestamp {
         let failing = self.unhealthy.values().filter_map(|state| state.fails_at).filter(|time| *time > now);
-        self.later.values().copied().chain(failing).fold(self.next_audit, Timestamp::min)
+        // An audit that is overdue waits for the watches, whose news wakes the source.
+        let audit =
+            self.next_audit.max(backoff::later(now, if self.next_audit <= now { AUDIT_PAUSE } else { Duration::ZERO }));
+        self.later.values().copied().chain(failing).fold(audit, Timestamp::min)
     }
 
     pub(in crate::source) fn has_dirty(&self) -> bool {

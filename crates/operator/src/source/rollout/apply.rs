@@ -8,7 +8,7 @@ use mooring_core::conditions::Finding;
 use mooring_core::hooks::{Effect, Revised, Step, Task, remaining, run_for};
 use mooring_core::id::ObjectId;
 use mooring_core::order::Stage;
-use mooring_core::record::Record;
+use mooring_core::record::{Record, is_autoscaled};
 use mooring_core::sequence::Gate;
 use mooring_core::{prune, select};
 use mooring_engine::{Change, Problem, Target};
@@ -95,7 +95,7 @@ impl Apply {
                     manifest: manifest.clone(),
                     previous: live.tracked().manifest(&manifest.id).cloned(),
                     exists: live.is_owned(&manifest.id),
-                    autoscaled: live.tracked().is_autoscaled(&manifest.id),
+                    autoscaled: is_autoscaled(record.status(), &manifest.id),
                 });
             }
         }

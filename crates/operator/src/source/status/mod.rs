@@ -73,7 +73,8 @@ pub(super) fn notes(target: &Target, rollout: &Rollout, describer: &Describer) -
         rollout.undeclared().kept().map(|(id, why)| format!("{id} is no longer in Git, and stays because {why}"));
     let moved =
         rollout.moved_out().map(|(id, holder)| format!("{id} has moved to the GitSource {holder}, and stays there"));
-    let objects = slow.take(NOTED).chain(kept.take(NOTED)).chain(moved.take(NOTED));
+    let objects =
+        slow.take(NOTED).chain(kept.take(NOTED)).chain(moved.take(NOTED)).chain(describer.marks_by_hand().take(NOTED));
     target.notes.iter().cloned().chain(objects.map(|note| text::line(&note, 400))).collect()
 }
 

@@ -22,6 +22,13 @@ impl<'a> Describer<'a> {
         Self { source, renders, live }
     }
 
+    /// A note for each mark that somebody has set by hand to stop writes.
+    pub(super) fn marks_by_hand(&self) -> impl Iterator<Item = String> {
+        self.live.tracked().marked_by_hand().iter().map(|(id, name)| {
+            format!("{id} has {name} set by hand, which only prevents its deletion; to stop writes too, set it in Git")
+        })
+    }
+
     /// Completes "it waits for".
     pub(super) fn wait(&self, wait: &Wait) -> String {
         match wait {

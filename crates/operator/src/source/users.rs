@@ -1,0 +1,98 @@
+//! Putting users' names to drift, approvals and pins. Without the admission webhook, none of this does anything.
+
+use jiff::{SignedDuration, Timestamp};
+use mooring_api::{DriftedObject, Time, names};
+use mooring_core::drift::Drift;
+use mooring_core::id::ObjectId;
+use mooring_core::observed::ObservedObject;
+use mooring_core::record::Record;
+use mooring_core::select::RevisionChoice;
+use mooring_engine::{Agent, Assessment};
+use serde_json::json;
+
+use super::object::Source;
+use crate::context::Context;
+
+/// An object without finalizers that is still there this long after a request to delete it was not deleted by that.
+const DELETION_TAKES: SignedDuration = SignedDuration::from_secs(5);
+
+/// Gets ready to compare an object. If it `has_changed`, another replica may have seen who did that.
+pub(super) async fn prepare(
+    (context, agent): (&Context, &Agent),
+    id: &ObjectId,
+    reported: Option<&DriftedObject>,
+    has_changed: bool,
+) {
+    if let Some(log) = context.writes.as_ref().filter(|_| has_changed) {
+        Box::pin(log.refresh(context, id)).await;
+    }
+    name_people((context, agent), id, reported);
+}
+
+/// Tells the agent under which field managers people have written to an object.
+pub(super) fn name_people((context, agent): (&Context, &Agent), id: &ObjectId, reported: Option<&DriftedObject>) {
+    if let Some(log) = &context.writes {
+        agent.set_witnessed(id, log.known(context, id).managers_of_people(reported, log.machine_users()));
+    }
+}
+
+/// Names who made the differences that were `found`, or who deleted the object.
+pub(super) fn name(context: &Context, drift: &mut Drift, found: Option<&Assessment>, was_present: bool) {
+    let Some(log) = &context.writes else { return };
+    let writes = log.known(context, &drift.id());
+    match found {
+        Some(found) => drift.name_users(&found.differences, &found.live, &writes, &context.shared.key),
+        None => drift.name_deleter(writes.of_deletion(was_present.then(|| Timestamp::now() - DELETION_TAKES))),
+    }
+}
+
+/// Takes note of new drift. If it has no name, the webhook may be out of the API server's reach.
+pub(super) fn detected(context: &Context, drift: &Drift) {
+    if let Some(log) = context.writes.as_ref().filter(|_| drift.entry().user.is_none()) {
+        log.unexplained.notify_one();
+    }
+}
+
+pub(super) fn in_sync(context: &Context, id: &ObjectId, seen: Option<&ObservedObject>) {
+    if let Some((log, version)) = context.writes.as_ref().zip(seen.and_then(|seen| seen.version)) {
+        log.in_sync_at(context, id, version);
+    }
+}
+
+pub(super) fn is_by_person(context: &Context, drift: &Drift) -> bool {
+    let named = context.writes.as_ref().zip(drift.entry().user.as_ref());
+    drift.manager().is_some_and(|manager| context.shared.people.include(manager))
+        || named.is_some_and(|(log, user)| log.machine_users().is_person(user, drift.manager()))
+}
+
+/// Who gave an annotation of the GitSource its present value.
+pub(super) async fn of_annotation(source: &Source, name: &str) -> Option<String> {
+    let (context, id) = (source.context(), source.object_id());
+    let log = context.writes.as_ref()?;
+    log.refresh(context, &id).await;
+    let object = json!({"metadata": source.object().metadata});
+    log.known(context, &id).of_annotation(name, &object, &context.shared.key).map(|write| write.user.clone())
+}
+
+/// Looks up who pinned the source, once for each pin and entry of history.
+#[derive(Default)]
+pub(super) struct Pinner {
+    asked_for: Option<(String, Time)>,
+}
+
+impl Pinner {
+    pub(super) async fn update(&mut self, source: &Source, choice: &RevisionChoice, record: &mut Record) {
+        let RevisionChoice::Pinned(_) = choice else {
+            self.asked_for = None;
+            return;
+        };
+        let pinned = record.status().history.first().zip(source.annotation(names::PINNED));
+        let Some((entry, pin)) = pinned.filter(|(entry, pin)| entry.revision.starts_with(pin.trim())) else { return };
+        let question = Some((pin.to_owned(), entry.time.clone()));
+        if std::mem::replace(&mut self.asked_for, question.clone()) != question
+            && let Some(user) = of_annotation(source, names::PINNED).await
+        {
+            record.pinned_by(user);
+        }
+    }
+}
