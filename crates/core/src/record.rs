@@ -21,7 +21,7 @@ const CORRECTIONS: usize = 20;
 const CONFLICTS: usize = 20;
 const PENDING_DELETIONS: usize = 200;
 const REPLACEMENTS: usize = 1000;
-const WORKLOADS: usize = 1000;
+const WORKLOADS: usize = 500;
 
 fn workload_hash(id: &ObjectId) -> String {
     blake3::hash(format!("{} {id}", id.kind).as_bytes()).to_hex()[..10].to_owned()
