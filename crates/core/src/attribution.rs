@@ -173,6 +173,11 @@ impl Writes {
         self.of_field(&difference.path, difference.manager.as_deref(), live, key)
     }
 
+    /// The request that gave `live` its replica count.
+    pub fn of_replicas(&self, live: &Value, key: &Key) -> Option<&Write> {
+        self.of_field(&FieldPath::of(&["spec", "replicas"]), None, live, key)
+    }
+
     /// The request that gave an annotation the value that `live` has.
     pub fn of_annotation(&self, name: &str, live: &Value, key: &Key) -> Option<&Write> {
         self.of_field(&FieldPath::of(&["metadata", "annotations", name]), None, live, key)

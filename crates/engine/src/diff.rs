@@ -131,7 +131,11 @@ impl Agent {
     fn without_dry_run(&self, request: DiffRequest<'_>, resource: &Resource, live: &Value) -> Option<(Outcome, bool)> {
         let dry_runs = DryRuns { agent: self, request, resource, live };
         let is_mine = self.shared.key.owner(&request.manifest.id, live).as_ref() == Some(&self.source);
-        if !is_mine || live["apiVersion"] != *request.manifest.api_version || !dry_runs.is_quick() {
+        if !is_mine
+            || live["apiVersion"] != *request.manifest.api_version
+            || !dry_runs.is_quick()
+            || dry_runs.is_remembered_at_zero()
+        {
             return None;
         }
         dry_runs.without_request(|it| it.needs_no_dry_run().then(|| (Outcome::default(), it.is_autoscaled())))

@@ -124,6 +124,11 @@ impl DryRuns<'_> {
         }
     }
 
+    /// True if an autoscaler had the replica count, and something that leaves no trace has set it to zero.
+    pub(crate) fn is_remembered_at_zero(&self) -> bool {
+        self.request.autoscaled && self.live["spec"]["replicas"] == 0
+    }
+
     /// Looks at the object and its manifest without a request.
     pub(crate) fn without_request<T>(&self, look: impl FnOnce(Comparison) -> T) -> T {
         look(Comparison::new(self.desired(), self.live, self.terms(&self.agent.people(self.id()), None)))
@@ -135,10 +140,19 @@ impl DryRuns<'_> {
         if ApplyPolicy::of(&desired) == Ok(ApplyPolicy::Once) {
             return Ok((self.compare_marks(&desired).await?, false));
         }
-        let previous = self.request.previous.map(Manifest::value);
+        // What was marked to be applied once says nothing of the live content.
+        let previous =
+            self.request.previous.map(Manifest::value).filter(|it| ApplyPolicy::of(it) != Ok(ApplyPolicy::Once));
         let people = self.agent.people(self.id());
         let mut terms = self.terms(&people, previous.as_ref());
         let declares_replicas = !desired["spec"]["replicas"].is_null();
+        if self.is_remembered_at_zero() {
+            let autoscalers = self.agent.autoscalers_of(self.id()).await?;
+            let is_in_charge = |it| autoscaler_is_in_charge(it, self.id(), self.live, declares_replicas);
+            if !autoscalers.is_empty() && !autoscalers.iter().any(is_in_charge) {
+                terms.autoscaler = Autoscaler::Unknown;
+            }
+        }
         let mut comparison = Comparison::new(desired.clone(), self.live, terms);
         let mut outcome = self.compare(&comparison).await?;
         if comparison.would_rescale(&outcome.differences) {

@@ -219,3 +219,30 @@ fn the_registration_goes_when_the_webhook_is_out_of_reach_turned_off_or_uninstal
     world.plane.kubectl_with("delete -f -", &role);
     has_webhooks(0);
 }
+
+#[test]
+fn a_persons_scaling_to_zero_is_told_from_an_autoscalers_and_an_object_that_is_left_alone_gets_no_warning() {
+    let world = start();
+    let workload = deployment("app:1", json!({"replicas": 1}));
+    let source = world.source("stopped").start(&(config_maps(1) + &workload), json!({}));
+    wait_for_webhook(&source, &world.operator);
+    let scale = |user, count: u32| {
+        kubectl(
+            &source,
+            user,
+            &format!(
+                r#"patch deployment/web --subresource=scale --field-manager=scaler -p {{"spec":{{"replicas":{count}}}}}"#
+            ),
+        );
+        source.sync()
+    };
+    let scaler = "system:serviceaccount:keda:operator";
+    scale(scaler, 4);
+    assert_eq!(scale(scaler, 0).0["drift"], json!({"count": 0}));
+    scale(scaler, 4);
+    kubectl(&source, ANN, "scale deployment/web --replicas=0");
+    assert_eq!(users(&source.corrected(1).0["drift"]["corrected"]), [("web", ANN)]);
+
+    source.synced(&source.push(&(annotated(&config_maps(1), "mooring.dev/apply", "never") + &workload)));
+    assert_eq!(kubectl(&source, ANN, "label configmap/c0 added=1"), "");
+}

@@ -230,7 +230,7 @@ fn an_object_is_applied_although_its_managed_fields_name_a_removed_version() {
         definition(group, versions, json!({}))
             + &kite(group, json!({"size": size})).replace("/v1", &format!("/{version}"))
     };
-    let source = World::shared().source("dropped").start(&manifests(&["v1", "v2"], "v1", 1), json!({}));
+    let source = World::shared().source("removed-version").start(&manifests(&["v1", "v2"], "v1", 1), json!({}));
     patch(&source, &format!("kites.v1.{group}/red"), "an-operator", json!({"metadata": {"labels": {"seen": "1"}}}));
     for (versions, size) in [(&["v1", "v2"][..], 2), (&["v2"], 2), (&["v2"], 3)] {
         source.synced(&source.push(&manifests(versions, "v2", size)));
@@ -355,4 +355,70 @@ fn drift_never_replaces_an_object_that_holds_data() {
     let status = source.set(json!({"mode": "Enforce"})).reaches("Drifted", "CorrectionFailed");
     assert_mentions(&status.0["drift"].to_string(), &["data goes with it"]);
     assert_eq!(source.uid("persistentvolumeclaims/data"), uid);
+}
+
+#[test]
+fn gits_part_of_an_extended_list_comes_and_goes_and_the_controllers_part_stays() {
+    let manifest = |keys: Option<&[&str]>| {
+        let entries =
+            keys.map(|keys| Value::from_iter(keys.iter().map(|key| json!({"key": key, "operator": "Exists"}))));
+        let field = entries.map(|entries| format!(r#""tolerations":{entries},"#)).unwrap_or_default();
+        app("web", json!({})).replace(r#""containers""#, &format!(r#"{field}"containers""#))
+    };
+    let theirs = json!({"key": "theirs", "operator": "Exists"});
+    let histories: [&[Option<&[&str]>]; 3] =
+        [&[None, Some(&["a"]), None, Some(&["b"])], &[Some(&["a"]), None], &[Some(&["a"]), Some(&[]), Some(&["b"])]];
+    for (index, history) in histories.into_iter().enumerate() {
+        let source = World::shared().source(&format!("extended-{index}")).start(&manifest(history[0]), json!({}));
+        let (path, value) = if history[0].is_some() { ("/-", theirs.clone()) } else { ("", json!([theirs])) };
+        patch(
+            &source,
+            "deployment/web",
+            "platform",
+            json!([{"op": "add", "path": format!("{POD}/tolerations{path}"), "value": value}]),
+        );
+        for keys in &history[1..] {
+            source.synced(&source.push(&manifest(*keys)));
+            let expected = [keys.unwrap_or_default(), &["theirs"]].concat().join(" ");
+            assert_eq!(field(&source, "deployment/web", "..tolerations[*].key"), expected, "{history:?}");
+            assert_quiet(&source);
+        }
+    }
+}
+
+#[test]
+fn a_value_that_git_removes_or_empties_goes_although_a_controller_has_a_share_in_it() {
+    let service = |spec| object("v1", "Service", "web", json!({"spec": spec}));
+    let map = |data| object("v1", "ConfigMap", "a", json!({"data": data}));
+    let before = service(json!({"selector": {"app": "web"}, "ports": [{"port": 80}]})) + &map(json!({"emptied": "on"}));
+    let source = World::shared().source("gits-share").start(&(before + &config_map("b", "blue")), json!({}));
+    source.edit("services/web", "rollouts-controller", json!({"spec": {"selector": {"hash": "abc"}}}));
+    let shared = map(json!({"emptied": "on"})) + &config_map("b", "blue") + "  theirs: stays\n";
+    source.kubectl_with("apply --server-side --field-manager=an-operator -f -", &shared);
+    let after = service(json!({"ports": [{"port": 80}]})) + &map(json!({"emptied": ""}));
+    source.synced(&source.push(&(after + &object("v1", "ConfigMap", "b", json!({})))));
+    assert_eq!(source.get("services/web")["spec"]["selector"], Value::Null);
+    assert_eq!(source.get("configmaps/a")["data"], json!({"emptied": ""}));
+    assert_eq!(source.get("configmaps/b")["data"], json!({"theirs": "stays"}));
+    assert_quiet(&source);
+}
+
+#[test]
+fn what_left_git_while_an_object_was_applied_once_goes_with_that_mark() {
+    let service =
+        |selector| object("v1", "Service", "web", json!({"spec": {"selector": selector, "ports": [{"port": 80}]}}));
+    let once = |manifest: String| marked(&manifest, json!({"mooring.dev/apply": "once"}));
+    let source = World::shared().source("once-lifted").start(&once(service(json!({"a": "1", "b": "1"}))), json!({}));
+    source.synced(&source.push(&once(service(json!({"a": "1"})))));
+    source.synced(&source.push(&service(json!({"a": "1"}))));
+    assert_eq!(source.get("services/web")["spec"]["selector"], json!({"a": "1"}));
+}
+
+#[test]
+fn scaling_to_zero_is_drift_under_an_autoscaler_that_never_does_that() {
+    let source = World::shared().source("stopped").start(&deployment("app:1", json!({"replicas": 1})), json!({}));
+    source.kubectl("autoscale deployment web --min=3 --max=9");
+    source.wait("the autoscaler", |status| status.0["autoscaled"].is_array());
+    source.kubectl("scale deployment/web --replicas=0");
+    assert_eq!(source.corrected(1).0["drift"]["corrected"][0]["fields"][0]["live"], "0");
 }

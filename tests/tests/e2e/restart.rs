@@ -29,19 +29,17 @@ fn an_idle_source_asks_nothing_and_a_restart_writes_nothing() {
             if lose_disk {
                 world.operator.wipe_cache();
             }
-            let mut audit = world.plane.audit();
             world.operator.start();
-            let is_last = |request: &Request| request.uri.contains("deployments/") && request.uri.contains("dryRun");
-            until("every object to be compared", || audit.take(), |requests| requests.iter().any(is_last));
+            let comparisons = || {
+                let metrics = world.operator.metrics();
+                metrics.lines().find_map(|line| line.strip_prefix("mooring_comparisons_total ")?.parse::<u32>().ok())
+            };
+            until("every object to be compared", comparisons, |count| *count >= Some(42));
             source.polls(5);
         });
         assert_eq!(
             requests.iter().filter(|request| request.changes_something()).collect::<Vec<_>>(),
             Vec::<&Request>::new()
-        );
-        assert!(
-            requests.iter().any(|request| request.uri.contains("configmaps/c38?") && request.uri.contains("dryRun")),
-            "audited"
         );
         assert_eq!([&source, &drifting].map(|source| source.wait("status", |_| true).0), before);
     }

@@ -13,16 +13,16 @@ const PAIRED_ENTRIES: usize = 1000;
 /// The rules for one object.
 pub(super) struct Additions<'a> {
     pub(super) kind: &'a GroupKind,
-    /// The manifest that was applied. A null in it stands for any value.
-    pub(super) applied: &'a Value,
+    /// The manifest that was applied.
+    pub(super) manifest: &'a Value,
     /// True if the API server stores values as they are spelled, as it does for a custom resource.
     pub(super) keeps_spelling: bool,
 }
 
 impl Additions<'_> {
-    /// `next` with all that `live` adds to the applied value at `path`. `None` if `live` does more than add to it.
-    pub(super) fn carry(&self, path: &FieldPath, live: &Value, next: &Value) -> Option<Value> {
-        let applied = path.get(self.applied)?;
+    /// `next` with all that `live` adds to `applied`, in which a null stands for any value. `None` if `live` does more
+    /// than add to it.
+    pub(super) fn carry(&self, path: &FieldPath, applied: &Value, live: &Value, next: &Value) -> Option<Value> {
         self.extends(path, applied, live).then(|| self.merge(path, applied, live, next))
     }
 
@@ -30,7 +30,7 @@ impl Additions<'_> {
         if applied == live {
             return true;
         }
-        let is_open = !is_guarded(self.kind, self.applied, path);
+        let is_open = !is_guarded(self.kind, self.manifest, path);
         match (applied, live) {
             _ if is_open && is_placeholder(path, applied) => true,
             (Value::Object(applied), Value::Object(live)) if is_open => {
@@ -40,7 +40,7 @@ impl Additions<'_> {
                     None => value.is_null() || is_zero(value),
                 };
                 let is_harmless =
-                    |name| applied.contains_key(name) || !is_guarded(self.kind, self.applied, &field(name));
+                    |name| applied.contains_key(name) || !is_guarded(self.kind, self.manifest, &field(name));
                 applied.iter().all(is_kept) && live.keys().all(is_harmless)
             }
             (Value::Array(applied), Value::Array(live)) if is_open => self.places(path, applied, live).is_some(),
@@ -138,12 +138,9 @@ mod tests {
     use super::*;
 
     fn carry(applied: Value, live: Value, next: Value) -> Option<Value> {
-        let (kind, applied) = (GroupKind::parse("Kite.example.com"), json!({"spec": applied}));
-        Additions { kind: &kind, applied: &applied, keeps_spelling: true }.carry(
-            &FieldPath::of(&["spec"]),
-            &live,
-            &next,
-        )
+        let (kind, manifest) = (GroupKind::parse("Kite.example.com"), json!({"spec": applied}));
+        let additions = Additions { kind: &kind, manifest: &manifest, keeps_spelling: true };
+        additions.carry(&FieldPath::of(&["spec"]), &applied, &live, &next)
     }
 
     #[test]

@@ -147,11 +147,13 @@ impl<'a> Comparison<'a> {
             let is_copy = entry.is_copy();
             let departed =
                 self.departed(&entry.fields, |path| moorings_before.contains(path) || is_copy && in_previous(path));
+            let has_departed = |path| departed.encloses(path) && (!entry.is_applied() || was_declared(path));
             let yields_all = self.yields(entry);
             for path in entry.fields.iter() {
                 let yields = yields_all
                     || entry.role == Role::Untracked && was_declared(path)
-                    || is_other && entry.role != Role::Untracked && departed.encloses(path)
+                    || is_other && entry.role != Role::Untracked && has_departed(path)
+                    || is_other && self.apply.withdrawn.contains(path)
                     || is_other && is_guarded(&self.terms.id.kind, self.body(), path);
                 if entry.role == Role::Mooring && dropped.contains(path) {
                     continue;

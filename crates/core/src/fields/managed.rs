@@ -73,6 +73,11 @@ impl Entry {
         self.subresource == "scale" && self.role != Role::Person
     }
 
+    /// True if it has only what its manager sent. An update also gets the defaults that the server fills in.
+    pub(crate) fn is_applied(&self) -> bool {
+        self.head["operation"] == "Apply"
+    }
+
     /// True if it has written Mooring's marks, as a tool does that restores the object from a backup.
     pub(crate) fn is_copy(&self) -> bool {
         self.role != Role::Mooring && self.fields.contains(&FieldPath::of(&["metadata", "annotations", names::OWNER]))

@@ -49,7 +49,10 @@ async fn witness(context: &Arc<Context>, mut request: Value) -> Option<String> {
     let is_named_person = log.machine_users().is_person(&write.user, write.manager.as_deref());
     let is_person = is_named_person || write.manager.as_ref().is_some_and(|manager| shared.people.include(manager));
     let people = shared.people.with_witnessed(Vec::from_iter(write.manager.clone().filter(|_| is_named_person)));
-    let is_drift = |ignore: &IgnoreRules| will_be_drift(&id, (&old, &new), &people, ignore);
+    let declaration = owner.as_ref().and_then(|owner| shared.peers.of(owner));
+    let declared = declaration.as_ref().map(|it| it.all.iter().find_map(|render| render.manifests.get(&id)));
+    let manifest = declared.flatten().map(|manifest| manifest.value()).unwrap_or_default();
+    let is_drift = |ignore: &IgnoreRules| will_be_drift(&id, &manifest, (&old, &new), &people, ignore);
     let may_be_drift = is_drift(&IgnoreRules::default());
     // Controllers add to objects all the time, and no name will be asked for.
     if is_person || may_be_drift || id.kind.is_git_source() {
@@ -68,7 +71,7 @@ async fn witness(context: &Arc<Context>, mut request: Value) -> Option<String> {
         && source.metadata.deletion_timestamp.is_none()
         && !is_held(source.annotations().get(names::HOLD_UNTIL).map(String::as_str))
         && !is_held(new.annotation(names::HOLD_UNTIL))
-        && shared.peers.claims(&owner, &id) != Some(false);
+        && !matches!(declared, Some(None));
     let ignore = IgnoreRules::new(&source.spec.ignore).ok().filter(|_| is_enforced)?;
     let is_affordable = [&old, &new].iter().all(|object| ignore.take_at_most(IGNORE_STEPS, &id, object));
     (ignore.is_empty() || is_affordable && is_drift(&ignore)).then(|| {

@@ -8,7 +8,7 @@ use mooring_core::observed::ObservedObject;
 use mooring_core::record::Record;
 use mooring_core::select::RevisionChoice;
 use mooring_engine::{Agent, Assessment};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::object::Source;
 use crate::context::Context;
@@ -44,6 +44,15 @@ pub(super) fn name(context: &Context, drift: &mut Drift, found: Option<&Assessme
         Some(found) => drift.name_users(&found.differences, &found.live, &writes, &context.shared.key),
         None => drift.name_deleter(writes.of_deletion(was_present.then(|| Timestamp::now() - DELETION_TAKES))),
     }
+}
+
+/// True if a person has scaled this workload to zero, which the object itself cannot tell from an autoscaler's pause.
+pub(super) fn has_person_stopped(context: &Context, id: &ObjectId, live: &Value) -> bool {
+    context.writes.as_ref().filter(|_| live["spec"]["replicas"] == 0).is_some_and(|log| {
+        let writes = log.known(context, id);
+        let write = writes.of_replicas(live, &context.shared.key);
+        write.is_some_and(|write| log.machine_users().is_person(&write.user, write.manager.as_deref()))
+    })
 }
 
 /// Takes note of new drift. If it has no name, the webhook may be out of the API server's reach.

@@ -166,6 +166,15 @@ impl Corrector<'_> {
         self.tracked.compared(id, seen, seen.is_some_and(|seen| self.watches.has_label(seen)));
         let drift = match &found {
             None => (!id.kind.is_job()).then(|| Drift::missing(manifest, this_second())),
+            Some(found)
+                if is_autoscaled(self.record.status(), id)
+                    && users::has_person_stopped(self.source.context(), id, &found.live)
+                    && found.autoscaled =>
+            {
+                self.record.set_autoscaled(id, false);
+                self.tracked.mark_dirty(id);
+                return None;
+            }
             Some(found) => {
                 self.record.set_autoscaled(id, found.autoscaled);
                 let differs = !found.differences.is_empty();

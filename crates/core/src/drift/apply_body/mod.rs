@@ -1,12 +1,14 @@
 //! Fitting a manifest to a live object, so that applying it leaves alone what rightly belongs to others.
 
+mod extended;
+
 use std::collections::BTreeSet;
 
 use mooring_api::names;
 use serde_json::Value;
 
+use self::extended::Carried;
 use super::access::is_guarded;
-use super::additions::Additions;
 use super::cede::Ceding;
 use super::comparison::{Purpose, Terms};
 use super::spelling::{is_placeholder, is_zero};
@@ -24,6 +26,8 @@ pub(super) struct ApplyBody {
     /// The declared fields that nobody has written since Mooring applied this manifest. Whatever value they have came
     /// from the API server's defaults and admission.
     pub(super) unwritten: FieldSet,
+    /// The fields that leave Git, and that a controller owns only because it has extended or respelled them.
+    pub(super) withdrawn: FieldSet,
     /// Whether an autoscaler holds the replica count.
     pub(super) autoscaled: bool,
 }
@@ -66,14 +70,14 @@ pub(super) fn apply_body(manifest: &Value, live: &Value, managed: &ManagedFields
     let mut shared = builder.shared_paths();
     let ceded = builder.cede(&shared);
     builder.leave_filled_placeholders();
-    let extended = builder.keep_additions();
+    let Carried { extended, withdrawn } = builder.keep_additions();
     builder.leave_dropped_zeros();
     let unwritten = builder.keep_admitted_values();
     let autoscaled = terms.scalable && builder.keep_scale(&mut shared);
     for (name, paths) in RECORDS.into_iter().zip([ceded, extended]).filter(|(_, paths)| !paths.is_empty()) {
         set_metadata_entry(&mut builder.body, "annotations", name, Value::from_iter(paths).to_string());
     }
-    ApplyBody { body: builder.body, shared, unwritten, autoscaled }
+    ApplyBody { body: builder.body, shared, unwritten, withdrawn, autoscaled }
 }
 
 struct Builder<'a> {
@@ -139,67 +143,12 @@ impl Builder<'_> {
     fn leave_filled_placeholders(&mut self) {
         let filled = self.managed.fields(|entry| entry.role == Role::Controller);
         for path in filled.iter().filter(|path| !path.is_key_field() && !path.is_list_entry()) {
-            if path.get(&self.body).is_some_and(|value| is_placeholder(path, value)) && !self.is_guarded(path) {
+            let is_empty_in = |manifest| path.get(manifest).map(|value| is_placeholder(path, value));
+            let is_being_emptied = self.terms.previous.and_then(is_empty_in) == Some(false);
+            if is_empty_in(&self.body) == Some(true) && !is_being_emptied && !self.is_guarded(path) {
                 path.release(&mut self.body);
             }
         }
-    }
-
-    /// True if what this entry has added to a declared value is to stay.
-    fn may_add(&self, entry: &Entry) -> bool {
-        let deploys_it = || {
-            let is_content = |path: &&FieldPath| !path.starts_with(&FieldPath::of(&["metadata"]));
-            entry.fields.iter().filter(is_content).filter(|path| path.get(&self.body).is_some()).nth(1).is_some()
-        };
-        match entry.role {
-            Role::Mooring | Role::Person | Role::Untracked => false,
-            // The tool that has deployed the object so far gives way to Git, whatever it is called.
-            Role::DeployTool if self.terms.purpose == Purpose::Adopt => false,
-            Role::Controller if self.terms.purpose == Purpose::Adopt => !deploys_it(),
-            Role::DeployTool | Role::Controller => entry.manager != names::FIELD_MANAGER,
-        }
-    }
-
-    /// Carries over what controllers have added to a value that is owned as a whole, or how they have spelled it.
-    /// Returns the paths for the `extended` annotation.
-    fn keep_additions(&mut self) -> BTreeSet<String> {
-        let was_extended = record(self.live, names::EXTENDED);
-        let is_commit = self.terms.purpose == Purpose::Commit;
-        let mut theirs = self.managed.fields(|entry| entry.subresource.is_empty() && self.may_add(entry));
-        theirs.retain(|path| !self.moorings.contains(path));
-        theirs.extend(
-            self.moorings
-                .iter()
-                .filter(|it| !was_extended.is_empty() && was_extended.contains(&it.to_string()))
-                .cloned(),
-        );
-        // A webhook that acts only on creation would not add it again.
-        let is_admitted = |path: &&FieldPath| {
-            is_commit
-                && self.terms.previous.is_some_and(|previous| path.get(previous) == path.get(&self.body))
-                && path.get(&self.body).is_some_and(|value| !is_placeholder(path, value))
-                && !self.has_ceded_within(path)
-        };
-        let candidates = theirs.iter().chain(self.moorings.iter().filter(is_admitted));
-        let differs = |path: &&FieldPath| path.get(&self.body).is_some_and(|value| Some(value) != path.get(self.live));
-        let paths: FieldSet = candidates.filter(|path| self.is_leaf(path)).filter(differs).cloned().collect();
-        let applied = match self.terms.previous {
-            _ if paths.is_empty() => return BTreeSet::new(),
-            Some(previous) if is_commit => self.without_shared_values(previous),
-            // Nothing tells an addition from what has just left Git.
-            None if is_commit => return BTreeSet::new(),
-            _ => self.body.clone(),
-        };
-        let kind = &self.terms.id.kind;
-        let additions = Additions { kind, applied: &applied, keeps_spelling: may_be_custom(kind) };
-        let mut extended = BTreeSet::new();
-        for path in paths.iter().filter(|path| !path.is_ambiguous_in(self.live)) {
-            let Some((live, next)) = path.get(self.live).zip(path.get(&self.body)) else { continue };
-            let Some(carried) = additions.carry(path, live, next).filter(|carried| carried != next) else { continue };
-            extended.extend(theirs.contains(path).then(|| path.to_string()));
-            path.set(&mut self.body, carried);
-        }
-        extended
     }
 
     /// A controller that stores its typed copy of a custom resource drops the zero values that Git spells out.
