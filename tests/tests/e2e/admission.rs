@@ -107,6 +107,12 @@ fn only_a_change_that_will_be_put_back_gets_a_warning_and_no_secret_value_is_kep
     );
     assert_eq!(users(&source.corrected(3).0["drift"]["corrected"]), [("c0", ANN), ("login", ANN), ("web", ANN)]);
 
+    let large = json!({"data": {"large": "x".repeat(300 << 10)}}).to_string();
+    let file = world.plane.sandbox.write("large.json", large);
+    let warning = kubectl(&source, ANN, &format!("patch configmap/c1 --type=merge --patch-file={}", file.display()));
+    assert_mentions(&warning, &["Warning"]);
+    assert_eq!(source.corrected(4).0["drift"]["corrected"][0]["user"], ANN);
+
     assert_eq!(paint("c1"), "");
     assert_eq!(kubectl(&source, ANN, "rollout restart deployment/web"), "");
     source.mooring("hold mooring-system/warned configmap/c0 --for 1h").exits(0);
@@ -121,7 +127,7 @@ fn only_a_change_that_will_be_put_back_gets_a_warning_and_no_secret_value_is_kep
     world.operator.stop("KILL");
     world.operator.start();
     let status =
-        source.set(json!({"suspend": false})).wait("a correction", |it| it.names("/drift/corrected").len() == 4);
+        source.set(json!({"suspend": false})).wait("a correction", |it| it.names("/drift/corrected").len() == 5);
     assert_eq!(status.0["drift"]["corrected"][0]["user"], "bob");
 }
 
@@ -197,7 +203,10 @@ fn the_registration_goes_when_the_webhook_is_out_of_reach_turned_off_or_uninstal
     world.operator.stop("KILL");
     assert_eq!(kubectl(&source, ANN, "label configmap/c0 added=1"), "");
 
-    let elsewhere = world.another_operator("elsewhere", &arguments(free_port(), free_port()));
+    let elsewhere = world.another_operator(
+        "elsewhere",
+        &format!("--admission-listen 127.0.0.1:{} --admission-url https://absent.mooring-system.svc", free_port()),
+    );
     until("the log to say so", || elsewhere.log(), |log| log.contains("cannot reach the admission webhook"));
     assert!(webhooks() <= 1, "only the next probe may be registered");
     drop(elsewhere);

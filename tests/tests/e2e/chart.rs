@@ -29,6 +29,7 @@ fn the_chart_installs_under_the_restricted_policy_and_leaves_git_sources_behind(
     run(
         "helm",
         "install mooring charts/mooring -n mooring-system --set dashboard.enabled=true,operator.manualManagers={kubectl*,k9s} \
+         --set admission.enabled=true,admission.machineUsers={system:*,ci} \
          --set webhook.enabled=true,webhook.ingress.enabled=true,webhook.ingress.host=hooks.example,webhook.ingress.tlsSecretName=tls",
     );
     let pods = until("the Pod", || plane.api.list("/api/v1/namespaces/mooring-system/pods"), |pods| !pods.is_empty());
@@ -37,6 +38,9 @@ fn the_chart_installs_under_the_restricted_policy_and_leaves_git_sources_behind(
         &run("kubectl", "describe ingress -n mooring-system"),
         &["hooks.example", "mooring-webhook:webhook"],
     );
+
+    assert_mentions(&run("kubectl", "describe service/mooring -n mooring-system"), &["443/TCP", "admission/TCP"]);
+    assert_mentions(&pods[0].to_string(), &["--admission-url=https://mooring.mooring-system.svc"]);
 
     // The binary takes the Pod's arguments.
     let arguments =

@@ -18,6 +18,7 @@ use crate::{backoff, lease};
 /// The label of the Lease whose dry run shows whether the webhook is reached, and the warning that it then gets.
 pub(super) const PROBE_LABEL: &str = "mooring.dev/admission-probe";
 pub(super) const PROBE_ANSWER: &str = "Mooring's admission webhook was reached";
+const DIGEST: &str = "mooring.dev/webhooks-digest";
 /// The API server takes a moment to load a registration, and a Service to list a new Pod.
 const PROBES: u32 = 7;
 const FIRST_PROBE_PAUSE: Duration = Duration::from_millis(100);
@@ -87,6 +88,11 @@ fn webhooks(identity: &Identity, namespaces: &[String]) -> [Value; 4] {
     ]
 }
 
+/// The API server fills in defaults, so this tells whether a registration is the wanted one.
+fn digest(webhooks: &[Value]) -> String {
+    blake3::hash(json!(webhooks).to_string().as_bytes()).to_hex().to_string()
+}
+
 /// A ClusterRole of the same name, as the chart has, becomes its owner. Uninstalling then removes it.
 async fn apply(context: &Context, webhooks: &[Value]) -> Result<(), ApiError> {
     let (cluster, id) = (&context.shared.cluster, id(context));
@@ -94,7 +100,12 @@ async fn apply(context: &Context, webhooks: &[Value]) -> Result<(), ApiError> {
     let role = cluster.get(&roles, &ObjectId::new(roles.kind.clone(), "", &id.name)).await.ok().flatten();
     let owner = role
         .map(|it| json!({"apiVersion": roles.api_version, "kind": "ClusterRole", "name": id.name, "uid": it.uid()}));
-    let metadata = json!({"name": id.name, "labels": {"app.kubernetes.io/name": "mooring"}, "ownerReferences": Vec::from_iter(owner)});
+    let metadata = json!({
+        "name": id.name,
+        "labels": {"app.kubernetes.io/name": "mooring"},
+        "annotations": {DIGEST: digest(webhooks)},
+        "ownerReferences": Vec::from_iter(owner),
+    });
     let object =
         json!({"apiVersion": resource().api_version, "kind": id.kind.kind, "metadata": metadata, "webhooks": webhooks});
     cluster.apply(&resource(), &id, &object, Run::Real).await.map(drop)
@@ -128,21 +139,8 @@ async fn register(context: &Context, identity: &Identity) -> Result<bool, ApiErr
         remove(context).await?;
         return Ok(false);
     }
-    let is_set = |wanted: &Value, stored: &Value, field: &str| {
-        stored.list(field).len() == wanted.list(field).len()
-            && (field == "/rules" || stored.list(field) == wanted.list(field))
-    };
-    let is_current = has_this_address
-        && stored.list("/webhooks").len() == webhooks.len()
-        && webhooks.iter().zip(stored.list("/webhooks")).all(|(wanted, stored)| {
-            ["/rules", "/matchConditions", "/objectSelector/matchExpressions"]
-                .iter()
-                .all(|it| is_set(wanted, stored, it))
-                && wanted
-                    .list("/namespaceSelector/matchExpressions")
-                    .first()
-                    .is_none_or(|listed| stored.list("/namespaceSelector/matchExpressions").contains(listed))
-        });
+    let is_current =
+        stored.annotation(DIGEST) == Some(&digest(&webhooks)) && stored.list("/webhooks").len() == webhooks.len();
     if !is_current {
         apply(context, &webhooks).await?;
     }

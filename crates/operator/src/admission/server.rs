@@ -17,6 +17,8 @@ use crate::context::Context;
 
 /// A review has the object twice, and the API server takes 3 MiB for one.
 const BODY_BYTES: usize = 8 << 20;
+/// Larger reviews are answered one at a time, and not on the threads that sources share.
+const QUICK_BYTES: usize = 256 << 10;
 const CONNECTIONS: usize = 256;
 /// With more reviews under way, the next is allowed unread.
 const REVIEWS_AT_ONCE: usize = 16;
@@ -29,12 +31,17 @@ struct Server {
     context: Arc<Context>,
     token: blake3::Hash,
     reviews: Semaphore,
+    large_reviews: Arc<Semaphore>,
 }
 
 /// Serves forever. API servers send no client certificate, so a request is known to be theirs by the token in its path.
 pub(super) async fn serve(listener: TcpListener, tls: Arc<rustls::ServerConfig>, token: String, context: Arc<Context>) {
-    let server =
-        Arc::new(Server { context, token: blake3::hash(token.as_bytes()), reviews: Semaphore::new(REVIEWS_AT_ONCE) });
+    let server = Arc::new(Server {
+        context,
+        token: blake3::hash(token.as_bytes()),
+        reviews: Semaphore::new(REVIEWS_AT_ONCE),
+        large_reviews: Semaphore::new(1).into(),
+    });
     let acceptor = tokio_rustls::TlsAcceptor::from(tls);
     let connections = Arc::new(Semaphore::new(CONNECTIONS));
     loop {
@@ -80,8 +87,22 @@ impl Server {
         let _permit = self.reviews.try_acquire().map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;
         let body = Limited::new(request.into_body(), BODY_BYTES).collect().await;
         let body = body.map_err(|_| StatusCode::PAYLOAD_TOO_LARGE)?.to_bytes();
-        // The parser's error would quote the input, which may be a Secret.
-        let review = serde_json::from_slice(&body).map_err(|_| StatusCode::BAD_REQUEST)?;
-        Ok(review::answer(&self.context, review).await.to_string())
+        let is_quick = body.len() <= QUICK_BYTES;
+        let context = self.context.clone();
+        let answer = async move {
+            // The parser's error would quote the input, which may be a Secret.
+            let review = serde_json::from_slice(&body).map_err(|_| StatusCode::BAD_REQUEST)?;
+            Ok(review::answer(&context, review).await.to_string())
+        };
+        if is_quick {
+            return answer.await;
+        }
+        let permit = self.large_reviews.clone().acquire_owned().await;
+        let runtime = tokio::runtime::Handle::current();
+        let work = tokio::task::spawn_blocking(move || {
+            let _permit = permit;
+            runtime.block_on(answer)
+        });
+        work.await.unwrap_or(Err(StatusCode::INTERNAL_SERVER_ERROR))
     }
 }
