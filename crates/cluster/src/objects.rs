@@ -209,15 +209,22 @@ impl Cluster {
         Ok(())
     }
 
-    /// One page of whole objects, and the token for the next if there is one. The first page has the empty token.
+    /// One page of whole objects, each parsed only when it is taken, and the token for the next page if there is one.
+    /// The first page has the empty token.
     pub async fn list_page(
         &self,
         resource: &Resource,
         query: &Query,
         token: &str,
-    ) -> Result<(Vec<Value>, Option<String>), ApiError> {
-        let mut objects = Vec::new();
-        let metadata = self.read_page(resource, query, Detail::Whole, token, |object| objects.push(object)).await?;
+    ) -> Result<(impl Iterator<Item = Value> + use<>, Option<String>), ApiError> {
+        let mut items = Vec::new();
+        let keep = |item: &RawValue| {
+            items.push(item.to_owned());
+            Ok(())
+        };
+        let metadata = self.read_page(resource, query, Detail::Whole, token, keep).await?;
+        // One that is nested too deep is left out.
+        let objects = items.into_iter().filter_map(|item| serde_json::from_str(item.get()).ok());
         Ok((objects, Some(metadata.text("/continue").to_owned()).filter(|token| !token.is_empty())))
     }
 
@@ -231,7 +238,8 @@ impl Cluster {
     ) -> Result<String, ApiError> {
         let mut next = String::new();
         loop {
-            let metadata = self.read_page(resource, query, detail, &next, &mut each).await?;
+            let metadata =
+                self.read_page(resource, query, detail, &next, |item| parse_item(item).map(&mut each)).await?;
             metadata.text("/continue").clone_into(&mut next);
             if next.is_empty() {
                 return Ok(metadata.text("/resourceVersion").to_owned());
@@ -246,7 +254,7 @@ impl Cluster {
         query: &Query,
         detail: Detail,
         token: &str,
-        mut each: impl FnMut(Value),
+        each: impl FnMut(&RawValue) -> Result<(), ApiError>,
     ) -> Result<Value, ApiError> {
         #[derive(Deserialize)]
         struct Page<'a> {
@@ -262,9 +270,7 @@ impl Cluster {
         let uri = format!("{}limit={limit}&continue={}", query.uri(resource), escape(token));
         let body = self.exchange(Call::get(uri, accept)).await?;
         let page: Page = serde_json::from_slice(&body)?;
-        for item in page.items.into_iter().flatten() {
-            each(parse_item(item)?);
-        }
+        page.items.into_iter().flatten().try_for_each(each)?;
         Ok(page.metadata)
     }
 }

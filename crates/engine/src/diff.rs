@@ -99,8 +99,12 @@ impl Assessment {
 
     /// A label or annotation on the live object that would stop all writes if `manifest` had it too.
     pub fn never_by_hand(&self, manifest: &Manifest) -> Option<&'static str> {
-        retention(&self.live).and_then(|_| ApplyPolicy::never_by_hand(&self.live, &manifest.value()))
+        never_by_hand(&self.live, manifest)
     }
+}
+
+pub(crate) fn never_by_hand(live: &Value, manifest: &Manifest) -> Option<&'static str> {
+    retention(live).and_then(|_| ApplyPolicy::never_by_hand(live, &manifest.value()))
 }
 
 impl Agent {
@@ -114,31 +118,16 @@ impl Agent {
         self.compare(request, false).await
     }
 
-    /// The verdict on an object from a list, if that plainly has not drifted.
-    pub async fn settle(&self, request: DiffRequest<'_>, live: Value) -> Option<Box<Assessment>> {
-        let resource = self.resource(request.manifest).ok()?;
-        self.learn_secrets(request.manifest, &live, request.mask);
-        let outcome = self.without_dry_run(request, &resource, &live)?;
-        Some(self.assessment(request, resource, live, outcome).await)
-    }
-
     /// What `found` has beside or in place of its manifest's values without that being drift, and who wrote it.
     pub fn tolerated(&self, request: DiffRequest<'_>, found: &Assessment) -> Vec<Difference> {
         let dry_runs = DryRuns { agent: self, request, resource: &found.resource, live: &found.live };
         dry_runs.without_request(|comparison| comparison.tolerated(&found.differences))
     }
 
-    fn without_dry_run(&self, request: DiffRequest<'_>, resource: &Resource, live: &Value) -> Option<(Outcome, bool)> {
-        let dry_runs = DryRuns { agent: self, request, resource, live };
+    /// Whether an autoscaler controls the replica count, if `live` is the source's and plainly has not drifted.
+    pub(crate) fn without_dry_run(&self, request: DiffRequest<'_>, resource: &Resource, live: &Value) -> Option<bool> {
         let is_mine = self.shared.key.owner(&request.manifest.id, live).as_ref() == Some(&self.source);
-        if !is_mine
-            || live["apiVersion"] != *request.manifest.api_version
-            || !dry_runs.is_quick()
-            || dry_runs.is_remembered_at_zero()
-        {
-            return None;
-        }
-        dry_runs.without_request(|it| it.needs_no_dry_run().then(|| (Outcome::default(), it.is_autoscaled())))
+        if is_mine { DryRuns { agent: self, request, resource, live }.settle() } else { None }
     }
 
     async fn assessment(
@@ -206,7 +195,7 @@ impl Agent {
             let dry_runs = DryRuns { agent: self, request, resource: &resource, live: &live };
             let settled = if always_dry_run { None } else { self.without_dry_run(request, &resource, &live) };
             let assessed = match settled {
-                Some(outcome) => Ok(outcome),
+                Some(autoscaled) => Ok((Outcome::default(), autoscaled)),
                 None if dry_runs.is_quick() => Box::pin(dry_runs.assess()).await,
                 None => Box::pin(self.long_work(dry_runs.assess_if_affordable())).await?,
             };

@@ -6,7 +6,7 @@ use mooring_api::{Reason, names};
 use mooring_cluster::{ApiError, Resource, Run};
 use mooring_core::directives::ApplyPolicy;
 use mooring_core::drift::{
-    Autoscaler, Comparison, Purpose, Reach, Surplus, Terms, autoscaler_is_in_charge, with_marks_of,
+    Autoscaler, Comparison, Purpose, Reach, Surplus, Terms, autoscaler_is_in_charge, is_untouched, with_marks_of,
 };
 use mooring_core::fields::{Difference, People};
 use mooring_core::id::ObjectId;
@@ -125,8 +125,20 @@ impl DryRuns<'_> {
     }
 
     /// True if an autoscaler had the replica count, and something that leaves no trace has set it to zero.
-    pub(crate) fn is_remembered_at_zero(&self) -> bool {
+    fn is_remembered_at_zero(&self) -> bool {
         self.request.autoscaled && self.live["spec"]["replicas"] == 0
+    }
+
+    /// Whether an autoscaler controls the replica count, if the object plainly has not drifted.
+    pub(crate) fn settle(&self) -> Option<bool> {
+        if !self.is_quick() || self.is_remembered_at_zero() {
+            return None;
+        }
+        if self.request.purpose == Purpose::Hold && !self.request.autoscaled && is_untouched(&self.desired(), self.live)
+        {
+            return Some(false);
+        }
+        self.without_request(|comparison| comparison.needs_no_dry_run().then(|| comparison.is_autoscaled()))
     }
 
     /// Looks at the object and its manifest without a request.

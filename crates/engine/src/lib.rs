@@ -44,7 +44,7 @@ pub use destination::Destination;
 pub use diff::{Assessment, DiffRequest, Verdict};
 pub use git_access::{follow_the_same, is_same_repository, remote, signers};
 pub use hook::HookState;
-pub use lists::Page;
+pub use lists::{Page, Settled};
 pub use mooring_core::moves::Reading;
 pub use origin::{Fetched, Origin, Retry};
 pub use owners::Owners;

@@ -8,9 +8,11 @@ use mooring_cluster::{ApiError, Query, Resource};
 use mooring_core::id::GroupKind;
 use mooring_core::manifest::Manifest;
 use mooring_core::marks::source_label;
+use mooring_core::observed::ObservedObject;
 use serde_json::Value;
 
-use crate::Agent;
+use crate::diff::never_by_hand;
+use crate::{Agent, DiffRequest};
 
 /// Fewer objects than this are read one by one, since a list has the API server go through all of their kind.
 const WORTH_A_LIST: usize = 8;
@@ -21,6 +23,17 @@ pub struct Page {
     resource: Arc<Resource>,
     query: Query,
     token: String,
+}
+
+/// An object that is in sync.
+#[non_exhaustive]
+pub struct Settled {
+    /// Its fingerprint and health, as a watch would report them.
+    pub observed: ObservedObject,
+    /// True if an autoscaler controls its replica count.
+    pub autoscaled: bool,
+    /// See [`crate::Assessment::never_by_hand`].
+    pub never_by_hand: Option<&'static str>,
 }
 
 impl Page {
@@ -52,15 +65,30 @@ impl Agent {
         groups.into_values().filter(|(_, count, _)| *count >= WORTH_A_LIST).filter_map(first_page).collect()
     }
 
-    /// The objects of a page, and the page after it.
-    pub async fn read_page(&self, page: Page) -> Result<(Vec<Value>, Option<Page>), ApiError> {
+    /// The objects of a page, each parsed only when it is taken, and the page after it.
+    pub async fn read_page(&self, page: Page) -> Result<(impl Iterator<Item = Value> + use<>, Option<Page>), ApiError> {
         let _permit = self.place_in_bulk().await;
-        let (mut objects, token) = self.cluster.list_page(&page.resource, &page.query, &page.token).await?;
+        let (objects, token) = self.cluster.list_page(&page.resource, &page.query, &page.token).await?;
+        let resource = page.resource.clone();
         // The items of a built-in kind's list have neither.
-        for object in objects.iter_mut().filter_map(Value::as_object_mut) {
-            object.insert("apiVersion".into(), page.resource.api_version.as_str().into());
-            object.insert("kind".into(), (*page.resource.kind.kind).into());
-        }
-        Ok((objects, token.map(|token| Page { token, ..page })))
+        let typed = objects.filter(Value::is_object).map(move |mut object| {
+            object["apiVersion"] = resource.api_version.as_str().into();
+            object["kind"] = (*resource.kind.kind).into();
+            object
+        });
+        Ok((typed, token.map(|token| Page { token, ..page })))
+    }
+
+    /// What is to be known of an object from a list, if that plainly has not drifted.
+    pub async fn settle(&self, request: DiffRequest<'_>, live: &Value) -> Option<Settled> {
+        let manifest = request.manifest;
+        let resource = self.resource(manifest).ok().filter(|_| live["apiVersion"] == *manifest.api_version)?;
+        self.learn_secrets(manifest, live, request.mask);
+        let autoscaled = self.without_dry_run(request, &resource, live)?;
+        Some(Settled {
+            observed: self.observe(&resource, live).await,
+            autoscaled,
+            never_by_hand: never_by_hand(live, manifest),
+        })
     }
 }

@@ -23,6 +23,7 @@ pub use fallback::{Reach, without_refused_nulls};
 pub use foresee::will_be_drift;
 pub use ignore::IgnoreRules;
 pub use once::with_marks_of;
+pub use plain::is_untouched;
 pub use replicas::{
     AUTOSCALERS, Autoscaler, autoscaler_is_in_charge, declared_scale_target, scale_target, without_autoscalers,
 };

@@ -19,4 +19,4 @@ pub(crate) use pairing::Pairing;
 pub use path::FieldPath;
 pub(crate) use path::{Scalar, Step};
 pub use pattern::{Pattern, PatternError};
-pub(crate) use set::FieldSet;
+pub(crate) use set::{FieldSet, read_step};

@@ -81,7 +81,7 @@ impl Step {
         given.peek().is_some() && given.all(|(name, value)| value.is(&item[name]))
     }
 
-    pub(super) fn get<'a>(&self, value: &'a Value) -> Option<&'a Value> {
+    pub(crate) fn get<'a>(&self, value: &'a Value) -> Option<&'a Value> {
         match (self, value) {
             (Self::Field(name), _) => value.get(name),
             (_, Value::Array(items)) => items.get(self.position(items)?),

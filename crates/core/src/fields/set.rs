@@ -111,7 +111,7 @@ impl Extend<FieldPath> for FieldSet {
     }
 }
 
-fn read_step(name: &str) -> Option<Step> {
+pub(crate) fn read_step(name: &str) -> Option<Step> {
     match name.split_once(':')? {
         ("f", field) => Some(Step::Field(field.to_owned())),
         ("k", json) => {

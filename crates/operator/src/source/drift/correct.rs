@@ -141,9 +141,13 @@ impl Corrector<'_> {
             users::name_people((source.context(), agent), id, self.tracked.reported(id));
             is_autoscaled(status, id)
         };
-        for (manifest, found) in lists.read((agent, mask), (self.tracked, watches), prepare).await {
-            let id = &manifest.id;
-            self.take_verdict(&manifest, Verdict::Found(found), mask).await;
+        for (id, found) in &lists.read((agent, mask), (self.tracked, watches), prepare).await {
+            source.context().metrics.comparisons.inc();
+            self.record.set_autoscaled(id, found.autoscaled);
+            self.tracked.set_marked_by_hand(id, found.never_by_hand);
+            self.tracked.compared(id, Some(&found.observed), true);
+            self.tracked.conforms(id);
+            users::in_sync(source.context(), id, Some(&found.observed));
             self.tracked.audited(id, Timestamp::now());
             // The list may be older than what the watch has shown.
             let seen = watches.owned_object(id);

@@ -1,14 +1,11 @@
 //! Settling the objects of a restart or an audit from paged lists. What a list cannot settle is compared as usual.
 
-use std::sync::Arc;
-
 use jiff::Timestamp;
 use mooring_core::drift::Purpose;
 use mooring_core::id::ObjectId;
-use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
 use mooring_core::object::Object;
-use mooring_engine::{Agent, Assessment, DiffRequest, Page};
+use mooring_engine::{Agent, DiffRequest, Page, Settled};
 
 use super::{ObjectWatches, TrackedObjects};
 
@@ -43,11 +40,11 @@ impl Lists {
         (agent, mask): (&Agent, &Mask),
         (tracked, watches): (&TrackedObjects, &ObjectWatches),
         prepare: impl Fn(&ObjectId) -> bool,
-    ) -> Vec<(Arc<Manifest>, Box<Assessment>)> {
+    ) -> Vec<(ObjectId, Settled)> {
         let settle = async |page: Page| {
             let kind = page.kind().clone();
             // Whatever is wrong shows when the objects are read one by one, and the identity may just not list.
-            let (objects, next) = agent.read_page(page).await.unwrap_or_default();
+            let Ok((objects, next)) = agent.read_page(page).await else { return (Vec::new(), None) };
             let mut settled = Vec::new();
             for live in objects {
                 let id = ObjectId::new(kind.clone(), live.namespace(), live.name());
@@ -58,7 +55,7 @@ impl Lists {
                 };
                 let autoscaled = prepare(&id);
                 let request = DiffRequest { manifest, purpose: Purpose::Hold, previous: None, autoscaled, mask };
-                settled.extend(agent.settle(request, live).await.map(|found| (manifest.clone(), found)));
+                settled.extend(agent.settle(request, &live).await.map(|found| (manifest.id.clone(), found)));
             }
             (settled, next)
         };
