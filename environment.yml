@@ -8,9 +8,11 @@ dependencies:
   - age
   - alsa-lib  # for firefox
   - bubblewrap
+  - cosign=3
   - crane
   - etcd=3.4
   - firefox
+  - flux=2.8
   - geckodriver
   - git
   - gnupg
@@ -23,4 +25,5 @@ dependencies:
   - nss_wrapper
   - openssh
   - openssl=3
+  - oras
   - prometheus

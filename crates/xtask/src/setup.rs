@@ -12,15 +12,18 @@ pub(crate) const BROWSER: [&str; 2] = ["firefox", "geckodriver"];
 /// Not every build of Prometheus on conda-forge has it.
 const PROMTOOL: &str = "promtool";
 
-pub(crate) const TESTS: [&str; 13] = [
+pub(crate) const TESTS: [&str; 16] = [
     "actionlint",
     "bwrap",
     "etcdctl",
     "age-keygen",
+    "cosign",
     "crane",
+    "flux",
     "gpg",
     "helm",
     "kustomize",
+    "oras",
     "prometheus",
     "promtool",
     "sops",
