@@ -86,11 +86,13 @@ spec:
                 type: boolean
               approval:
                 default: Automatic
-                description: With Manual, a commit that changes something waits for
-                  the annotation mooring.dev/approved.
+                description: With Manual, a commit or chart version that changes something
+                  waits for the annotation mooring.dev/approved. With Strict, so does
+                  a change that comes from the spec, values or variables.
                 enum:
                 - Automatic
                 - Manual
+                - Strict
                 type: string
               createNamespace:
                 default: false
@@ -206,10 +208,77 @@ spec:
                 description: How a chart is rendered.
                 nullable: true
                 properties:
+                  chart:
+                    description: A chart in a repository, in place of one in Git.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The chart's name.
+                        maxLength: 255
+                        minLength: 1
+                        type: string
+                      plainHttp:
+                        description: Talk to an OCI registry without TLS.
+                        type: boolean
+                      repository:
+                        description: The oci:// URL that the chart lies beneath, or
+                          the https:// or http:// URL that has an index.yaml.
+                        maxLength: 2048
+                        pattern: ^(https?|oci)://.+
+                        type: string
+                      secretRef:
+                        description: A Secret in this namespace with username and
+                          password, or with .dockerconfigjson; and optionally ca.crt.
+                        nullable: true
+                        properties:
+                          name:
+                            description: The object's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      verify:
+                        description: Use only a chart that one of these cosign keys
+                          has signed. It needs an OCI registry.
+                        nullable: true
+                        properties:
+                          secretRef:
+                            description: 'A Secret in this namespace with a public
+                              key in each entry: SSH or OpenPGP for Git, and cosign
+                              for a registry.'
+                            properties:
+                              name:
+                                description: The object's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                        required:
+                        - secretRef
+                        type: object
+                      version:
+                        description: 'One version, or a range such as 6.x that is
+                          looked at every interval. Default: the newest that is no
+                          pre-release.'
+                        maxLength: 255
+                        minLength: 1
+                        nullable: true
+                        type: string
+                    required:
+                    - name
+                    - repository
+                    type: object
+                  ignoreMissingValuesFiles:
+                    description: Go on without the values files that do not exist.
+                    type: boolean
                   lookup:
-                    default: false
-                    description: Let the function lookup read the cluster, with the
-                      source's permissions. Otherwise it finds nothing.
+                    description: 'Let the function lookup read the cluster, with the
+                      source''s permissions. Otherwise it finds nothing. Default:
+                      true with chart, and false without.'
                     type: boolean
                   releaseName:
                     description: 'The name that templates see as .Release.Name. Default:
@@ -258,7 +327,9 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   valuesFiles:
                     description: Values files, from the chart's folder or, with a
-                      leading /, from the repository's root. Later ones win.
+                      leading /, from the repository's root. Later ones win. With
+                      chart, they are from path in the repository at url, or else
+                      in the chart.
                     items:
                       maxLength: 1024
                       minLength: 1
@@ -313,6 +384,10 @@ spec:
                           minLength: 1
                           nullable: true
                           type: string
+                        typed:
+                          description: 'Read targetPath and the entry as `helm --set`
+                            does: with list indexes, escaped dots, numbers and booleans.'
+                          type: boolean
                       type: object
                       x-kubernetes-validations:
                       - message: set one of configMapRef and secretRef
@@ -420,6 +495,122 @@ spec:
                 maxLength: 65536
                 nullable: true
                 type: string
+              kustomize:
+                description: Changes that kustomize makes to the output of any renderer.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations for every object. Pod templates stay
+                      as they are.
+                    type: object
+                  components:
+                    description: The folders of components, from path or, with a leading
+                      /, from the repository's root.
+                    items:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    type: array
+                  images:
+                    description: Images to replace.
+                    items:
+                      description: An image to replace, as in a kustomization.
+                      properties:
+                        digest:
+                          description: The digest to use in place of the tag.
+                          nullable: true
+                          type: string
+                        name:
+                          description: The image's name in the manifests, without
+                            its tag.
+                          minLength: 1
+                          type: string
+                        newName:
+                          description: The name to use instead.
+                          nullable: true
+                          type: string
+                        newTag:
+                          description: The tag to use instead.
+                          nullable: true
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    maxItems: 256
+                    type: array
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels for every object. Selectors and Pod templates
+                      stay as they are.
+                    type: object
+                  namePrefix:
+                    description: Text before every name.
+                    maxLength: 200
+                    type: string
+                  nameSuffix:
+                    description: Text after every name.
+                    maxLength: 200
+                    type: string
+                  namespace:
+                    description: The namespace of every object, also of those that
+                      name another.
+                    maxLength: 63
+                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                    type: string
+                  patches:
+                    description: Strategic merge patches and JSON patches.
+                    items:
+                      description: A patch, as in a kustomization.
+                      properties:
+                        patch:
+                          description: A strategic merge patch or a JSON patch, as
+                            YAML.
+                          minLength: 1
+                          type: string
+                        target:
+                          description: 'The objects to patch. Default: the one that
+                            the patch names.'
+                          nullable: true
+                          properties:
+                            annotationSelector:
+                              description: A selector for annotations.
+                              nullable: true
+                              type: string
+                            group:
+                              description: The API group.
+                              nullable: true
+                              type: string
+                            kind:
+                              description: The kind.
+                              nullable: true
+                              type: string
+                            labelSelector:
+                              description: A selector for labels, such as tier=web.
+                              nullable: true
+                              type: string
+                            name:
+                              description: The name, as a regular expression.
+                              nullable: true
+                              type: string
+                            namespace:
+                              description: The namespace, as a regular expression.
+                              nullable: true
+                              type: string
+                            version:
+                              description: The API version.
+                              nullable: true
+                              type: string
+                          type: object
+                      required:
+                      - patch
+                      type: object
+                    maxItems: 256
+                    type: array
+                type: object
               mode:
                 default: Enforce
                 description: Enforce applies commits and corrects drift. Apply applies
@@ -439,6 +630,9 @@ spec:
                 x-kubernetes-validations:
                 - message: must not contain '..'
                   rule: '!self.matches(''(^|/)[.][.](/|$)'')'
+              plainHttp:
+                description: Talk to the registry of an oci:// URL without TLS.
+                type: boolean
               proxySecretRef:
                 description: A Secret in this namespace with the address of an HTTP
                   proxy, and optionally its username and password.
@@ -457,7 +651,8 @@ spec:
                 description: Delete objects that were removed from Git.
                 type: boolean
               ref:
-                description: 'What to follow. Default: the repository''s default branch.'
+                description: 'What to follow. Default: the repository''s default branch,
+                  or the artifact''s tag latest.'
                 nullable: true
                 properties:
                   branch:
@@ -470,6 +665,11 @@ spec:
                     description: The id of a commit, or at least its first seven digits.
                     nullable: true
                     pattern: ^[0-9a-fA-F]{7,40}$
+                    type: string
+                  digest:
+                    description: The digest of an artifact, as sha256:HEX.
+                    nullable: true
+                    pattern: ^sha256:[0-9a-f]{64}$
                     type: string
                   semver:
                     description: The tag with the highest version in this range, such
@@ -486,9 +686,9 @@ spec:
                     type: string
                 type: object
                 x-kubernetes-validations:
-                - message: set only one of branch, tag, semver and commit
-                  rule: '[has(self.branch), has(self.tag), has(self.semver), has(self.commit)].filter(set,
-                    set).size() <= 1'
+                - message: set only one of branch, tag, semver, commit and digest
+                  rule: '[has(self.branch), has(self.tag), has(self.semver), has(self.commit),
+                    has(self.digest)].filter(set, set).size() <= 1'
               renderer:
                 description: What turns files into objects.
                 enum:
@@ -510,10 +710,10 @@ spec:
                   to the last one that was healthy.
                 type: boolean
               secretRef:
-                description: A Secret in this namespace with username and password,
+                description: 'A Secret in this namespace with username and password,
                   bearerToken, an SSH key in identity with known_hosts, or a GitHub
                   App; and optionally ca.crt. The Secrets of Flux and Argo CD work
-                  as they are.
+                  as they are. For a registry: username and password, or .dockerconfigjson.'
                 nullable: true
                 properties:
                   name:
@@ -553,7 +753,8 @@ spec:
               url:
                 description: The repository, as an https://, http:// or ssh:// URL,
                   or as git@host:path. A file:// URL or a local path needs the operator's
-                  --allow-file-urls.
+                  --allow-file-urls. An oci:// URL names an artifact in a registry
+                  instead. With helm.chart, it is optional and only gives values files.
                 maxLength: 2048
                 minLength: 1
                 type: string
@@ -638,12 +839,13 @@ spec:
                 maxItems: 32
                 type: array
               verify:
-                description: Use only commits that one of these keys has signed.
+                description: Use only commits or artifacts that one of these keys
+                  has signed.
                 nullable: true
                 properties:
                   secretRef:
-                    description: A Secret in this namespace with an SSH or OpenPGP
-                      public key in each entry.
+                    description: 'A Secret in this namespace with a public key in
+                      each entry: SSH or OpenPGP for Git, and cosign for a registry.'
                     properties:
                       name:
                         description: The object's name.
@@ -656,9 +858,17 @@ spec:
                 required:
                 - secretRef
                 type: object
+              wait:
+                default: true
+                description: With false, Ready, dependent sources, deletions and Helm's
+                  post hooks do not wait for objects to be healthy.
+                type: boolean
             required:
             - url
             type: object
+            x-kubernetes-validations:
+            - message: set url, helm.chart or both
+              rule: has(self.url) || has(self.helm) && has(self.helm.chart)
           status:
             default:
               observedGeneration: -1
@@ -676,6 +886,25 @@ spec:
                 items:
                   type: string
                 type: array
+              chart:
+                description: The version of spec.helm.chart in syncedRevision.
+                nullable: true
+                properties:
+                  digest:
+                    description: The digest of its OCI manifest or, for a dependency
+                      or an HTTP repository, of its archive.
+                    type: string
+                  name:
+                    description: The chart's name.
+                    type: string
+                  version:
+                    description: Its version.
+                    type: string
+                required:
+                - digest
+                - name
+                - version
+                type: object
               conditions:
                 description: Fetched, Synced, Healthy, Ready and Drifted; and Reconciling
                   or Stalled while they are true.
@@ -730,6 +959,14 @@ spec:
                 items:
                   type: string
                 type: array
+              deletionSteps:
+                description: 'For a source with delete hooks: how many steps of its
+                  deletion are done. A step runs one hook, tidies up after one, or
+                  deletes the objects.'
+                format: uint32
+                minimum: 0
+                nullable: true
+                type: integer
               drift:
                 description: What differs from Git now, and what was corrected lately.
                 nullable: true
@@ -941,7 +1178,8 @@ spec:
                 - count
                 type: object
               fetchedRevision:
-                description: The commit that the ref points to.
+                description: The commit or the artifact's digest that the ref points
+                  to. Without spec.url, the chart's version.
                 nullable: true
                 type: string
               history:
@@ -966,6 +1204,63 @@ spec:
                         webhook saw that.
                       nullable: true
                       type: string
+                    release:
+                      description: How Helm rendered it, if Helm had a part.
+                      nullable: true
+                      properties:
+                        chart:
+                          description: The version of spec.helm.chart.
+                          nullable: true
+                          properties:
+                            digest:
+                              description: The digest of its OCI manifest or, for
+                                a dependency or an HTTP repository, of its archive.
+                              type: string
+                            name:
+                              description: The chart's name.
+                              type: string
+                            version:
+                              description: Its version.
+                              type: string
+                          required:
+                          - digest
+                          - name
+                          - version
+                          type: object
+                        dependencies:
+                          description: The versions that were chosen for the ranges
+                            in Chart.yaml or helmCharts.
+                          items:
+                            description: One version of a chart.
+                            properties:
+                              digest:
+                                description: The digest of its OCI manifest or, for
+                                  a dependency or an HTTP repository, of its archive.
+                                type: string
+                              name:
+                                description: The chart's name.
+                                type: string
+                              version:
+                                description: Its version.
+                                type: string
+                            required:
+                            - digest
+                            - name
+                            - version
+                            type: object
+                          type: array
+                        install:
+                          description: What templates saw as .Release.IsInstall.
+                          type: boolean
+                        number:
+                          description: What templates saw as .Release.Revision. Absent
+                            for a revision that was applied before Mooring counted
+                            them.
+                          format: uint32
+                          minimum: 0
+                          nullable: true
+                          type: integer
+                      type: object
                     result:
                       description: Progressing, Healthy, Failed, RolledBack, or Superseded
                         if another came before it was healthy.
@@ -977,7 +1272,8 @@ spec:
                       - Superseded
                       type: string
                     revision:
-                      description: The commit.
+                      description: The commit, the artifact's digest or the chart's
+                        version.
                       type: string
                     subject:
                       description: The first line of its message.
@@ -1199,6 +1495,12 @@ spec:
                 - revision
                 - subject
                 type: object
+              planId:
+                description: The value of the annotation mooring.dev/approved that
+                  approves exactly this plan, where its revision could also stand
+                  for another.
+                nullable: true
+                type: string
               pruneBaseline:
                 description: What the guards against mass deletions and lost moves
                   compare with, while some deletions are undecided.
@@ -1217,6 +1519,62 @@ spec:
                     items:
                       type: string
                     type: array
+                type: object
+              release:
+                description: How Helm rendered syncedRevision, if Helm had a part.
+                nullable: true
+                properties:
+                  chart:
+                    description: The version of spec.helm.chart.
+                    nullable: true
+                    properties:
+                      digest:
+                        description: The digest of its OCI manifest or, for a dependency
+                          or an HTTP repository, of its archive.
+                        type: string
+                      name:
+                        description: The chart's name.
+                        type: string
+                      version:
+                        description: Its version.
+                        type: string
+                    required:
+                    - digest
+                    - name
+                    - version
+                    type: object
+                  dependencies:
+                    description: The versions that were chosen for the ranges in Chart.yaml
+                      or helmCharts.
+                    items:
+                      description: One version of a chart.
+                      properties:
+                        digest:
+                          description: The digest of its OCI manifest or, for a dependency
+                            or an HTTP repository, of its archive.
+                          type: string
+                        name:
+                          description: The chart's name.
+                          type: string
+                        version:
+                          description: Its version.
+                          type: string
+                      required:
+                      - digest
+                      - name
+                      - version
+                      type: object
+                    type: array
+                  install:
+                    description: What templates saw as .Release.IsInstall.
+                    type: boolean
+                  number:
+                    description: What templates saw as .Release.Revision. Absent for
+                      a revision that was applied before Mooring counted them.
+                    format: uint32
+                    minimum: 0
+                    nullable: true
+                    type: integer
                 type: object
               renderer:
                 description: What turns files into objects.
@@ -1338,7 +1696,8 @@ spec:
                 - count
                 type: object
               url:
-                description: spec.url without any login, for display.
+                description: spec.url, or else the chart's address, without any login,
+                  for display.
                 nullable: true
                 type: string
             type: object

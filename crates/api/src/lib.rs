@@ -1,6 +1,7 @@
 //! The `GitSource` resource, and every name that users and their programs rely on.
 
 mod crd;
+mod kustomize;
 pub mod names;
 mod reason;
 mod rendering;
@@ -10,11 +11,14 @@ mod status;
 
 pub use crd::crd;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+pub use kustomize::{Image, KustomizeSpec, Patch, PatchTarget};
 pub use reason::{ConditionType, Reason, ReasonClass};
-pub use rendering::{ChartRepository, Decryption, FieldsRef, HelmSpec, JsonnetSpec, Renderer, ValuesFrom, VarsFrom};
+pub use rendering::{
+    ChartRepository, Decryption, FieldsRef, HelmChart, HelmSpec, JsonnetSpec, Renderer, ValuesFrom, VarsFrom,
+};
 pub use rollout::{
-    Approval, Dependency, HealthCheck, HistoryEntry, HookRun, Occasion, PlanSummary, PlannedAction, PlannedObject,
-    RevisionResult, Rollback,
+    Approval, ChartVersion, Dependency, HealthCheck, HistoryEntry, HookRun, Occasion, PlanSummary, PlannedAction,
+    PlannedObject, Release, RevisionResult, Rollback,
 };
 pub use spec::{DeletionPolicy, GitRef, GitSource, GitSourceSpec, IgnoreRule, LocalRef, Mode, Verify, parse_interval};
 pub use status::{

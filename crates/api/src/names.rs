@@ -19,6 +19,8 @@ pub const DIGEST: &str = "mooring.dev/digest";
 pub const CEDED: &str = "mooring.dev/ceded";
 /// Annotation on an applied object: atomic lists and maps in which an apply has kept a controller's additions.
 pub const EXTENDED: &str = "mooring.dev/extended";
+/// Annotation on an applied object: keyed hashes of what each of its generated values was made from.
+pub const GENERATED: &str = "mooring.dev/generated";
 /// Annotation on an applied object: the source that owned it before. A rollback does not prune such an object.
 pub const MOVED_FROM: &str = "mooring.dev/moved-from";
 /// Annotation in Git: `disabled` or `confirm`.

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use kube::KubeSchema;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-use crate::LocalRef;
+use crate::{LocalRef, Verify};
 
 /// What turns files into objects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -31,14 +31,21 @@ fn any_map(_: &mut SchemaGenerator) -> Schema {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct HelmSpec {
+    /// A chart in a repository, in place of one in Git.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chart: Option<HelmChart>,
     /// The name that templates see as .Release.Name. Default: the GitSource's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 53), regex(pattern = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
     pub release_name: Option<String>,
-    /// Values files, from the chart's folder or, with a leading /, from the repository's root. Later ones win.
+    /// Values files, from the chart's folder or, with a leading /, from the repository's root. Later ones win. With
+    /// chart, they are from path in the repository at url, or else in the chart.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), inner(length(min = 1, max = 1024)))]
     pub values_files: Vec<String>,
+    /// Go on without the values files that do not exist.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ignore_missing_values_files: bool,
     /// Values from ConfigMaps and Secrets in this namespace. They win over valuesFiles, and later ones win.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
@@ -48,12 +55,53 @@ pub struct HelmSpec {
     #[schemars(schema_with = "any_map")]
     pub values: Map<String, Value>,
     /// Let the function lookup read the cluster, with the source's permissions. Otherwise it finds nothing.
+    /// Default: true with chart, and false without.
     #[serde(default)]
+    #[schemars(transform = without_default)]
     pub lookup: bool,
     /// How to reach the chart repositories and OCI registries that Chart.yaml or helmCharts name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub repositories: Vec<ChartRepository>,
+}
+
+/// The API server would fill in a default of the schema, whatever `chart` is.
+fn without_default(schema: &mut Schema) {
+    schema.remove("default");
+}
+
+/// Reads `spec.helm`, in which the default of `lookup` depends on `chart`.
+pub(crate) fn helm_with_defaults<'de, D: Deserializer<'de>>(reader: D) -> Result<Option<HelmSpec>, D::Error> {
+    let Some(mut fields) = Option::<Map<String, Value>>::deserialize(reader)? else { return Ok(None) };
+    let has_chart = fields.get("chart").is_some_and(Value::is_object);
+    fields.entry("lookup").or_insert(has_chart.into());
+    HelmSpec::deserialize(fields).map(Some).map_err(serde::de::Error::custom)
+}
+
+/// A chart in a repository.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct HelmChart {
+    /// The oci:// URL that the chart lies beneath, or the https:// or http:// URL that has an index.yaml.
+    #[schemars(length(max = 2048), regex(pattern = r"^(https?|oci)://.+"))]
+    pub repository: String,
+    /// The chart's name.
+    #[schemars(length(min = 1, max = 255))]
+    pub name: String,
+    /// One version, or a range such as 6.x that is looked at every interval. Default: the newest that is no pre-release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 255))]
+    pub version: Option<String>,
+    /// A Secret in this namespace with username and password, or with .dockerconfigjson; and optionally ca.crt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret_ref: Option<LocalRef>,
+    /// Talk to an OCI registry without TLS.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub plain_http: bool,
+    /// Use only a chart that one of these cosign keys has signed. It needs an OCI registry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verify: Option<Verify>,
 }
 
 /// An entry of a ConfigMap or Secret that holds values.
@@ -76,6 +124,9 @@ pub struct ValuesFrom {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 128))]
     pub target_path: Option<String>,
+    /// Read targetPath and the entry as `helm --set` does: with list indexes, escaped dots, numbers and booleans.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub typed: bool,
     /// Go on without it if the object or the entry does not exist.
     #[serde(default)]
     pub optional: bool,

@@ -46,13 +46,15 @@ pub enum Approval {
     Automatic,
     /// It does, if it changes something.
     Manual,
+    /// So does every other change to the objects: one of the spec, of values or of variables.
+    Strict,
 }
 
 /// A revision that changed something.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HistoryEntry {
-    /// The commit.
+    /// The commit, the artifact's digest or the chart's version.
     pub revision: String,
     /// The name of its author.
     pub author: String,
@@ -70,6 +72,38 @@ pub struct HistoryEntry {
     /// Who pinned the source to it, where the admission webhook saw that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pinned_by: Option<String>,
+    /// How Helm rendered it, if Helm had a part.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<Release>,
+}
+
+/// What Helm was given for a revision, so that it can be rendered the same way again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Release {
+    /// What templates saw as .Release.Revision. Absent for a revision that was applied before Mooring counted them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub number: Option<u32>,
+    /// What templates saw as .Release.IsInstall.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub install: bool,
+    /// The version of spec.helm.chart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chart: Option<ChartVersion>,
+    /// The versions that were chosen for the ranges in Chart.yaml or helmCharts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dependencies: Vec<ChartVersion>,
+}
+
+/// One version of a chart.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct ChartVersion {
+    /// The chart's name.
+    pub name: String,
+    /// Its version.
+    pub version: String,
+    /// The digest of its OCI manifest or, for a dependency or an HTTP repository, of its archive.
+    pub digest: String,
 }
 
 /// What came of a revision.

@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Approval, Decryption, Dependency, GitSourceStatus, HealthCheck, HelmSpec, JsonnetSpec, Renderer, VarsFrom,
+    Approval, Decryption, Dependency, GitSourceStatus, HealthCheck, HelmSpec, JsonnetSpec, KustomizeSpec, Renderer,
+    VarsFrom,
 };
 
 /// Where the manifests are, and how the cluster is held to them.
@@ -31,15 +32,19 @@ use crate::{
     printcolumn = r#"{"name":"Path","type":"string","priority":1,"jsonPath":".spec.path"}"#,
     printcolumn = r#"{"name":"Objects","type":"integer","priority":1,"jsonPath":".status.objects"}"#
 )]
+#[x_kube(validation = Rule::new("has(self.url) || has(self.helm) && has(self.helm.chart)").message("set url, helm.chart or both"))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct GitSourceSpec {
     /// The repository, as an https://, http:// or ssh:// URL, or as git@host:path. A file:// URL or a local path needs
-    /// the operator's --allow-file-urls.
+    /// the operator's --allow-file-urls. An oci:// URL names an artifact in a registry instead. With helm.chart, it is
+    /// optional and only gives values files.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(!default)]
     #[schemars(length(min = 1, max = 2048))]
     pub url: String,
 
-    /// What to follow. Default: the repository's default branch.
+    /// What to follow. Default: the repository's default branch, or the artifact's tag latest.
     #[serde(default, rename = "ref", skip_serializing_if = "Option::is_none")]
     pub git_ref: Option<GitRef>,
 
@@ -67,7 +72,8 @@ pub struct GitSourceSpec {
     pub interval: String,
 
     /// A Secret in this namespace with username and password, bearerToken, an SSH key in identity with known_hosts, or a
-    /// GitHub App; and optionally ca.crt. The Secrets of Flux and Argo CD work as they are.
+    /// GitHub App; and optionally ca.crt. The Secrets of Flux and Argo CD work as they are. For a
+    /// registry: username and password, or .dockerconfigjson.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret_ref: Option<LocalRef>,
     /// SSH host keys to trust besides those in the Secret, as lines of a known_hosts file.
@@ -80,7 +86,10 @@ pub struct GitSourceSpec {
     /// Fetch the submodules that the render reads.
     #[serde(default)]
     pub submodules: bool,
-    /// Use only commits that one of these keys has signed.
+    /// Talk to the registry of an oci:// URL without TLS.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub plain_http: bool,
+    /// Use only commits or artifacts that one of these keys has signed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verify: Option<Verify>,
 
@@ -132,11 +141,18 @@ pub struct GitSourceSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub renderer: Option<Renderer>,
     /// How a chart is rendered.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "crate::rendering::helm_with_defaults",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub helm: Option<HelmSpec>,
     /// How Jsonnet is evaluated.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub jsonnet: Option<JsonnetSpec>,
+    /// Changes that kustomize makes to the output of any renderer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kustomize: Option<KustomizeSpec>,
     /// The values of `${vars.NAME}` in the strings of objects. They win over varsFrom.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub vars: BTreeMap<String, String>,
@@ -153,6 +169,9 @@ pub struct GitSourceSpec {
     #[x_kube(validation = Rule::new("self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')")
         .message("must be a duration of 1s or more, such as 30s, 5m or 1h"))]
     pub timeout: String,
+    /// With false, Ready, dependent sources, deletions and Helm's post hooks do not wait for objects to be healthy.
+    #[serde(default = "yes")]
+    pub wait: bool,
     /// GitSources that have to be applied and healthy before a new commit of this one is applied.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
@@ -161,7 +180,8 @@ pub struct GitSourceSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub health_checks: Vec<HealthCheck>,
-    /// With Manual, a commit that changes something waits for the annotation mooring.dev/approved.
+    /// With Manual, a commit or chart version that changes something waits for the annotation mooring.dev/approved. With
+    /// Strict, so does a change that comes from the spec, values or variables.
     #[serde(default)]
     pub approval: Approval,
     /// If a commit fails or is not healthy in time, go back to the last one that was healthy.
@@ -193,8 +213,8 @@ fn yes() -> bool {
 
 /// What to follow in the repository.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
-#[x_kube(validation = Rule::new("[has(self.branch), has(self.tag), has(self.semver), has(self.commit)].filter(set, set).size() <= 1")
-    .message("set only one of branch, tag, semver and commit"))]
+#[x_kube(validation = Rule::new("[has(self.branch), has(self.tag), has(self.semver), has(self.commit), has(self.digest)].filter(set, set).size() <= 1")
+    .message("set only one of branch, tag, semver, commit and digest"))]
 #[non_exhaustive]
 pub struct GitRef {
     /// The name of a branch.
@@ -213,14 +233,18 @@ pub struct GitRef {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = r"^[0-9a-fA-F]{7,40}$"))]
     pub commit: Option<String>,
+    /// The digest of an artifact, as sha256:HEX.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = r"^sha256:[0-9a-f]{64}$"))]
+    pub digest: Option<String>,
 }
 
-/// Who may sign commits.
+/// Who may sign commits, artifacts or charts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Verify {
-    /// A Secret in this namespace with an SSH or OpenPGP public key in each entry.
+    /// A Secret in this namespace with a public key in each entry: SSH or OpenPGP for Git, and cosign for a registry.
     pub secret_ref: LocalRef,
 }
 

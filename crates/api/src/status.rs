@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, ConditionType, HistoryEntry, HookRun, PlanSummary, Renderer, Rollback, Time};
+use crate::{
+    ChartVersion, Condition, ConditionType, HistoryEntry, HookRun, PlanSummary, Release, Renderer, Rollback, Time,
+};
 
 /// How the cluster stands against Git.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -19,10 +21,10 @@ pub struct GitSourceStatus {
     /// Fetched, Synced, Healthy, Ready and Drifted; and Reconciling or Stalled while they are true.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
-    /// spec.url without any login, for display.
+    /// spec.url, or else the chart's address, without any login, for display.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
-    /// The commit that the ref points to.
+    /// The commit or the artifact's digest that the ref points to. Without spec.url, the chart's version.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fetched_revision: Option<String>,
     /// The commit being applied: set before its first write, and cleared after its last.
@@ -40,6 +42,12 @@ pub struct GitSourceStatus {
     /// What rendered syncedRevision.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub renderer: Option<Renderer>,
+    /// The version of spec.helm.chart in syncedRevision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chart: Option<ChartVersion>,
+    /// How Helm rendered syncedRevision, if Helm had a part.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<Release>,
     /// How many objects the source has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub objects: Option<u32>,
@@ -85,9 +93,17 @@ pub struct GitSourceStatus {
     /// What the revision that waits for approval would do.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan: Option<PlanSummary>,
+    /// The value of the annotation mooring.dev/approved that approves exactly this plan, where its revision could
+    /// also stand for another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan_id: Option<String>,
     /// How far the hooks of applyingRevision have come.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hooks: Option<HookRun>,
+    /// For a source with delete hooks: how many steps of its deletion are done. A step runs one hook, tidies up after
+    /// one, or deletes the objects.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deletion_steps: Option<u32>,
     /// The revision that rollbackOnFailure went back from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollback: Option<Rollback>,
@@ -125,6 +141,8 @@ impl Default for GitSourceStatus {
             short_revision: None,
             synced_digest: None,
             renderer: None,
+            chart: None,
+            release: None,
             objects: None,
             kinds: Vec::new(),
             jobs: Vec::new(),
@@ -140,7 +158,9 @@ impl Default for GitSourceStatus {
             same_as_pinned: None,
             history: Vec::new(),
             plan: None,
+            plan_id: None,
             hooks: None,
+            deletion_steps: None,
             rollback: None,
             shard: None,
             unmanaged: None,

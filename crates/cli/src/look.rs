@@ -9,6 +9,7 @@ use futures::StreamExt;
 use mooring_api::{ConditionType, GitSource, HistoryEntry, ObjectRef, RevisionResult};
 use mooring_client::{Health, Member, Offer, UnownedObject, id_of};
 use mooring_core::id::ObjectId;
+use mooring_core::release::{name_of, short_name};
 use serde_json::{Value, json};
 
 use crate::setup::{Connection, Means, Named, Setup};
@@ -206,8 +207,9 @@ async fn one_source(connection: &Connection, source: &GitSource) -> anyhow::Resu
     Ok((lines, json))
 }
 
-pub(crate) fn describe(HistoryEntry { revision, author, subject, time, .. }: &HistoryEntry) -> String {
-    format!("{revision:.7} {subject} ({author}, applied {})", ago(time.0))
+pub(crate) fn describe(entry @ HistoryEntry { author, subject, time, .. }: &HistoryEntry) -> String {
+    let by = if author.is_empty() { String::new() } else { format!("{author}, ") };
+    format!("{} {subject} ({by}applied {})", short_name(&name_of(entry)), ago(time.0))
 }
 
 pub(crate) async fn drift(setup: &Setup, name: Option<String>, all: bool, scope: Scope) -> anyhow::Result<ExitCode> {
@@ -257,12 +259,12 @@ pub(crate) async fn drift(setup: &Setup, name: Option<String>, all: bool, scope:
 
 pub(crate) async fn history(setup: &Setup, named: Named, output: Format) -> anyhow::Result<ExitCode> {
     let history = named.open(setup).await?.1.status.unwrap_or_default().history;
-    let row = |HistoryEntry { revision, author, subject, time, result, approved_by, pinned_by, .. }: &HistoryEntry| {
+    let row = |entry @ HistoryEntry { author, subject, time, result, approved_by, pinned_by, .. }: &HistoryEntry| {
         let note =
             |what, user: &Option<String>| user.as_ref().map(|user| format!(" ({what} by {user})")).unwrap_or_default();
         let subject = format!("{subject}{}{}", note("approved", approved_by), note("pinned", pinned_by));
         let style = if matches!(result, RevisionResult::Failed | RevisionResult::RolledBack) { BAD } else { PLAIN };
-        (style, vec![format!("{revision:.7}"), time.0.to_string(), format!("{result:?}"), author.clone(), subject])
+        (style, vec![short_name(&name_of(entry)), time.0.to_string(), format!("{result:?}"), author.clone(), subject])
     };
     match output {
         Format::Json => print_json(&json!({"items": history}))?,

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use mooring_api::{Condition, ConditionType, GitSource, PlanSummary, Reason, names};
 use mooring_client::{Offer, Rejection, Retreat, id_of};
 use mooring_core::id::{ObjectId, Revision};
+use mooring_core::release::{short_name, split_name};
 use mooring_core::{prune, text};
 
 use crate::limits::duration;
@@ -138,10 +139,16 @@ impl Wait {
         let is_fine = |type_| status.condition(type_).is_some_and(is_met);
         let trouble = [ConditionType::Fetched, ConditionType::Synced, ConditionType::Healthy]
             .into_iter()
+            .filter(|type_| source.spec.wait || *type_ != ConditionType::Healthy)
             .find(|type_| !is_fine(*type_));
         match trouble.and_then(|type_| status.condition(type_)) {
             Some(trouble) => bail!("{}: {}", trouble.reason, trouble.message),
-            None => Ok(say(format!("{} is healthy at {}.", id_of(source), status.short_revision.unwrap_or_default()))?),
+            None => Ok(say(format!(
+                "{} is {} at {}.",
+                id_of(source),
+                if source.spec.wait { "healthy" } else { "applied" },
+                status.short_revision.unwrap_or_default()
+            ))?),
         }
     }
 }
@@ -171,8 +178,8 @@ impl Command {
             }
             Self::Approve { revision, yes, wait, .. } => {
                 let offer = Offer::of(source).ok_or_else(|| anyhow!("nothing in {id} waits for approval"))?;
-                if revision.as_ref().is_some_and(|wanted| !Revision::new(&offer.revision).is_called(wanted)) {
-                    bail!("it is {:.7} that waits, so nothing is approved", offer.revision);
+                if revision.as_ref().is_some_and(|wanted| !names_offer(wanted, &offer)) {
+                    bail!("it is {} that waits, so nothing is approved", short_name(&offer.revision));
                 }
                 terminal::print(&paint(offer_lines(&offer)))?;
                 ask_if_possible(*yes, "Approve?")?;
@@ -193,7 +200,12 @@ impl Command {
                 say(format!("Rolling {id} back to {}", entry.as_ref().map_or(revision.clone(), look::describe)))?;
                 ask_if_possible(*yes, "Go ahead?")?;
                 session.pin(source, Some(&revision)).await?;
-                say("Pinned: new commits are not applied. To bring Git to the same state and follow it again:")?;
+                say(match revert {
+                    Some(_) => {
+                        "Pinned: new commits are not applied. To bring Git to the same state and follow it again:"
+                    }
+                    None => "Pinned: new revisions are not applied. To follow them again:",
+                })?;
                 revert.map_or(Ok(()), |revert| say(format!("  {revert} && git push")))?;
                 say(format!("  mooring rollback {id} --release"))?;
                 wait.finish(connection, source).await?;
@@ -245,13 +257,19 @@ async fn reject(
     Ok(say(done)?)
 }
 
+/// True if `name` is the revision that waits, or the plan's id.
+fn names_offer(name: &str, offer: &Offer) -> bool {
+    let ((revision, qualifier), (waiting, own)) = (split_name(name), split_name(&offer.revision));
+    Revision::new(waiting).is_called(revision) && (qualifier.is_none() || qualifier == own)
+}
+
 fn offer_lines(Offer { revision, plan, deletions, more_deletions }: &Offer) -> Vec<Line> {
     let Some(PlanSummary { author, subject, create, change, delete, hooks, objects, .. }) = plan else {
         let each = deletions
             .iter()
             .map(|it| (BAD, format!("  delete {}: {}", ObjectId::from(&it.object), prune::explain(it.reason))));
         let more = (*more_deletions > 0).then(|| (FAINT, format!("  and {more_deletions} more")));
-        return [(STRONG, format!("These deletions wait at {revision:.7}:"))]
+        return [(STRONG, format!("These deletions wait at {}:", short_name(revision)))]
             .into_iter()
             .chain(each)
             .chain(more)
@@ -261,5 +279,16 @@ fn offer_lines(Offer { revision, plan, deletions, more_deletions }: &Offer) -> V
         .iter()
         .map(|it| (PLAIN, format!("  {} {}", format!("{:?}", it.action).to_lowercase(), ObjectId::from(&it.object))));
     let sum = (STRONG, format!("{create} to create, {change} to change, {delete} to delete, {hooks} to run."));
-    [(STRONG, format!("{revision:.7} waits: {subject} ({author})"))].into_iter().chain(each).chain([sum]).collect()
+    [(
+        STRONG,
+        format!(
+            "{} waits: {subject}{}",
+            short_name(revision),
+            if author.is_empty() { String::new() } else { format!(" ({author})") }
+        ),
+    )]
+    .into_iter()
+    .chain(each)
+    .chain([sum])
+    .collect()
 }

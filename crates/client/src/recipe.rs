@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use mooring_api::{GitSource, GitSourceSpec, LocalRef, Reason};
+use mooring_api::{GitSource, GitSourceSpec, LocalRef, Reason, Release};
 use mooring_cluster::Catalog;
 use mooring_core::id::{GroupKind, ObjectId, SourceId};
 use mooring_core::marks::Key;
-use mooring_engine::{Facts, Files, Inputs, Referenced, RenderPool, Settings, Target, git_finding};
-use mooring_git::Remote;
+use mooring_core::release::{Hidden, Past, Recorded};
+use mooring_engine::{Facts, Fetched, Files, Inputs, Origin, Parts, Referenced, RenderPool, Settings, Target};
 use mooring_render::{Capabilities, Rendered, Supplies};
 use serde_json::{Value, json};
 
@@ -67,11 +67,9 @@ impl Subject {
 
     /// Renders without a cluster. A missing variable or key is an error.
     pub fn render(&self, pool: &RenderPool, extras: &Extras) -> Result<Rendered> {
-        Recipe::offline(&self.source, extras)?.render(
-            pool,
-            Files::Tree(&self.tree),
-            Facts::Given(extras.capabilities.clone()),
-        )
+        let recipe = Recipe::offline(&self.source, extras)?;
+        let material = recipe.with_files(pool, Files::Tree(&self.tree))?;
+        Ok(recipe.render(pool, &material, Facts::Given(extras.capabilities.clone()))?.0)
     }
 }
 
@@ -107,7 +105,8 @@ pub(crate) fn read_source(
 ) -> Result<GitSource> {
     let mut recipe = Recipe::offline(reader, extras)?;
     recipe.allow_missing_inputs();
-    let rendered = recipe.render(pool, files, Facts::Given(extras.capabilities.clone()))?;
+    let (rendered, _) =
+        recipe.render(pool, &recipe.with_files(pool, files)?, Facts::Given(extras.capabilities.clone()))?;
     let sources = rendered
         .documents
         .iter()
@@ -125,10 +124,38 @@ pub(crate) fn read_source(
     }
 }
 
+/// What one render is made from, besides its [`Recipe`].
+pub(crate) struct Material<'a> {
+    /// The files that stand for those at `spec.url`.
+    files: Option<Files<'a>>,
+    fetched: Fetched,
+    release: Release,
+    hidden: Hidden,
+}
+
+impl Material<'_> {
+    /// A revision, as a first install.
+    pub(crate) fn of(fetched: Fetched) -> Self {
+        Self { files: None, fetched, release: Past::default().next(None), hidden: Hidden::Nothing }
+    }
+
+    /// The same, as the release that follows `past`.
+    pub(crate) fn after(self, past: &Past) -> Self {
+        Self { release: past.next(None), hidden: Hidden::Nothing, ..self }
+    }
+
+    /// The same, as a release on record was rendered.
+    pub(crate) fn like(self, recorded: &Recorded) -> Self {
+        let hidden = recorded.views().first().copied().unwrap_or_default();
+        Self { release: recorded.release.clone().unwrap_or_default(), hidden, ..self }
+    }
+}
+
 /// Everything but the files that one source is rendered with.
 pub(crate) struct Recipe {
-    pub(crate) remote: Remote,
-    base: Inputs,
+    pub(crate) origin: Origin,
+    source: SourceId,
+    settings: Settings,
     pub(crate) supplies: Supplies,
     /// The objects that the spec names and that could not be read.
     pub(crate) unread: Vec<ObjectId>,
@@ -157,10 +184,10 @@ impl Recipe {
         supplies.more_vars = readable.vars_from != spec.vars_from;
         supplies.keyless = readable.decryption != spec.decryption;
         let value_references = |spec: &GitSourceSpec| spec.helm.as_ref().map(|helm| helm.values_from.len());
-        let anonymous = |_| Remote::new(&spec.url, Default::default(), true).map_err(|error| git_finding(&error));
         Ok(Self {
-            remote: mooring_engine::remote(spec, &id.namespace, objects, true).or_else(anonymous)?,
-            base: Settings::new(&id, spec, &extras.operator_namespace)?.inputs,
+            settings: Settings::new(&id, spec, &extras.operator_namespace)?,
+            origin: Origin::for_the_caller(spec, &id.namespace, objects, &extras.supplies.logins)?,
+            source: id,
             lacks_values: value_references(&readable) != value_references(spec),
             supplies,
             unread,
@@ -174,21 +201,32 @@ impl Recipe {
     }
 
     fn inputs(&self) -> Inputs {
-        self.base.with(self.supplies.clone().into(), None)
+        self.settings.inputs.with(self.supplies.clone().into(), None)
     }
 
-    fn render(&self, pool: &RenderPool, files: Files, facts: Facts) -> Result<Rendered> {
-        Ok(tokio::task::block_in_place(|| pool.render_files(files, &self.remote, &self.inputs(), facts))?)
+    /// These files, with the version of `helm.chart` that the spec asks for now.
+    pub(crate) fn with_files<'a>(&self, pool: &RenderPool, files: Files<'a>) -> Result<Material<'a>> {
+        let fetch = || tokio::runtime::Handle::current().block_on(self.origin.chart(pool, &self.settings));
+        Ok(Material { files: Some(files), ..Material::of(tokio::task::block_in_place(fetch)?) })
+    }
+
+    fn render(&self, pool: &RenderPool, material: &Material, facts: Facts) -> Result<(Rendered, Option<Release>)> {
+        let Material { files, fetched, release, hidden } = material;
+        let parts = Parts { origin: &self.origin, fetched, files: *files, release: release.clone() };
+        Ok(tokio::task::block_in_place(|| pool.render_parts(parts, &self.inputs(), facts, (&self.source, *hidden)))?)
     }
 
     pub(crate) fn target(
         &self,
         pool: &RenderPool,
-        files: Files,
+        material: &Material,
         facts: Facts,
         is_namespaced: impl Fn(&GroupKind) -> Option<bool>,
     ) -> Result<Target> {
-        Ok(Target::place(self.inputs(), self.render(pool, files, facts)?, &Key::absent(), is_namespaced)?)
+        let (rendered, release) = self.render(pool, material, facts)?;
+        let mut target = Target::place(self.inputs(), rendered, &Key::absent(), is_namespaced)?;
+        target.release = release;
+        Ok(target)
     }
 }
 

@@ -1,13 +1,17 @@
 //! Rendering a source as the operator would, with what the caller may read of its inputs.
 
 use mooring_api::{GitSource, Reason};
+use mooring_core::release::{Past, synced_name};
 use mooring_core::text;
-use mooring_engine::{Facts, Files, Reference, Referenced, Target, git_finding};
-use mooring_git::Commit;
+use mooring_engine::{Facts, Fetched, Files, Reach, Reference, Referenced, Target};
 
 use crate::error::{Error, Result};
-use crate::recipe::Recipe;
+use crate::recipe::{Material, Recipe};
 use crate::{Session, WorkingTree, id_of};
+
+fn past(source: &GitSource) -> Past {
+    source.status.as_ref().map(Past::of).unwrap_or_default()
+}
 
 impl Session {
     /// Reads the Secrets and ConfigMaps that the source refers to, as far as the caller is allowed to.
@@ -26,7 +30,21 @@ impl Session {
         Recipe::new(source, &objects, &catalog, &self.extras)
     }
 
+    /// Renders files as the source's next release.
     pub(crate) fn render(&self, source: &GitSource, recipe: &Recipe, files: Files) -> Result<Target> {
+        self.render_material(source, recipe, &recipe.with_files(&self.shared.workbench, files)?.after(&past(source)))
+    }
+
+    /// Renders files as the release that is applied. `None` unless Helm has a part in that, and has numbered it.
+    pub(crate) fn render_as_applied(&self, source: &GitSource, recipe: &Recipe, files: Files) -> Option<Target> {
+        let past = past(source);
+        let recorded = past.find(&synced_name(source.status.as_ref()?)?)?;
+        recorded.release.as_ref()?.number?;
+        self.render_material(source, recipe, &recipe.with_files(&self.shared.workbench, files).ok()?.like(recorded))
+            .ok()
+    }
+
+    fn render_material(&self, source: &GitSource, recipe: &Recipe, material: &Material) -> Result<Target> {
         if recipe.lacks_values && self.extras.supplies.values.is_empty() {
             let unread = text::list(recipe.unread.iter(), ", ", 300);
             let message = format!("the chart's values are in {unread}, which you may not read; give them with --set");
@@ -36,29 +54,48 @@ impl Session {
         let shared = &self.shared;
         let lookup = source.spec.helm.as_ref().is_some_and(|helm| helm.lookup);
         let facts = Facts::Live { discovery: &shared.discovery, reader: shared.cluster.clone(), lookup };
-        recipe.target(&shared.workbench, files, facts, |kind| shared.discovery.catalog().is_namespaced(kind))
+        recipe.target(&shared.workbench, material, facts, |kind| shared.discovery.catalog().is_namespaced(kind))
     }
 
-    /// A commit of the source's repository. It is fetched unless the clone around `tree` has it.
-    pub(crate) async fn commit(&self, recipe: &Recipe, id: &str, tree: Option<&WorkingTree>) -> Result<Commit> {
-        if let Some(commit) = tree.and_then(|tree| tree.commit(id)) {
-            return Ok(commit);
-        }
-        self.report_progress(format!("Fetching {id:.7}"));
-        self.shared.workbench.git.fetch_commit(&recipe.remote, id).await.map_err(|error| {
-            let message = format!("cannot fetch {id:.7}: {error}; run this in a clone that has the commit");
-            Error::with_reason(git_finding(&error).reason, message)
-        })
-    }
-
-    pub(crate) async fn render_commit(
+    /// One of the source's revisions. A commit is fetched unless the clone around `tree` has it.
+    pub(crate) async fn fetch(
         &self,
         source: &GitSource,
         recipe: &Recipe,
-        id: &str,
+        name: &str,
+        tree: Option<&WorkingTree>,
+    ) -> Result<Fetched> {
+        let short = mooring_core::release::short_name(name);
+        self.report_progress(format!("Fetching {short}"));
+        let in_clone = |id: &str| tree?.commit(id);
+        let found = recipe.origin.find(&self.agent(source)?, name, &past(source), Reach::Clone(&in_clone)).await;
+        let found = found.map_err(|error| {
+            let finding = error.finding();
+            let advice = if recipe.origin.is_git() { "; run this in a clone that has the commit" } else { "" };
+            Error::with_reason(finding.reason, format!("cannot fetch {short}: {}{advice}", finding.message))
+        })?;
+        found.ok_or_else(|| Error::with_reason(Reason::RefNotFound, format!("there is no revision {short}")))
+    }
+
+    /// Renders one of the source's revisions, as it was rendered if status has it on record.
+    pub(crate) async fn render_revision(
+        &self,
+        source: &GitSource,
+        recipe: &Recipe,
+        name: &str,
         tree: Option<&WorkingTree>,
     ) -> Result<Target> {
-        self.render(source, recipe, Files::Commit(&self.commit(recipe, id, tree).await?))
+        let (material, past) = (Material::of(self.fetch(source, recipe, name, tree).await?), past(source));
+        let material = match past.find(name) {
+            Some(recorded) => material.like(recorded),
+            None => material.after(&past),
+        };
+        self.with_live_values(source, self.render_material(source, recipe, &material)?).await
+    }
+
+    /// Gives a render the generated values that the cluster has, as the operator would.
+    pub(crate) async fn with_live_values(&self, source: &GitSource, target: Target) -> Result<Target> {
+        Ok(self.agent(source)?.carry_generated_values(target).await?)
     }
 
     /// Renders the desired state: the synced revision and, during a rollout, the one that is being applied.
@@ -69,9 +106,12 @@ impl Session {
         tree: Option<&WorkingTree>,
     ) -> Result<Vec<Target>> {
         let mut targets = Vec::new();
-        for id in source.status.iter().flat_map(|status| status.synced_revision.iter().chain(&status.applying_revision))
+        for name in source
+            .status
+            .iter()
+            .flat_map(|status| synced_name(status).into_iter().chain(status.applying_revision.clone()))
         {
-            targets.push(self.render_commit(source, recipe, id, tree).await?);
+            targets.push(self.render_revision(source, recipe, &name, tree).await?);
         }
         Ok(targets)
     }

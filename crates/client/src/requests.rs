@@ -13,6 +13,8 @@ use mooring_core::history::rollback_target;
 use mooring_core::id::{ObjectId, Revision};
 use mooring_core::object::Object;
 use mooring_core::prune::guard;
+use mooring_core::select::Rendered;
+use mooring_core::{release, versions};
 use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
@@ -24,7 +26,7 @@ const MAX_NAMED_OBJECTS: usize = 1000;
 /// The commit or the deletions that wait for approval.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Offer {
-    /// The commit to approve.
+    /// The revision to approve, with what tells this change to it from others if there may be any.
     pub revision: String,
     /// What the commit would do, if it is the commit itself that waits.
     pub plan: Option<PlanSummary>,
@@ -48,7 +50,7 @@ impl Offer {
                 more_deletions,
             }),
             _ => status.plan.clone().map(|plan| Self {
-                revision: plan.revision.clone(),
+                revision: status.plan_id.clone().unwrap_or(plan.revision.clone()),
                 plan: Some(plan),
                 deletions: Vec::new(),
                 more_deletions,
@@ -73,28 +75,42 @@ impl Retreat {
     pub fn of(source: &GitSource, to: Option<&str>, tree: Option<&WorkingTree>) -> Result<Self> {
         let status = source.status.clone().unwrap_or_default();
         let GitSourceStatus { history, fetched_revision, .. } = status.clone();
-        let revision = match to {
-            None => rollback_target(&status)
-                .ok_or_else(|| "history has no earlier healthy revision; name a commit with --to".to_owned())?
-                .revision
-                .clone(),
-            Some(to) => {
-                let listed = history
-                    .iter()
-                    .find(|entry| Revision::new(&entry.revision).is_called(to))
-                    .map(|entry| entry.revision.clone());
-                let full =
-                    (to.len() == 40 && to.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| to.to_lowercase());
-                let known = listed.or(full).or_else(|| Some(tree?.commit(to)?.id().to_owned()));
+        let has_chart = source.spec.helm.as_ref().is_some_and(|helm| helm.chart.is_some());
+        let is_git = !source.spec.url.is_empty() && !source.spec.url.starts_with("oci://");
+        let is_called = |entry: &&HistoryEntry, name: &str| {
+            let revision = &Revision::new(&entry.revision);
+            release::is_called(name, Rendered { revision, digest: &entry.digest, release: entry.release.as_ref() })
+        };
+        let entry = match to {
+            None => Some(
+                rollback_target(&status)
+                    .ok_or_else(|| "history has no earlier healthy revision; name one with --to".to_owned())?,
+            ),
+            Some(to) => history.iter().find(|entry| is_called(entry, to)),
+        };
+        let is_hash = |text: &str, length| text.len() == length && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let revision = match (entry, to.unwrap_or_default()) {
+            (Some(entry), _) => release::name_of(entry),
+            (None, to) if has_chart && versions::is_exact(to) => to.to_owned(),
+            (None, to) if !is_git && to.strip_prefix("sha256:").is_some_and(|hex| is_hash(hex, 64)) => {
+                to.to_lowercase()
+            }
+            (None, to) if !is_git => {
+                return Err(format!("{to} is not in the source's history; give a whole version or digest").into());
+            }
+            (None, to) => {
+                let known =
+                    is_hash(to, 40).then(|| to.to_lowercase()).or_else(|| Some(tree?.commit(to)?.id().to_owned()));
                 known.ok_or_else(|| {
                     format!("{to} is neither in the source's history nor in this clone; give the commit's full id")
                 })?
             }
         };
+        let commit = release::split_name(&revision).0;
         let revert = fetched_revision
-            .filter(|newest| *newest != revision)
-            .map(|newest| format!("git revert --no-edit {revision:.12}..{newest:.12}"));
-        Ok(Self { entry: history.into_iter().find(|entry| entry.revision == revision), revision, revert })
+            .filter(|newest| is_git && is_hash(commit, 40) && newest != commit)
+            .map(|newest| format!("git revert --no-edit {commit:.12}..{newest:.12}"));
+        Ok(Self { entry: entry.cloned(), revision, revert })
     }
 }
 
@@ -179,7 +195,8 @@ impl Session {
             let class = |type_| status.condition(type_).map(|condition| ReasonClass::of(&condition.reason));
             // `Ready` has the reason of a pin, whatever the pinned revision's health.
             let is_pinned = status.condition(ConditionType::Ready).and_then(Reason::of) == Some(Reason::Pinned);
-            let ready = class(if is_pinned { ConditionType::Healthy } else { ConditionType::Ready });
+            let ready =
+                class(if is_pinned && source.spec.wait { ConditionType::Healthy } else { ConditionType::Ready });
             handled != before
                 && handled.is_some_and(|handled| time(handled).is_none() || time(handled) >= time(token))
                 && ready.is_some_and(|ready| ready != ReasonClass::InProgress)

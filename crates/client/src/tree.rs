@@ -77,7 +77,10 @@ impl WorkingTree {
     pub fn mismatch(&self, source: &GitSource) -> Option<String> {
         let mut revisions =
             source.status.iter().flat_map(|status| status.fetched_revision.iter().chain(&status.synced_revision));
-        let is_clone = self.has_remote(&source.spec.url) || revisions.any(|revision| self.commit(revision).is_some());
+        let is_clone = source.spec.url.is_empty()
+            || source.spec.url.starts_with("oci://")
+            || self.has_remote(&source.spec.url)
+            || revisions.any(|revision| self.commit(revision).is_some());
         let root = text::line(&self.root.to_string_lossy(), 1000);
         (!is_clone).then(|| format!("{root} has neither the source's repository as a remote nor its commit"))
     }

@@ -196,7 +196,11 @@ impl Discovery {
 
     /// A catalog that was read after this call began.
     pub async fn refresh(&self) -> Result<Arc<Catalog>, ApiError> {
-        let asked = Instant::now();
+        self.refresh_since(Instant::now()).await
+    }
+
+    /// A catalog that was read at `asked` or later.
+    pub async fn refresh_since(&self, asked: Instant) -> Result<Arc<Catalog>, ApiError> {
         let mut begun = self.begun.lock().await;
         match *begun {
             Some(begun) if begun >= asked => return Ok(self.catalog()),

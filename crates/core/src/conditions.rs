@@ -61,6 +61,11 @@ pub struct Outcome {
 
 /// Writes the conditions and the summary into `status`. A condition keeps its time while its status stays.
 pub fn derive(status: &mut GitSourceStatus, outcome: Outcome, now: Timestamp) {
+    derive_for(status, outcome, true, now);
+}
+
+/// Like [`derive`], for a source with this `spec.wait`. Without it, `Ready` does not depend on `Healthy`.
+pub fn derive_for(status: &mut GitSourceStatus, outcome: Outcome, wait: bool, now: Timestamp) {
     let make = |type_: ConditionType, state: &str, reason: String, message: String| {
         let earlier = status.condition(type_).filter(|earlier| earlier.status == state);
         Condition {
@@ -89,7 +94,7 @@ pub fn derive(status: &mut GitSourceStatus, outcome: Outcome, now: Timestamp) {
         answered(ConditionType::Healthy, outcome.healthy),
     ];
     let drifted = answered(ConditionType::Drifted, outcome.drifted);
-    let blocker = parts.iter().find(|part| part.status != "True");
+    let blocker = parts.iter().take(if wait { 3 } else { 2 }).find(|part| part.status != "True");
     let ready =
         like(ConditionType::Ready, if blocker.is_some() { "False" } else { "True" }, blocker.unwrap_or(&parts[1]));
     // A wave that waits for an object that has failed is not going to mend itself.

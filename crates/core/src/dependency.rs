@@ -36,7 +36,7 @@ pub fn shortfall(dependency: Option<&GitSource>, commit: Option<&Revision>, pare
     // A pin that keeps nothing of the commit out of the cluster is as good as the commit.
     let is_as_pinned = |commit: &Revision, id: &str| {
         status.same_as_pinned.as_deref() == Some(commit.as_str())
-            && select::pin(source).is_some_and(|pin| Revision::new(id).is_called(pin))
+            && select::pin(source).is_some_and(|pin| Revision::new(id).is_called(crate::release::split_name(pin).0))
     };
     let is_at = |revision: &Option<String>| {
         revision.as_deref().is_some_and(|id| commit.is_none_or(|it| it.as_str() == id || is_as_pinned(it, id)))
@@ -60,8 +60,9 @@ pub fn shortfall(dependency: Option<&GitSource>, commit: Option<&Revision>, pare
         Some(commit) => Some(format!("is not at {}", commit.short())),
         None => None,
     };
-    let cause =
-        unmet(ConditionType::Synced, "synced").or(behind).or_else(|| unmet(ConditionType::Healthy, "healthy"))?;
+    let cause = unmet(ConditionType::Synced, "synced")
+        .or(behind)
+        .or_else(|| unmet(ConditionType::Healthy, "healthy").filter(|_| source.spec.wait))?;
     Some(if source.spec.suspend { format!("is suspended, and {cause}") } else { cause })
 }
 

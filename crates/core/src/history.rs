@@ -3,17 +3,24 @@
 use mooring_api::{ConditionType, GitSourceStatus, HistoryEntry, ReasonClass, RevisionResult};
 
 use crate::marks::Key;
+use crate::release::has_same_charts;
 
 const ENTRIES: usize = 20;
+
+/// A commit with another version of a chart is another revision.
+fn is_same_revision(one: &HistoryEntry, other: &HistoryEntry) -> bool {
+    one.revision == other.revision && has_same_charts(one.release.as_ref(), other.release.as_ref())
+}
 
 /// Records that a revision is begun. One with the objects of the last is no news.
 pub fn record(history: &mut Vec<HistoryEntry>, entry: HistoryEntry, key: &Key) {
     if let Some(last) = history.first_mut() {
         let unfinished = last.result == RevisionResult::Progressing;
         // A commit's digest changes when a variable arrives, and when the key is lost.
-        let same_commit = last.revision == entry.revision && (unfinished || !key.made(&last.digest));
+        let same_commit = is_same_revision(last, &entry) && (unfinished || !key.made(&last.digest));
         if last.digest == entry.digest || same_commit {
             last.digest = entry.digest;
+            last.release = entry.release;
             return;
         }
         if unfinished {
@@ -28,7 +35,7 @@ pub fn record(history: &mut Vec<HistoryEntry>, entry: HistoryEntry, key: &Key) {
 pub fn last_healthy(history: &[HistoryEntry]) -> Option<&HistoryEntry> {
     let (latest, earlier) = history.split_first()?;
     earlier.iter().find(|entry| {
-        entry.result == RevisionResult::Healthy && entry.revision != latest.revision && entry.digest != latest.digest
+        entry.result == RevisionResult::Healthy && !is_same_revision(entry, latest) && entry.digest != latest.digest
     })
 }
 
@@ -45,7 +52,7 @@ pub fn rollback_target(status: &GitSourceStatus) -> Option<&HistoryEntry> {
     {
         return Some(running);
     }
-    let first_applied = status.history.iter().rposition(|entry| entry.revision == running.revision)?;
+    let first_applied = status.history.iter().rposition(|entry| is_same_revision(entry, running))?;
     last_healthy(&status.history[first_applied..])
 }
 
@@ -99,6 +106,7 @@ mod tests {
                     digest,
                     approved_by: None,
                     pinned_by: None,
+                    release: None,
                 },
                 &key,
             );

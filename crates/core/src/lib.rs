@@ -1,5 +1,6 @@
 //! The decisions that Mooring makes, as functions of values. Nothing here has a client, does I/O or reads a clock.
 
+pub mod approval;
 pub mod attribution;
 pub mod conditions;
 mod cycle;
@@ -10,7 +11,7 @@ pub mod drift;
 pub mod export;
 pub mod expression;
 pub mod fields;
-mod generated;
+pub mod generated;
 pub mod graph;
 pub mod health;
 pub mod history;
@@ -26,6 +27,7 @@ pub mod order;
 pub mod ownership;
 pub mod prune;
 pub mod record;
+pub mod release;
 pub mod replace;
 pub mod select;
 pub mod sequence;

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::directives::Directives;
 use crate::fields::FieldPath;
+use crate::generated::Recipe;
 use crate::id::{GroupKind, ObjectId};
 use crate::marks::{Digest, Key};
 use crate::mask::decode_base64;
@@ -18,7 +19,7 @@ use crate::sequence::Part;
 use crate::{generated, hooks};
 
 /// Where in the repository an object is written.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Origin {
     /// The file, from the repository's root.
     pub file: Arc<str>,
@@ -45,8 +46,19 @@ pub struct Document {
     /// The field in the cluster that one of its variables waits for.
     pub awaits: Option<Box<str>>,
     json: Box<str>,
-    /// What a second render gave, if that differs.
-    twin: Option<Box<str>>,
+    /// What other renders gave, if that differs.
+    twins: Option<Box<Twins>>,
+}
+
+/// One object in other renders of the same input, each as JSON.
+#[derive(Clone, Default)]
+struct Twins {
+    /// With fixed functions in place of the random ones and the clock.
+    fixed: Option<Box<str>>,
+    /// Rendered once more in the same way as `fixed` or, without that, as the object itself.
+    again: Option<Box<str>>,
+    /// With fixed functions and another time.
+    later: Option<Box<str>>,
 }
 
 impl Document {
@@ -58,7 +70,7 @@ impl Document {
             origin,
             awaits: None,
             json: object.to_string().into(),
-            twin: None,
+            twins: None,
         }
     }
 
@@ -74,7 +86,15 @@ impl Document {
 
     /// Takes note of what a second render of the same input gave.
     pub fn pair(&mut self, twin: Self) {
-        self.twin = (!self.equals(&twin)).then_some(twin.json);
+        self.twins = (!self.equals(&twin)).then(|| Box::new(Twins { again: Some(twin.json), ..Twins::default() }));
+    }
+
+    /// Takes note of what the render with fixed functions gave, what that gave when repeated, and what it gave at
+    /// another time.
+    pub fn pair_with_fixed(&mut self, fixed: Self, again: Option<Self>, later: Option<Self>) {
+        let [again, later] = [again, later].map(|other| Some(other.filter(|other| !other.equals(&fixed))?.json));
+        let differs = !self.equals(&fixed) || again.is_some() || later.is_some();
+        self.twins = differs.then(|| Box::new(Twins { fixed: Some(fixed.json), again, later }));
     }
 
     /// Its size as JSON, in bytes.
@@ -93,8 +113,11 @@ pub struct Manifest {
     pub origin: Origin,
     /// Changes exactly when what would be applied changes, but for generated values.
     pub digest: Digest,
-    /// The fields that differ from one render to the next. They are set at creation, and then keep their live value.
+    /// The fields that differ from one render to the next. They keep their live value until what they are made from
+    /// changes.
     pub generated: Box<[FieldPath]>,
+    /// What each of those is made from; empty if that is not known.
+    recipes: Box<[Recipe]>,
     /// The field in the cluster that one of its variables waits for. Until that is set, this must not be applied.
     pub awaits: Option<Box<str>>,
     directives: Option<Box<Directives>>,
@@ -106,22 +129,38 @@ impl Manifest {
     pub fn new(document: Document, namespace: &str, key: &Key) -> Self {
         let mut object = document.value();
         normalise(&mut object, &document.id.kind, namespace);
-        let generated = document.twin.as_deref().map(parse).map_or_else(Vec::new, |mut twin| {
+        let twins = document.twins.unwrap_or_default();
+        let [fixed, again, later] = [&twins.fixed, &twins.again, &twins.later].map(|json| {
+            let mut twin = parse(json.as_ref()?);
             normalise(&mut twin, &document.id.kind, namespace);
-            generated::fields(&object, &twin)
+            Some(twin)
         });
+        let differing = |other: &Option<Value>| {
+            other.as_ref().map(|other| generated::fields(fixed.as_ref().unwrap_or(&object), other)).unwrap_or_default()
+        };
+        let unexplained = differing(&again);
+        let mut generated = fixed.as_ref().map(|fixed| generated::fields(&object, fixed)).unwrap_or_default();
+        for path in unexplained.iter().cloned().chain(differing(&later)) {
+            if !generated.contains(&path) {
+                generated.push(path);
+            }
+        }
         // The renderer has refused those that cannot be read.
         let directives =
             Directives::of(&object).ok().filter(|directives| directives != Directives::none()).map(Box::new);
         let (json, api_version) = (object.to_string(), object.text("/apiVersion").into());
-        generated.iter().for_each(|path| path.set(&mut object, Value::Null));
-        let steady = (!generated.is_empty()).then(|| object.to_string());
+        let mut steady = fixed.unwrap_or(object);
+        unexplained.iter().for_each(|path| path.set(&mut steady, Value::Null));
+        let recipes =
+            generated.iter().filter(|_| twins.fixed.is_some()).map(|path| Recipe::new(path, &steady, key)).collect();
+        let steady = (!generated.is_empty()).then(|| steady.to_string());
         Self {
             id: ObjectId { namespace: namespace.into(), ..document.id },
             api_version,
             origin: document.origin,
             digest: key.manifest_digest(steady.as_ref().unwrap_or(&json).as_bytes()),
             generated: generated.into(),
+            recipes,
             awaits: document.awaits,
             directives,
             json: json.into(),
@@ -141,21 +180,34 @@ impl Manifest {
         if self.id.kind.is_job() {
             FieldPath::of(&["spec", "ttlSecondsAfterFinished"]).remove(&mut object);
         }
+        let is_kept = |path: &&FieldPath| **path != FieldPath::of(&["metadata", "name"]);
+        let recipes = self.generated.iter().zip(&self.recipes).filter(|(path, _)| is_kept(path));
         Self {
             id: ObjectId { name: name.into(), ..self.id.clone() },
+            digest,
+            generated: self.generated.iter().filter(is_kept).cloned().collect(),
+            recipes: recipes.map(|(_, recipe)| recipe.clone()).collect(),
+            ..self.with_generated_values(&object)
+        }
+    }
+
+    /// The same manifest, where `object` differs from it only in what does not count for its digest.
+    pub(crate) fn with_generated_values(&self, object: &Value) -> Self {
+        Self {
+            id: self.id.clone(),
             api_version: self.api_version.clone(),
             origin: self.origin.clone(),
-            digest,
-            generated: self
-                .generated
-                .iter()
-                .filter(|path| **path != FieldPath::of(&["metadata", "name"]))
-                .cloned()
-                .collect(),
+            digest: self.digest,
+            generated: self.generated.clone(),
+            recipes: self.recipes.clone(),
             awaits: self.awaits.clone(),
             directives: self.directives.clone(),
             json: object.to_string().into(),
         }
+    }
+
+    pub(crate) fn recipes(&self) -> &[Recipe] {
+        &self.recipes
     }
 
     /// The object.
@@ -216,12 +268,13 @@ pub(crate) fn normalise(object: &mut Value, kind: &GroupKind, namespace: &str) {
         "selfLink",
         "uid",
     ];
-    const RECORDS: [(&str, &str); 8] = [
+    const RECORDS: [(&str, &str); 9] = [
         ("labels", names::SOURCE_LABEL),
         ("annotations", names::OWNER),
         ("annotations", names::DIGEST),
         ("annotations", names::CEDED),
         ("annotations", names::EXTENDED),
+        ("annotations", names::GENERATED),
         ("annotations", names::MOVED_FROM),
         ("annotations", "kubectl.kubernetes.io/last-applied-configuration"),
         ("annotations", "deployment.kubernetes.io/revision"),

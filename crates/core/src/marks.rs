@@ -83,7 +83,7 @@ impl Key {
         render_digest.starts_with(&self.name())
     }
 
-    fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         self.hash("name", []).to_string()[..8].to_owned()
     }
 

@@ -42,6 +42,14 @@ pub fn is_autoscaled(status: &GitSourceStatus, id: &ObjectId) -> bool {
     has_workload(&status.autoscaled, id)
 }
 
+/// Where a source's revisions come from, without any login.
+pub fn address(spec: &GitSourceSpec) -> String {
+    match spec.helm.as_ref().and_then(|helm| helm.chart.as_ref()).filter(|_| spec.url.is_empty()) {
+        Some(chart) => text::url_without_login(&format!("{}/{}", chart.repository.trim_end_matches('/'), chart.name)),
+        None => text::url_without_login(&spec.url),
+    }
+}
+
 /// A source's status as it is to be stored.
 #[derive(Clone)]
 pub struct Record {
@@ -108,7 +116,7 @@ impl Record {
         if has_new_path && !prune::baseline_revisions(&self.status).is_empty() {
             self.status.prune_baseline.get_or_insert_default().revisions.clear();
         }
-        self.status.url = Some(text::url_without_login(&source.spec.url));
+        self.status.url = Some(address(&source.spec));
         if !source.spec.rollback_on_failure {
             self.status.rollback = None;
         }
@@ -222,6 +230,7 @@ impl Record {
             digest,
             approved_by: None,
             pinned_by: None,
+            release: render.release.cloned(),
         };
         history::record(&mut status.history, entry, key);
         status.applying_revision = Some(render.revision.to_string());
@@ -242,6 +251,16 @@ impl Record {
             HookProgress::Succeeded => run.done += 1,
             HookProgress::Failed(cause) => run.failure = Some(text::line(&cause, 900)),
         }
+    }
+
+    /// Notes whether the source has hooks for its deletion, so that it waits for their render only then.
+    pub fn set_has_delete_hooks(&mut self, has_any: bool) {
+        self.status.deletion_steps = has_any.then_some(0);
+    }
+
+    /// Notes how many steps of the source's deletion are done. That has to be stored before the next step.
+    pub fn deletion_steps_done(&mut self, count: usize) {
+        self.status.deletion_steps = Some(count as u32);
     }
 
     /// Lets a hook that has failed run again, under a new id. Returns false if none has failed.
@@ -333,6 +352,8 @@ impl Record {
         self.status.short_revision = Some(render.revision.short().to_owned());
         self.status.applying_revision = None;
         self.status.renderer = Some(renderer);
+        self.status.chart = render.release.and_then(|release| release.chart.clone());
+        self.status.release = render.release.cloned();
         self.status.objects = Some(objects as u32);
     }
 
@@ -341,9 +362,11 @@ impl Record {
         self.status.notes = notes;
     }
 
-    /// Sets what the revision that waits for approval would do.
-    pub fn set_plan(&mut self, plan: Option<PlanSummary>) {
+    /// Sets what the revision that waits for approval would do, and what approves it if that is not its revision.
+    pub fn set_plan(&mut self, plan: Option<(PlanSummary, Option<String>)>) {
+        let (plan, id) = plan.unzip();
         self.status.plan = plan;
+        self.status.plan_id = id.flatten();
     }
 
     /// Sets the objects that nothing manages.
@@ -409,7 +432,7 @@ mod tests {
     fn observe_mode_keeps_the_result_of_a_hook() {
         let mut record = with_hook();
         record.hook_step(HookProgress::Failed("exit 1".into()));
-        let render = Rendered { revision: &Revision::new("aaaaaaa"), digest: "d" };
+        let render = Rendered { revision: &Revision::new("aaaaaaa"), digest: "d", release: None };
         record.observed(Finish { render, renderer: Renderer::Plain, objects: 1 });
         assert_eq!(counts(&record), (0, false, Some("exit 1"), 0));
     }

@@ -1,11 +1,12 @@
 //! Which revision a source applies: a pinned one, the one to roll back to, the latest, or the one that it applied last.
 
 use jiff::{SignedDuration, Timestamp};
-use mooring_api::{Approval, GitSource, GitSourceStatus, Mode, names};
+use mooring_api::{GitSource, GitSourceStatus, Mode, Release, RevisionResult, Rollback, names};
 
 use crate::conditions::Finding;
 use crate::id::Revision;
 use crate::marks::Key;
+use crate::{approval, release};
 
 /// While a rollback fails and a later commit has failed too, that commit is tried again this often.
 const RETRY_LATEST: SignedDuration = SignedDuration::from_mins(1);
@@ -21,6 +22,8 @@ pub struct Rendered<'a> {
     pub revision: &'a Revision,
     /// The keyed hash of its objects and hooks.
     pub digest: &'a str,
+    /// What Helm was given, if it had a part.
+    pub release: Option<&'a Release>,
 }
 
 /// What is known of the revision that the ref points to.
@@ -122,7 +125,9 @@ impl Selector {
     pub fn select(&mut self, facts: Facts, unmet_dependency: impl FnOnce(&Revision) -> Option<Finding>) -> bool {
         let status = facts.status;
         let is_rolling_back = status.rollback.as_ref().is_some_and(|rollback| {
-            status.applying_revision.is_some() || status.synced_revision.as_ref() != Some(&rollback.to)
+            status.applying_revision.is_some()
+                || status.synced_revision.as_ref() != Some(&rollback.to)
+                || status.synced_digest.as_ref() == Some(&rollback.digest)
         });
         let is_retry_due = |since: &Timestamp| facts.attempt_failed && facts.now.duration_since(*since) >= RETRY_LATEST;
         if self.latest_rejected_at.take_if(|at| is_retry_due(at)).is_some() {
@@ -162,7 +167,7 @@ fn choose(
     };
     let blocked = match latest {
         Latest::Rendered(latest) if !rollback_first && !has_failed(latest) => {
-            match blocker(source, status, latest, unmet_dependency) {
+            match blocker(facts, latest, unmet_dependency) {
                 None => return unblocked(RevisionChoice::Latest),
                 blocked => blocked,
             }
@@ -177,55 +182,73 @@ fn choose(
         _ => None,
     };
     let choice = match (&status.rollback, last_applied) {
-        (Some(rollback), _) => RevisionChoice::Rollback(rollback.to.clone()),
+        (Some(rollback), _) => RevisionChoice::Rollback(rollback_name(status, rollback)),
         (None, Some(revision)) => RevisionChoice::LastApplied(revision.to_owned()),
         (None, None) => RevisionChoice::None,
     };
     Selection { choice, blocked }
 }
 
+/// One commit may have had several chart versions, and a rollback is to the one that was healthy.
+fn rollback_name(status: &GitSourceStatus, rollback: &Rollback) -> String {
+    let healthy = status.history.iter().find(|entry| {
+        entry.revision == rollback.to && entry.result == RevisionResult::Healthy && entry.digest != rollback.digest
+    });
+    healthy.map_or_else(|| rollback.to.clone(), release::name_of)
+}
+
 fn blocker(
-    source: &GitSource,
-    status: &GitSourceStatus,
+    Facts { source, status, key, .. }: Facts,
     latest: Rendered,
     unmet_dependency: impl FnOnce(&Revision) -> Option<Finding>,
 ) -> Option<Blocked> {
-    if [status.applying_revision.as_deref(), applied_revision(status)].contains(&Some(latest.revision.as_str())) {
-        return None;
-    }
-    if is_manual(source) && !is_last_begun(status, latest.digest) && !approves(source, latest.revision) {
+    if approval::is_awaited(source, status, latest, key) {
         return Some(Blocked::Approval);
+    }
+    if approval::is_of_running_revision(status, latest) {
+        return None;
     }
     // A commit that changes nothing here waits for its dependencies too, or those after it would overtake them.
     unmet_dependency(latest.revision).map(Blocked::Dependency)
 }
 
-fn annotation<'a>(source: &'a GitSource, name: &str) -> Option<&'a str> {
+/// Why the render of a chosen revision is not applied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Withheld {
+    /// The revision that was applied last renders differently now, and the latest is still waiting or broken.
+    Changed,
+    /// The source is pinned or rolled back, its inputs have changed since, and `approval: Strict` covers that.
+    Unapproved,
+}
+
+/// Why `render`, that of `choice`, must not be applied, if it must not.
+pub fn withheld(
+    source: &GitSource,
+    status: &GitSourceStatus,
+    choice: &RevisionChoice,
+    render: Rendered,
+    key: &Key,
+) -> Option<Withheld> {
+    match choice {
+        RevisionChoice::LastApplied(_) => (!is_last_begun(status, render.digest)).then_some(Withheld::Changed),
+        RevisionChoice::Pinned(_) | RevisionChoice::Rollback(_) if source.spec.mode != Mode::Observe => {
+            // Going back to objects that were applied before needs no approval, and under Manual no pin does.
+            let is_known = status.history.iter().any(|entry| entry.digest == render.digest);
+            let is_strict = source.spec.approval == mooring_api::Approval::Strict;
+            (is_strict && !is_known && approval::is_awaited(source, status, render, key))
+                .then_some(Withheld::Unapproved)
+        }
+        _ => None,
+    }
+}
+
+pub(crate) fn annotation<'a>(source: &'a GitSource, name: &str) -> Option<&'a str> {
     Some(source.metadata.annotations.as_ref()?.get(name)?.trim())
-}
-
-fn is_manual(source: &GitSource) -> bool {
-    source.spec.approval == Approval::Manual
-}
-
-fn approves(source: &GitSource, revision: &Revision) -> bool {
-    annotation(source, names::APPROVED).is_some_and(|text| revision.is_called(text))
 }
 
 /// The revision that the source is pinned to, as the person wrote it.
 pub fn pin(source: &GitSource) -> Option<&str> {
     annotation(source, names::PINNED).filter(|revision| !revision.is_empty())
-}
-
-/// The approval for waiting deletions. Under `approval: Manual` it may be meant for a later commit instead.
-pub fn deletion_approval<'a>(source: &'a GitSource, status: &GitSourceStatus) -> Option<&'a str> {
-    let names_applied = applied_revision(status).is_some_and(|applied| approves(source, &Revision::new(applied)));
-    if is_manual(source) && !names_applied { None } else { annotation(source, names::APPROVED) }
-}
-
-/// True if the approval that let `revision` begin is still there. It is removed, so that it approves no deletion.
-pub fn has_used_approval(source: &GitSource, status: &GitSourceStatus, revision: &Revision) -> bool {
-    is_manual(source) && approves(source, revision) && applied_revision(status) != Some(revision.as_str())
 }
 
 /// `syncedRevision`, unless that was only compared with, in Observe mode.
@@ -284,7 +307,11 @@ mod tests {
             let facts = Facts {
                 source: &serde_json::from_value(self.source.clone()).unwrap(),
                 status: &serde_json::from_value(self.status.clone()).unwrap(),
-                latest: self.latest.unwrap_or(Latest::Rendered(Rendered { revision: &revision, digest: "new" })),
+                latest: self.latest.unwrap_or(Latest::Rendered(Rendered {
+                    revision: &revision,
+                    digest: "new",
+                    release: None,
+                })),
                 has_new_render: false,
                 attempt_failed: self.attempt_failed,
                 key: &Key::new(b"test"),
@@ -389,7 +416,7 @@ mod tests {
         let approval = |mode, text| {
             let Case { source, status, .. } = case(json!({"approval": mode}), json!({names::APPROVED: text}));
             let (source, status) = (serde_json::from_value(source).unwrap(), serde_json::from_value(status).unwrap());
-            deletion_approval(&source, &status).map(str::to_owned)
+            approval::for_deletions(&source, &status).map(str::to_owned)
         };
         assert_eq!(approval("Manual", "bbbbbbb"), None);
         assert_eq!(approval("Manual", "aaaaaaa").unwrap(), "aaaaaaa");

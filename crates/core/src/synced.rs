@@ -133,6 +133,7 @@ fn progress(Facts { status, target, failure, activity, .. }: Facts) -> Progress 
     let observes = matches!(activity, Activity::Comparing | Activity::Compared);
     let is_synced = status.synced_revision.as_deref() == Some(target.revision.as_str())
         && status.synced_digest.as_deref() == (!observes).then_some(target.digest)
+        && crate::release::has_same_charts(status.release.as_ref(), target.release)
         && status.applying_revision.is_none();
     match activity {
         Activity::Waiting => Progress::Waiting,
@@ -196,7 +197,7 @@ mod tests {
             read(Synced::of(Facts {
                 status: &serde_json::from_value(self.status).unwrap(),
                 selection: &self.selection,
-                target: self.has_target.then_some(Rendered { revision: &revision, digest: "d" }),
+                target: self.has_target.then_some(Rendered { revision: &revision, digest: "d", release: None }),
                 target_error: target_error.as_ref(),
                 latest_error: latest_error.as_ref(),
                 failure: failure.as_ref(),

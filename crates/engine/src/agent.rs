@@ -6,13 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt, stream};
-use mooring_api::{DeletionGuard, GitSourceStatus, Reason};
+use mooring_api::{DeletionGuard, GitSourceStatus, Reason, names};
 use mooring_cluster::{ApiError, Cluster, Discovery, Lookup, Resource};
 use mooring_core::fields::People;
+use mooring_core::generated;
 use mooring_core::id::{ObjectId, SourceId};
 use mooring_core::manifest::Manifest;
 use mooring_core::marks::Key;
 use mooring_core::mask::Mask;
+use mooring_core::object::set_metadata_entry;
 use mooring_core::order::Obstacle;
 use mooring_core::ownership::Holder;
 use mooring_core::prune::guard;
@@ -181,6 +183,9 @@ impl Agent {
     pub(crate) fn marked(&self, manifest: &Manifest) -> Value {
         let mut object = manifest.value();
         self.shared.key.mark(&mut object, &self.source, &manifest.id, manifest.digest);
+        if let Some(record) = generated::record(manifest, &self.shared.key) {
+            set_metadata_entry(&mut object, "annotations", names::GENERATED, record);
+        }
         object
     }
 

@@ -136,6 +136,6 @@ impl Target {
     #[deprecated = "use `Origin::paths_differ`"]
     pub async fn touches(&self, agent: &Agent, since: &str, paths: Vec<String>) -> bool {
         let Some(remote) = self.remote() else { return true };
-        Origin(remote.clone()).paths_differ(agent, [since, self.revision.as_str()], paths).await
+        Origin::from(remote.clone()).paths_differ(agent, [since, self.revision.as_str()], paths).await
     }
 }

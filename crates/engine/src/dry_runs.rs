@@ -8,7 +8,8 @@ use mooring_core::directives::ApplyPolicy;
 use mooring_core::drift::{
     Autoscaler, Comparison, Purpose, Reach, Surplus, Terms, autoscaler_is_in_charge, is_untouched, with_marks_of,
 };
-use mooring_core::fields::{Difference, People};
+use mooring_core::fields::{Difference, FieldPath, People};
+use mooring_core::generated;
 use mooring_core::id::ObjectId;
 use mooring_core::manifest::Manifest;
 use mooring_core::object::{Object, set_metadata_entry};
@@ -111,12 +112,18 @@ impl DryRuns<'_> {
         marked
     }
 
-    fn terms<'a>(&'a self, people: &'a People, previous: Option<&'a Value>) -> Terms<'a> {
+    /// The generated fields that keep their live value.
+    fn kept(&self) -> Vec<FieldPath> {
+        let DiffRequest { manifest, purpose, previous, .. } = self.request;
+        generated::kept(manifest, self.live, purpose, previous, &self.agent.shared.key)
+    }
+
+    fn terms<'a>(&'a self, people: &'a People, kept: &'a [FieldPath], previous: Option<&'a Value>) -> Terms<'a> {
         Terms {
             id: self.id(),
             purpose: self.request.purpose,
             previous,
-            generated: &self.request.manifest.generated,
+            generated: kept,
             people,
             ignore: &self.agent.settings.ignore,
             scalable: self.resource.scalable,
@@ -143,7 +150,7 @@ impl DryRuns<'_> {
 
     /// Looks at the object and its manifest without a request.
     pub(crate) fn without_request<T>(&self, look: impl FnOnce(Comparison) -> T) -> T {
-        look(Comparison::new(self.desired(), self.live, self.terms(&self.agent.people(self.id()), None)))
+        look(Comparison::new(self.desired(), self.live, self.terms(&self.agent.people(self.id()), &self.kept(), None)))
     }
 
     /// Runs the comparison. Also returns whether an autoscaler controls the replica count.
@@ -156,7 +163,8 @@ impl DryRuns<'_> {
         let previous =
             self.request.previous.map(Manifest::value).filter(|it| ApplyPolicy::of(it) != Ok(ApplyPolicy::Once));
         let people = self.agent.people(self.id());
-        let mut terms = self.terms(&people, previous.as_ref());
+        let kept = self.kept();
+        let mut terms = self.terms(&people, &kept, previous.as_ref());
         let declares_replicas = !desired["spec"]["replicas"].is_null();
         if self.is_remembered_at_zero() {
             let autoscalers = self.agent.autoscalers_of(self.id()).await?;

@@ -9,10 +9,11 @@ use mooring_git::{Credentials, Remote, RepositoryId, Signers};
 use serde_json::Value;
 
 use crate::references::entries;
+use crate::registry_access::is_artifact;
 use crate::{Reference, Referenced, git_finding};
 
 /// Passes the Secret that the spec names in `field` to `read`. Any failure is reported with `reason`.
-fn use_secret<T, E: AsRef<str>>(
+pub(crate) fn use_secret<T, E: AsRef<str>>(
     (namespace, objects): (&str, &Referenced),
     name: &LocalRef,
     (field, reason): (&str, Reason),
@@ -52,7 +53,7 @@ pub fn signers(spec: &GitSourceSpec, namespace: &str, objects: &Referenced) -> R
         )
         .map(Arc::new)
     };
-    let name = spec.verify.as_ref().map(|verify| &verify.secret_ref);
+    let name = spec.verify.as_ref().filter(|_| !is_artifact(spec)).map(|verify| &verify.secret_ref);
     name.map(|name| use_secret((namespace, objects), name, ("spec.verify", Reason::VerificationFailed), read))
         .transpose()
 }
@@ -72,7 +73,8 @@ pub(crate) fn follows(one: &GitSourceSpec, other: &GitSourceSpec, is_default: im
     fn branch(git_ref: &GitRef) -> Option<&str> {
         git_ref.branch.as_deref().map(|name| name.strip_prefix("refs/heads/").unwrap_or(name))
     }
-    if !is_same_repository(&one.url, &other.url) {
+    // Without a URL, each source has only its chart, and no commit can move an object from one to the other.
+    if one.url.is_empty() || is_artifact(one) != is_artifact(other) || !is_same_repository(&one.url, &other.url) {
         return false;
     }
     let [one, other] = [one, other].map(|spec| spec.git_ref.clone().unwrap_or_default());

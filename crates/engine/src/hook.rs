@@ -77,9 +77,13 @@ impl Agent {
     }
 
     /// True if the object is updated in place instead of being recreated for each run: it contains data or generated
-    /// values, or is annotated to be kept.
+    /// values, is annotated to be kept, or is one of the source's objects as well.
     fn is_kept_between_runs(&self, hook: &Manifest, id: &ObjectId, live: &Value) -> bool {
+        let renders = self.destination.peers.of(&self.source).map(|own| own.all).unwrap_or_default();
         let must_be_kept = !hook.generated.is_empty()
+            || renders
+                .iter()
+                .any(|render| render.manifests.contains_key(id) && render.hooks.iter().any(|it| it.id == *id))
             || retention(live).is_some()
             || self.guard(id, live, &Owners::default()).is_some();
         must_be_kept && !is_meant_to_end(&id.kind, live)

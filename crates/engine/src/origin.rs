@@ -1,22 +1,42 @@
-//! Where a source's revisions come from. The operator knows only this type, and nothing of Git.
+//! Where a source's revisions come from. The operator knows only this type, and nothing of Git or registries.
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use mooring_api::{GitSourceSpec, ReasonClass};
+use mooring_api::{GitSourceSpec, Reason, ReasonClass};
 use mooring_core::conditions::Finding;
 use mooring_core::id::Revision;
+use mooring_core::release::{Past, split_name};
 use mooring_git::{Commit, GitError, Remote, RepositoryId};
+use mooring_registry::{Access, Known, Repository, Wanted};
+use mooring_render::Login;
 
+use crate::fetched::{Contents, Fetched};
 use crate::git_access::follows;
-use crate::{Agent, Inputs, Referenced, Shared, Target, TargetError, git_finding, remote};
+use crate::registry_access::{Secrets, chart_of, is_artifact};
+use crate::{Agent, Inputs, Referenced, RenderPool, Settings, Shared, Target, TargetError, git_finding, remote};
 
-/// A repository, with the credentials for it.
-#[derive(Clone, PartialEq)]
-pub struct Origin(pub(crate) Remote);
+const NO_REMOTE_CHARTS: &str = "spec.helm.chart is for GitSources in the operator's namespace, unless the operator runs with --allow-remote-inputs";
 
-/// A revision whose files are in the local cache.
-pub struct Fetched(Commit);
+/// A repository, an artifact or a chart, with the credentials for them.
+#[derive(Clone, Default, PartialEq)]
+pub struct Origin {
+    git: Option<Arc<Remote>>,
+    artifact: Option<Arc<Repository>>,
+    /// `helm.chart`, with its name.
+    chart: Option<Arc<(String, Repository)>>,
+}
+
+/// How far [`Origin::find`] goes for a revision.
+#[derive(Clone, Copy)]
+pub enum Reach<'a> {
+    /// To the cache, and to the server for what that lacks.
+    Server,
+    /// To the cache alone.
+    Cache,
+    /// To a clone of the caller's first, and then as with `Server`.
+    Clone(&'a (dyn Fn(&str) -> Option<Commit> + Sync)),
+}
 
 /// When to try again after a [`TargetError`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,45 +49,230 @@ pub enum Retry {
     Never,
 }
 
-impl Fetched {
-    /// The id of the revision.
-    pub fn revision(&self) -> Revision {
-        Revision::new(self.0.id())
+impl From<Remote> for Origin {
+    fn from(remote: Remote) -> Self {
+        Self { git: Some(remote.into()), ..Self::default() }
     }
 }
 
 impl Origin {
     /// The origin that `spec` names. `objects` contains the Secrets that the spec refers to.
     pub fn new(spec: &GitSourceSpec, namespace: &str, objects: &Referenced, shared: &Shared) -> Result<Self, Finding> {
-        remote(spec, namespace, objects, shared.workbench.allowances.file_urls).map(Self)
+        let allowances = shared.workbench.allowances;
+        if chart_of(spec).is_some() && namespace != shared.namespace && !allowances.remote_inputs {
+            return Err(Finding::new(Reason::Forbidden, NO_REMOTE_CHARTS));
+        }
+        Self::with(Secrets { spec, namespace, objects }, allowances.file_urls, &[])
     }
 
-    /// The repository path by which a push webhook identifies the origin of `spec`.
-    pub fn webhook_name(spec: &GitSourceSpec) -> Option<String> {
-        RepositoryId::of(&spec.url).map(|id| id.path)
+    /// The same for a command. It does without the Secrets that `objects` lacks, and has `logins` of its own.
+    pub fn for_the_caller(
+        spec: &GitSourceSpec,
+        namespace: &str,
+        objects: &Referenced,
+        logins: &[Login],
+    ) -> Result<Self, Finding> {
+        let mut spec = spec.clone();
+        let is_unread =
+            |name: &_| !objects.get(&crate::Reference::secret(namespace, name).id).is_some_and(Option::is_some);
+        let mut chart = spec.helm.as_mut().and_then(|helm| helm.chart.as_mut());
+        chart.iter_mut().for_each(|chart| _ = (chart.secret_ref.take_if(|it| is_unread(it)), chart.verify.take()));
+        (_, _, spec.verify) =
+            (spec.secret_ref.take_if(|it| is_unread(it)), spec.proxy_secret_ref.take_if(|it| is_unread(it)), None);
+        Self::with(Secrets { spec: &spec, namespace, objects }, true, logins).or_else(|_| {
+            // Most commands read a clone, so a Secret that is of no use need not stop them.
+            spec.secret_ref = None;
+            Self::with(Secrets { spec: &spec, namespace, objects }, true, logins)
+        })
     }
 
-    /// The URL, without credentials.
-    pub fn address(&self) -> &str {
-        self.0.url()
+    fn with(secrets: Secrets, file_urls: bool, logins: &[Login]) -> Result<Self, Finding> {
+        let Secrets { spec, namespace, objects } = secrets;
+        let amend = |url: &str, access: &mut Access| {
+            if let Some(Login { username, password, ca, plain_http, .. }) = Login::for_url(logins, url).cloned() {
+                (access.username, access.password, access.ca) = (username, password, ca);
+                access.plain_http |= plain_http;
+            }
+        };
+        let has_git = !spec.url.is_empty() && !is_artifact(spec);
+        let chart =
+            chart_of(spec).map(|chart| secrets.chart(chart, amend).map(|repository| (chart.name.clone(), repository)));
+        Ok(Self {
+            git: has_git.then(|| remote(spec, namespace, objects, file_urls)).transpose()?.map(Arc::new),
+            artifact: is_artifact(spec).then(|| secrets.artifact(amend)).transpose()?.map(Arc::new),
+            chart: chart.transpose()?.map(Arc::new),
+        })
+    }
+
+    /// The repository paths by which push webhooks identify the origin of `spec`: that of its URL, and its chart's.
+    pub fn webhook_names(spec: &GitSourceSpec) -> Vec<String> {
+        let chart = chart_of(spec).map(|chart| format!("{}/{}", chart.repository.trim_end_matches('/'), chart.name));
+        [&spec.url].into_iter().chain(&chart).filter_map(|url| RepositoryId::of(url)).map(|id| id.path).collect()
+    }
+
+    /// The Git repository, if `spec.url` is one.
+    pub(crate) fn remote(&self) -> Option<&Remote> {
+        self.git.as_deref()
+    }
+
+    /// True if `spec.url` is a Git repository.
+    pub fn is_git(&self) -> bool {
+        self.git.is_some()
+    }
+
+    /// True if `spec.url` is set.
+    pub(crate) fn has_url(&self) -> bool {
+        self.git.is_some() || self.artifact.is_some()
+    }
+
+    /// What `fetched` is and where it is from, without credentials.
+    pub fn describe(&self, fetched: &Fetched) -> String {
+        let url = self.remote().map(Remote::url).or(self.artifact.as_deref().map(Repository::address));
+        let own = url.map(|url| format!("{} from {url}", fetched.revision().short()));
+        let chart = self
+            .chart
+            .as_deref()
+            .zip(fetched.package())
+            .map(|((_, from), it)| format!("{} from {}", it.version, from.address()));
+        Vec::from_iter(own.into_iter().chain(chart)).join(" and ")
     }
 
     /// Fetches the revision that the source's ref points to, and returns it with the time of the request. The result of
-    /// another source's request is reused if that was made at `since` or later.
-    pub async fn latest(&self, agent: &Agent, since: Instant) -> (Result<Fetched, TargetError>, Instant) {
-        let (commit, asked) = agent.fetch(&self.0, since).await;
-        (commit.map(Fetched).map_err(|error| TargetError::of_git(&error)), asked)
+    /// another source's request is reused if that was made at `since` or later. The versions that `past` has chosen for
+    /// that revision stand; without it, all are looked up anew.
+    pub async fn latest(
+        &self,
+        agent: &Agent,
+        past: Option<&Past>,
+        since: Instant,
+    ) -> (Result<Fetched, TargetError>, Instant) {
+        let pool = &agent.shared.workbench;
+        let contents = async {
+            if let Some(remote) = self.remote() {
+                let (commit, asked) = agent.fetch(remote, since).await;
+                return (
+                    commit.map(|it| Some(Contents::Commit(it))).map_err(|error| TargetError::of_git(&error)),
+                    asked,
+                );
+            }
+            let Some((artifact, wanted)) = self.artifact.as_ref().zip(agent.settings.wanted_artifact.as_ref()) else {
+                return (Ok(None), Instant::now());
+            };
+            let _permit = agent.fetch_permit().await;
+            let (package, asked) = pool.registry.latest(artifact, wanted, Known::Nothing, since).await;
+            (package.map(|it| Some(Contents::Artifact(it.into()))).map_err(TargetError::Passing), asked)
+        };
+        let (contents, first_asked) = contents.await;
+        let contents = match contents {
+            Ok(contents) => contents,
+            Err(error) => return (Err(error), first_asked),
+        };
+        let known = match past.map(Past::last_chart) {
+            None => Known::Outdated,
+            Some(None) => Known::Nothing,
+            Some(Some(chart)) => Known::Version(chart.version.clone(), chart.digest.clone()),
+        };
+        let _permit = agent.fetch_permit().await;
+        let (chart, asked) = self.latest_chart(pool, &agent.settings, known, since).await;
+        let fetched = chart.map(|chart| {
+            let mut fetched = Fetched { contents, ..chart };
+            let release = past.and_then(|past| past.release_of(&fetched.revision()));
+            fetched.dependencies.extend(release.into_iter().flat_map(|release| release.dependencies.clone()));
+            fetched
+        });
+        (fetched, first_asked.min(asked))
     }
 
-    /// Fetches the revision with the id `name`. The server is contacted only if it is not in the cache.
-    pub async fn fetch(&self, agent: &Agent, name: &str) -> Result<Fetched, TargetError> {
-        let commit = agent.shared.workbench.git.fetch_commit(&self.0, name).await;
-        commit.map(Fetched).map_err(|error| TargetError::of_git(&error))
+    async fn latest_chart(
+        &self,
+        pool: &RenderPool,
+        settings: &Settings,
+        known: Known,
+        since: Instant,
+    ) -> (Result<Fetched, TargetError>, Instant) {
+        let Some(((name, repository), wanted)) = self.chart.as_deref().zip(settings.wanted_chart.as_ref()) else {
+            return (Ok(Fetched::default()), Instant::now());
+        };
+        let (package, asked) = pool.registry.latest(repository, wanted, known, since).await;
+        let fetched = |package| Fetched { chart: Some(Box::new((name.clone(), package))), ..Fetched::default() };
+        (package.map(fetched).map_err(TargetError::Passing), asked)
     }
 
-    /// Like [`Self::fetch`], but never contacts the server.
-    pub async fn cached(&self, agent: &Agent, name: &str) -> Option<Fetched> {
-        agent.shared.workbench.git.find(&self.0, name).await.map(Fetched)
+    /// Fetches only the version of `helm.chart` that `settings` ask for, to go with files from elsewhere.
+    pub async fn chart(&self, pool: &RenderPool, settings: &Settings) -> Result<Fetched, TargetError> {
+        self.latest_chart(pool, settings, Known::Nothing, pool.started).await.0
+    }
+
+    /// The revision that `name` means, with the chart versions that it has in `past`. `None` if it is out of `reach`.
+    pub async fn find(
+        &self,
+        agent: &Agent,
+        name: &str,
+        past: &Past,
+        reach: Reach<'_>,
+    ) -> Result<Option<Fetched>, TargetError> {
+        let pool = &agent.shared.workbench;
+        let is_offline = matches!(reach, Reach::Cache);
+        let recorded = past.find(name);
+        let (id, version) = match (recorded, split_name(name)) {
+            (Some(recorded), _) => (recorded.revision.as_str(), None),
+            (None, (version, None)) if self.chart.is_some() && (!self.has_url() || version.contains('.')) => {
+                (past.last_revision().map_or("", Revision::as_str), Some(version))
+            }
+            (None, split) => split,
+        };
+        if self.chart.is_none() && version.is_some() {
+            return Err(TargetError::Passing(Finding::new(
+                Reason::RefNotFound,
+                format!("{name} is not in the source's history"),
+            )));
+        }
+        let get = async |repository, digest: &str, version: Option<&str>| match is_offline {
+            true => Ok(pool.registry.cached(repository, digest, version).await),
+            false => pool.registry.fetch(repository, digest, version).await.map(Some).map_err(TargetError::Passing),
+        };
+        let contents = match (self.remote(), &self.artifact, reach) {
+            (Some(_), _, Reach::Clone(clone)) if let Some(commit) = clone(id) => Some(Contents::Commit(commit)),
+            (Some(remote), _, Reach::Cache) => pool.git.find(remote, id).await.map(Contents::Commit),
+            (Some(remote), ..) => {
+                Some(Contents::Commit(pool.git.fetch_commit(remote, id).await.map_err(|it| TargetError::of_git(&it))?))
+            }
+            (None, Some(artifact), _) => {
+                get(artifact, id, None).await?.map(|package| Contents::Artifact(package.into()))
+            }
+            (None, None, _) => None,
+        };
+        let release = recorded.and_then(|recorded| recorded.release.clone()).unwrap_or_default();
+        let mut chart = None;
+        if let Some((own, repository)) = self.chart.as_deref() {
+            let package = match release.chart.filter(|chart| chart.name == *own) {
+                Some(chart) => get(repository, &chart.digest, Some(&chart.version)).await?,
+                None if is_offline => None,
+                None => {
+                    let exact = version.map(|version| Wanted::Version(version.to_owned()));
+                    let Some(wanted) = exact.as_ref().or(agent.settings.wanted_chart.as_deref()) else {
+                        return Ok(None);
+                    };
+                    Some(
+                        pool.registry
+                            .latest(repository, wanted, Known::Nothing, Instant::now())
+                            .await
+                            .0
+                            .map_err(TargetError::Passing)?,
+                    )
+                }
+            };
+            chart = package.map(|package| Box::new((own.clone(), package)));
+        }
+        let is_complete = contents.is_some() == self.has_url() && chart.is_some() == self.chart.is_some();
+        Ok(is_complete.then_some(Fetched { contents, chart, dependencies: release.dependencies }))
+    }
+
+    /// Like [`Self::find`], from the server if need be.
+    pub async fn fetch(&self, agent: &Agent, name: &str, past: &Past) -> Result<Fetched, TargetError> {
+        let missing =
+            || TargetError::Passing(Finding::new(Reason::RefNotFound, format!("there is no revision {name}")));
+        self.find(agent, name, past, Reach::Server).await?.ok_or_else(missing)
     }
 
     /// Renders a revision. Results of the `earlier` renders are reused for files that have not changed.
@@ -76,21 +281,22 @@ impl Origin {
         agent: &Agent,
         fetched: Fetched,
         inputs: Inputs,
-        earlier: &[Arc<Target>],
+        (earlier, past): (&[Arc<Target>], &Past),
     ) -> Result<Arc<Target>, TargetError> {
-        Target::build(agent, &self.0, fetched.0, inputs, earlier).await
+        crate::build::build(agent, (self, fetched), inputs, earlier, past).await
     }
 
     /// True if `target` was rendered from this origin.
     pub fn has_made(&self, target: &Target) -> bool {
-        target.remote() == Some(&self.0)
+        target.made_from().is_some_and(|(origin, _)| origin == self)
     }
 
     /// True if the files under any of `paths` differ between two revisions, or if they cannot be compared.
     pub async fn paths_differ(&self, agent: &Agent, revisions: [&str; 2], paths: Vec<String>) -> bool {
         let pool = &agent.shared.workbench;
         let [one, other] = revisions;
-        let (Some(one), Some(other)) = (pool.git.find(&self.0, one).await, pool.git.find(&self.0, other).await) else {
+        let Some(remote) = self.remote() else { return one != other };
+        let (Some(one), Some(other)) = (pool.git.find(remote, one).await, pool.git.find(remote, other).await) else {
             return true;
         };
         let compare = move || {
@@ -108,7 +314,7 @@ impl Origin {
     /// default branch, any branch is assumed to be the default.
     pub fn may_be_shared(origin: Option<&Self>, shared: &Shared, own: &GitSourceSpec, other: &GitSourceSpec) -> bool {
         follows(own, other, |branch| {
-            let default = origin.and_then(|origin| shared.workbench.git.default_branch(&origin.0));
+            let default = origin.and_then(|origin| shared.workbench.git.default_branch(origin.remote()?));
             default.is_none_or(|default| default == branch)
         })
     }
@@ -133,6 +339,8 @@ impl TargetError {
     pub fn retry(&self) -> Retry {
         match self {
             Self::Broken(_) => Retry::Never,
+            // The signature of a chart or an artifact may come later.
+            Self::Passing(finding) if finding.reason == Reason::VerificationFailed => Retry::AtInterval,
             Self::Passing(finding) if finding.reason.class() == ReasonClass::Refused => Retry::AtInterval,
             Self::Passing(_) => Retry::Soon,
         }

@@ -8,12 +8,13 @@ use mooring_cluster::{ApiError, Catalog, Resource};
 use mooring_core::conditions::Finding;
 use mooring_core::fields::Pattern;
 use mooring_core::id::{GroupKind, ObjectId};
-use mooring_core::mask::{decode_base64, secret_entry};
-use mooring_core::object::Object;
-use mooring_render::{Login, Supplies, Var, read_values};
+use mooring_core::mask::secret_entry;
+use mooring_registry::Access;
+use mooring_render::{Login, Supplies, Var, read_values, set_value};
 use serde_json::{Value, json};
 
 use crate::Agent;
+use crate::registry_access::{chart_of, is_artifact};
 
 /// An object in the GitSource's namespace that its spec names.
 #[derive(Clone, PartialEq)]
@@ -44,19 +45,26 @@ impl Reference {
         Self::core(SECRET, namespace, name)
     }
 
+    /// The Secrets without which nothing can be fetched for `spec`.
+    pub fn for_fetching(spec: &GitSourceSpec, namespace: &str) -> Vec<Self> {
+        let chart = chart_of(spec);
+        let logins =
+            spec.secret_ref.iter().chain(&spec.proxy_secret_ref).chain(chart.and_then(|it| it.secret_ref.as_ref()));
+        let keys =
+            spec.verify.iter().filter(|_| is_artifact(spec)).chain(chart.and_then(|chart| chart.verify.as_ref()));
+        logins.chain(keys.map(|verify| &verify.secret_ref)).map(|name| Self::secret(namespace, name)).collect()
+    }
+
     /// Every object that `spec` refers to, and whether the cluster serves all of their kinds.
     pub fn all(spec: &GitSourceSpec, namespace: &str, catalog: &Catalog) -> (Vec<Self>, bool) {
         let values = spec.helm.iter().flat_map(|helm| &helm.values_from);
         let pairs = values.map(|from| (&from.config_map_ref, &from.secret_ref));
         let pairs = pairs.chain(spec.vars_from.iter().map(|from| (&from.config_map_ref, &from.secret_ref)));
         let logins = spec.helm.iter().flat_map(|helm| &helm.repositories).flat_map(|repository| &repository.secret_ref);
-        let for_git = spec
-            .secret_ref
-            .iter()
-            .chain(&spec.proxy_secret_ref)
-            .chain(spec.verify.iter().map(|verify| &verify.secret_ref));
-        let secrets = for_git.chain(logins).chain(spec.decryption.iter().map(|keys| &keys.secret_ref));
-        let mut all: Vec<_> = secrets.map(|name| Self::secret(namespace, name)).collect();
+        let signers = spec.verify.iter().filter(|_| !is_artifact(spec)).map(|verify| &verify.secret_ref);
+        let secrets = signers.chain(logins).chain(spec.decryption.iter().map(|keys| &keys.secret_ref));
+        let mut all = Self::for_fetching(spec, namespace);
+        all.extend(secrets.map(|name| Self::secret(namespace, name)));
         all.extend(pairs.filter_map(|(config_map, secret)| Self::either(namespace, config_map, secret)));
         let mut served = true;
         for fields in spec.vars_from.iter().flat_map(|from| &from.object_ref) {
@@ -116,7 +124,7 @@ pub fn supplies(
     catalog: &Catalog,
     objects: &Referenced,
 ) -> Result<Supplies, Finding> {
-    let mut supplier = Supplier { namespace, objects, supplies: Supplies::default() };
+    let mut supplier = Supplier { namespace, objects, supplies: Supplies::default(), was_last_typed: false };
     for from in &spec.vars_from {
         if let Some(fields) = &from.object_ref {
             supplier.fields(fields, catalog)?;
@@ -143,6 +151,8 @@ struct Supplier<'a> {
     namespace: &'a str,
     objects: &'a Referenced,
     supplies: Supplies,
+    /// True if the last of the values came from an entry with `typed`.
+    was_last_typed: bool,
 }
 
 impl Supplier<'_> {
@@ -196,6 +206,19 @@ impl Supplier<'_> {
             };
         };
         let values = match &from.target_path {
+            Some(path) if from.typed => {
+                // A list is replaced as a whole by a later values file, so the entries go into one.
+                let mut values = self.supplies.values.pop_if(|_| self.was_last_typed).unwrap_or(json!({}));
+                set_value(&mut values, path, &text)
+                    .map_err(|cause| Finding::new(Reason::InvalidSpec, format!("{FIELD}: {cause}")))?;
+                if reference.id.kind.is_secret() {
+                    let mut own = json!({});
+                    set_value(&mut own, "value", &text).into_iter().for_each(|()| self.supplies.mask.add_all(&own));
+                }
+                self.supplies.values.push(values);
+                self.was_last_typed = true;
+                return Ok(());
+            }
             Some(path) => path.rsplit('.').fold(Value::from(text), |inner, name| json!({name: inner})),
             None => {
                 read_values(&text).map_err(|cause| reference.complaint(FIELD, &format!("has in {key}, {cause}")))?
@@ -205,6 +228,7 @@ impl Supplier<'_> {
             self.supplies.mask.add_all(&values);
         }
         self.supplies.values.push(values);
+        self.was_last_typed = false;
         Ok(())
     }
 
@@ -213,15 +237,8 @@ impl Supplier<'_> {
         let mut login = Login { url: url.clone(), plain_http: *plain_http, ..Login::default() };
         if let Some(reference) = secret_ref.as_ref().map(|name| Reference::secret(self.namespace, name)) {
             let entries = self.entries(&reference, FIELD, false)?;
-            let entry = |key: &str| entries.get(key).map_or("", |text| text.trim_end_matches(['\r', '\n'])).to_owned();
-            (login.username, login.password) =
-                docker_login(&entry(".dockerconfigjson"), url).unwrap_or((entry("username"), entry("password")));
-            login.ca = entry("ca.crt");
-            if login.password.is_empty() && login.ca.is_empty() {
-                return Err(
-                    reference.complaint(FIELD, "has no password, no ca.crt and no .dockerconfigjson for this host")
-                );
-            }
+            let access = Access::from_secret(&entries, url).map_err(|cause| reference.complaint(FIELD, cause))?;
+            (login.username, login.password, login.ca) = (access.username, access.password, access.ca);
         }
         self.supplies.add_login(login);
         Ok(())
@@ -240,17 +257,4 @@ impl Supplier<'_> {
         }
         Ok(())
     }
-}
-
-/// The user and password that a Docker configuration has for the host of `url`.
-fn docker_login(config: &str, url: &str) -> Option<(String, String)> {
-    fn host(url: &str) -> Option<&str> {
-        let host = url.split_once("://").map_or(url, |(_, rest)| rest).split('/').next()?;
-        Some(if host.ends_with(".docker.io") { "docker.io" } else { host })
-    }
-    let config: Value = serde_json::from_str(config).ok()?;
-    let (_, entry) = config["auths"].as_object()?.iter().find(|(server, _)| host(server) == host(url))?;
-    let joined = decode_base64(entry.text("/auth")).and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();
-    let (user, password) = joined.split_once(':').unwrap_or((entry.text("/username"), entry.text("/password")));
-    Some((user.to_owned(), password.to_owned()))
 }

@@ -14,7 +14,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use crate::commit_tree::CommitTree;
-use crate::lookup::LookupProxy;
+use crate::lookup::{LookupProxy, Lookups, OwnObjects};
 use crate::parse_cache::ParseCache;
 use crate::permit::Permit;
 
@@ -45,6 +45,10 @@ pub(crate) struct RenderScope<'a> {
     pub allow_local: bool,
     /// The cluster data for Helm charts.
     pub facts: Facts<'a>,
+    /// What `lookup` does not find.
+    pub own_objects: OwnObjects,
+    /// When the render was asked for. The cluster's APIs are read at that time or later.
+    pub asked: tokio::time::Instant,
     /// Cancelled when the caller no longer waits for the result.
     pub abandoned: CancellationToken,
     /// The render's permit from its pool.
@@ -71,6 +75,15 @@ impl<'a> RenderEnv<'a> {
     /// The API versions that were passed to Helm, if a chart was rendered.
     pub(crate) fn apis(&self) -> Option<Arc<BTreeSet<String>>> {
         self.apis.get().cloned()
+    }
+
+    pub(crate) fn lookups(&self) -> Lookups {
+        self.lookups.get().map(LookupProxy::lookups).unwrap_or_default()
+    }
+
+    /// True if the capabilities are those of a cluster.
+    pub(crate) fn is_live(&self) -> bool {
+        matches!(self.scope.facts, Facts::Live { .. })
     }
 
     /// The first Git error while reading files of a remote repository.
@@ -137,10 +150,10 @@ impl Outside for RenderEnv<'_> {
         };
         self.runtime.block_on(async {
             let explain = |error: ApiError| format!("discovery failed: {}", error.show(&Mask::default()));
-            let catalog = discovery.refresh().await.map_err(explain)?;
+            let catalog = discovery.refresh_since(self.scope.asked).await.map_err(explain)?;
             let version = reader.version().await.map_err(explain)?;
             if lookup {
-                let started = LookupProxy::start(reader.clone())
+                let started = LookupProxy::start(reader.clone(), self.scope.own_objects.clone())
                     .await
                     .map_err(|error| format!("cannot answer lookup: {error}"))?;
                 self.lookups.get_or_init(|| started);

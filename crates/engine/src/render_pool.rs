@@ -1,22 +1,25 @@
 //! Runs fetches and renders with limited concurrency, so that no single source or namespace can starve the others.
 
-use std::fmt;
 use std::sync::Arc;
 
-use mooring_api::{Reason, Renderer};
+use mooring_api::{Reason, Release, Renderer};
 use mooring_core::conditions::Finding;
+use mooring_core::marks::source_label;
+use mooring_core::release::Hidden;
 use mooring_git::{Cache, Commit, GitError, Remote};
-use mooring_render::{Job, RenderError, Rendered, Tree, Workshop};
+use mooring_registry::Store;
+use mooring_render::Workshop;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::commit_tree::{CommitTree, ReadSet};
+use crate::commit_tree::CommitTree;
+use crate::lookup::{Lookups, OwnObjects};
 use crate::parse_cache::{ManifestsByFile, ParseCache};
 use crate::permit::Permit;
+use crate::render::{Failure, Parts, render};
 use crate::render_env::{Facts, RenderEnv, RenderScope};
-use crate::target::{Apis, render_reason};
 use crate::tenant_limits::TenantLimits;
-use crate::{Agent, Inputs, TargetError, git_finding};
+use crate::{Agent, Fetched, Inputs, Origin, Target, TargetError};
 
 /// The size of each of two pools: one for plain manifests, and one for renders that start a program such as Helm. With
 /// separate pools, neither kind waits for the other.
@@ -36,13 +39,16 @@ pub struct Allowances {
     pub remote_inputs: bool,
 }
 
-/// The Git cache and the concurrency limits that all sources fetch and render with.
+/// The caches and the concurrency limits that all sources fetch and render with.
 pub struct RenderPool {
     /// The cache of Git clones.
     pub git: Cache,
     /// The optional kinds of input that sources are allowed to use.
     pub allowances: Allowances,
-    workshop: Workshop,
+    pub(crate) registry: Store,
+    /// When the pool was made. A command takes any answer since then.
+    pub(crate) started: std::time::Instant,
+    pub(crate) workshop: Workshop,
     plain: Arc<Semaphore>,
     programs: Arc<Semaphore>,
     tenant_renders: TenantLimits,
@@ -56,6 +62,8 @@ impl RenderPool {
         Self {
             git,
             allowances,
+            registry: Store::new(workshop.folder.join("registry")),
+            started: std::time::Instant::now(),
             workshop,
             plain,
             programs,
@@ -94,11 +102,12 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) 
     tokio::task::spawn_blocking(work).await.map_err(failed)
 }
 
-/// The output of a render, and the API versions and files that it depended on.
-pub(crate) struct Render {
-    pub(crate) rendered: Rendered,
-    pub(crate) apis: Apis,
-    pub(crate) read_set: ReadSet,
+/// One way to render a revision.
+pub(crate) struct Attempt {
+    pub(crate) release: Release,
+    pub(crate) hidden: Hidden,
+    /// When the revision's render was asked for.
+    pub(crate) asked: tokio::time::Instant,
 }
 
 impl Agent {
@@ -108,153 +117,79 @@ impl Agent {
         remote: &Remote,
         since: std::time::Instant,
     ) -> (Result<Commit, GitError>, std::time::Instant) {
-        let pool = &self.shared.workbench;
-        let _tenant_permit = self.tenant_permit(&pool.tenant_fetches).await;
-        pool.git.fetch(remote, &self.settings.wanted, since).await
+        let _tenant_permit = self.fetch_permit().await;
+        self.shared.workbench.git.fetch(remote, &self.settings.wanted, since).await
     }
 
-    /// Renders a commit of `remote`.
-    pub(crate) async fn render(
+    pub(crate) async fn fetch_permit(&self) -> Permit {
+        self.tenant_permit(&self.shared.workbench.tenant_fetches).await
+    }
+
+    /// Renders a revision in one way. The manifests of the `earlier` files are reused where those have not changed.
+    pub(crate) async fn attempt(
         &self,
-        remote: &Remote,
-        commit: &Commit,
+        (origin, fetched): (&Origin, &Fetched),
         inputs: &Inputs,
+        Attempt { release, hidden, asked }: Attempt,
         earlier: Arc<ManifestsByFile>,
-    ) -> Result<Render, TargetError> {
+    ) -> (Result<Target, TargetError>, Lookups) {
         let pool = &self.shared.workbench;
         let is_tenant = self.is_tenant();
         let tenant_permit = self.tenant_permit(&pool.tenant_renders).await;
-        let remote = remote.clone();
-        let commit = commit.clone();
-        let inputs = inputs.clone();
-        // Errors are ignored here, since this only picks the pool. The render itself reports them.
-        let own = (remote.clone(), commit.clone());
-        let options = inputs.render.clone();
-        let is_plain = pool.compute(move || {
-            CommitTree::open(&own.0, &own.1, None)
-                .is_ok_and(|tree| mooring_render::choose(&tree, &options) == Ok(Renderer::Plain))
-        });
-        let permit = Permit::acquire(if is_plain.await? { &pool.plain } else { &pool.programs }).await;
+        let permit =
+            Permit::acquire(if is_plain(pool, origin, fetched, inputs).await { &pool.plain } else { &pool.programs })
+                .await;
         let abandoned = CancellationToken::new();
         let _cancel_on_drop = abandoned.clone().drop_guard();
+        let own = (origin.clone(), fetched.clone(), inputs.clone());
+        let own_objects = OwnObjects { label: source_label(&self.source), hidden };
         let shared = self.shared.clone();
         let reader = self.cluster.clone();
         let runtime = tokio::runtime::Handle::current();
         let discovery = self.destination.discovery.clone();
         let work = move || {
-            let _tenant_permit = tenant_permit;
+            let (_tenant_permit, (origin, fetched, inputs)) = (tenant_permit, &own);
             let RenderPool { git, allowances, workshop, .. } = &shared.workbench;
             let scope = RenderScope {
                 git,
-                own: Some(&remote),
+                own: origin.remote(),
                 refusal: (is_tenant && !allowances.remote_inputs).then_some(NO_REMOTE_INPUTS),
                 allow_local: allowances.file_urls,
                 facts: Facts::Live { discovery: &discovery, reader, lookup: inputs.render.helm.lookup },
+                own_objects,
+                asked,
                 abandoned,
                 permit,
                 parse_cache: ParseCache(earlier, discovery.catalog()),
             };
-            render_commit((&remote, &commit), &inputs, workshop, &RenderEnv::new(scope, runtime))
+            let outside = RenderEnv::new(scope, runtime);
+            (render(Parts { origin, fetched, files: None, release }, inputs, workshop, &outside), outside.lookups())
         };
         tracing::debug!("rendering");
-        match blocking(work).await? {
-            Ok(result) => Ok(result?),
-            Err(read_error) => Err(pool.failed(&read_error.0, &read_error.1).await),
-        }
-    }
-}
-
-/// The outer error is a failure to read a repository.
-fn render_commit(
-    (remote, commit): (&Remote, &Commit),
-    inputs: &Inputs,
-    workshop: &Workshop,
-    outside: &RenderEnv,
-) -> Result<Result<Render, RenderError>, Box<(Remote, GitError)>> {
-    let Inputs { render: options, supplies, submodules, .. } = inputs;
-    let fetch = |from: &Remote, url: &str, id: &str| outside.fetch(Some(from), url, Some(id));
-    let tree = CommitTree::open(remote, commit, submodules.then_some(&fetch))
-        .map_err(|error| Box::new((remote.clone(), error)))?;
-    let result = mooring_render::render(Job { tree: &tree, options, supplies, workshop, outside });
-    // The renderer may have treated an unreadable file as missing, so a read error overrides its result.
-    if let Some(read_error) = tree.read_error.get().cloned().or_else(|| outside.read_error()) {
-        return Err(Box::new(read_error));
-    }
-    Ok(result.map(|rendered| Render { rendered, apis: outside.apis(), read_set: tree.read_set.take() }))
-}
-
-/// The files to render for the CLI or the web UI.
-#[derive(Clone, Copy)]
-pub enum Files<'a> {
-    /// Files outside a commit, such as a working tree.
-    Tree(&'a dyn Tree),
-    /// A commit.
-    Commit(&'a Commit),
-}
-
-/// Why [`Files`] could not be rendered. The message has one cause on each line.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum FilesError {
-    /// The commit cannot be read.
-    Unreadable(Finding),
-    /// The renderer rejected the files.
-    Render(RenderError),
-}
-
-impl FilesError {
-    /// The reason that the operator would report in status.
-    pub fn reason(&self) -> Reason {
-        match self {
-            Self::Unreadable(finding) => finding.reason,
-            Self::Render(error) => render_reason(error),
-        }
-    }
-}
-
-impl fmt::Display for FilesError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Unreadable(finding) => f.write_str(&finding.message),
-            Self::Render(error) => error.fmt(f),
-        }
-    }
-}
-
-impl RenderPool {
-    /// Renders for the CLI or the web UI, without the concurrency limits. It blocks, and must be called on a thread of
-    /// a Tokio runtime where blocking is allowed.
-    pub fn render_files(
-        &self,
-        files: Files,
-        remote: &Remote,
-        inputs: &Inputs,
-        facts: Facts,
-    ) -> Result<Rendered, FilesError> {
-        let scope = RenderScope {
-            git: &self.git,
-            own: Some(remote),
-            refusal: None,
-            allow_local: self.allowances.file_urls,
-            facts,
-            abandoned: CancellationToken::new(),
-            permit: Permit::default(),
-            parse_cache: ParseCache::default(),
+        let (result, lookups) = match blocking(work).await {
+            Ok(outcome) => outcome,
+            Err(error) => return (Err(error), Lookups::default()),
         };
-        let outside = &RenderEnv::new(scope, tokio::runtime::Handle::current());
-        let workshop = &self.workshop;
-        let rendered = match files {
-            Files::Tree(tree) => mooring_render::render(Job {
-                tree,
-                options: &inputs.render,
-                supplies: &inputs.supplies,
-                workshop,
-                outside,
-            }),
-            Files::Commit(commit) => render_commit((remote, commit), inputs, workshop, outside)
-                .map_err(|read_error| FilesError::Unreadable(git_finding(&read_error.1)))?
-                .map(|render| render.rendered),
+        let target = match result {
+            Ok(render) => Target::of_render(self, render, inputs.clone(), hidden).await,
+            Err(Failure::Git(failure)) => Err(pool.failed(&failure.0, &failure.1).await),
+            Err(Failure::Package(finding)) if finding.reason == Reason::CacheFailed => {
+                Err(TargetError::Passing(finding))
+            }
+            Err(Failure::Package(finding)) => Err(TargetError::Broken(finding)),
+            Err(Failure::Render(error)) => Err(error.into()),
         };
-        rendered.map_err(FilesError::Render)
+        (target.and_then(|target| target.of(origin, fetched.clone()).unless_empty()), lookups)
     }
+}
+
+/// True if the render starts no program. Errors are ignored here, since this only picks the pool.
+async fn is_plain(pool: &RenderPool, origin: &Origin, fetched: &Fetched, inputs: &Inputs) -> bool {
+    let Some((remote, commit)) = origin.remote().cloned().zip(fetched.commit().cloned()) else { return false };
+    let options = inputs.render.clone();
+    let choose = move || {
+        CommitTree::open(&remote, &commit, None)
+            .is_ok_and(|tree| mooring_render::choose(&tree, &options) == Ok(Renderer::Plain))
+    };
+    inputs.kustomize.is_none() && pool.compute(choose).await == Ok(true)
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mooring_api::{GitRef, GitSourceSpec, Reason, parse_interval};
+use mooring_api::{GitRef, GitSourceSpec, KustomizeSpec, Reason, Renderer, parse_interval};
 use mooring_core::conditions::Finding;
 use mooring_core::drift::IgnoreRules;
 use mooring_core::health::HealthChecks;
@@ -11,10 +11,13 @@ use mooring_core::id::SourceId;
 use mooring_git::{Signers, Wanted};
 use mooring_render::{Options, Supplies};
 
+use crate::registry_access::{chart_of, is_artifact};
+
 /// Everything besides the commit that determines a source's rendered objects.
 #[derive(Clone, PartialEq)]
 pub struct Inputs {
     pub(crate) render: Options,
+    pub(crate) kustomize: Option<Arc<KustomizeSpec>>,
     pub(crate) supplies: Arc<Supplies>,
     pub(crate) allow_empty: bool,
     pub(crate) submodules: bool,
@@ -40,6 +43,10 @@ impl Inputs {
 pub struct Settings {
     /// The ref to follow.
     pub wanted: Wanted,
+    /// The same, if `spec.url` names an artifact.
+    pub(crate) wanted_artifact: Option<Box<mooring_registry::Wanted>>,
+    /// The version of `helm.chart`.
+    pub(crate) wanted_chart: Option<Box<mooring_registry::Wanted>>,
     /// How often to poll the ref.
     pub interval: Duration,
     /// How long a revision may take to become healthy.
@@ -74,6 +81,17 @@ impl Settings {
                 "spec.dependsOn names the namespace {other}; only its own and {operator_namespace} can be named"
             )));
         }
+        check_origin(spec).map_err(|cause| invalid(cause.to_owned()))?;
+        let wanted_chart = chart_of(spec).map(|chart| mooring_registry::Wanted::of_chart(chart.version.as_deref()));
+        let wanted_chart =
+            wanted_chart.transpose().map_err(|cause| invalid(format!("spec.helm.chart.version: {cause}")))?;
+        let git_ref = spec.git_ref.clone().unwrap_or_default();
+        let wanted = wanted(git_ref.clone()).map_err(|cause| invalid(format!("spec.ref.semver: {cause}")))?;
+        let wanted_artifact = is_artifact(spec).then(|| match (&wanted, git_ref.digest) {
+            (_, Some(digest)) => mooring_registry::Wanted::Digest(digest),
+            (Wanted::Semver(range), _) => mooring_registry::Wanted::Range(range.clone()),
+            _ => mooring_registry::Wanted::Tag(git_ref.tag.unwrap_or("latest".to_owned())),
+        });
         let mut helm = spec.helm.clone().unwrap_or_default();
         helm.release_name.get_or_insert_with(|| source.name.to_string());
         let reader = if helm.lookup { account.clone() } else { None };
@@ -87,8 +105,9 @@ impl Settings {
             jsonnet: spec.jsonnet.clone().unwrap_or_default(),
         };
         Ok(Self {
-            wanted: wanted(spec.git_ref.clone().unwrap_or_default())
-                .map_err(|cause| invalid(format!("spec.ref.semver: {cause}")))?,
+            wanted,
+            wanted_artifact: wanted_artifact.map(Box::new),
+            wanted_chart: wanted_chart.map(Box::new),
             interval: parse_interval(&spec.interval)
                 .ok_or_else(|| invalid("spec.interval must be a duration of 1s or more".into()))?,
             timeout: parse_interval(&spec.timeout)
@@ -96,6 +115,7 @@ impl Settings {
             health_checks: HealthChecks::new(&spec.health_checks).map_err(invalid)?,
             inputs: Inputs {
                 render,
+                kustomize: spec.kustomize.clone().filter(|changes| *changes != KustomizeSpec::default()).map(Arc::new),
                 supplies: Arc::default(),
                 allow_empty: spec.allow_empty,
                 submodules: spec.submodules,
@@ -108,6 +128,39 @@ impl Settings {
             create_namespace: spec.create_namespace,
         })
     }
+}
+
+/// Refuses the fields that mean nothing for where the source's revisions come from.
+fn check_origin(spec: &GitSourceSpec) -> Result<(), &'static str> {
+    let git_ref = spec.git_ref.clone().unwrap_or_default();
+    let has_chart = chart_of(spec).is_some();
+    let has_path = spec.path.as_ref().is_some_and(|path| !matches!(path.as_str(), "" | "." | "./" | "/"));
+    let faults = [
+        (spec.url.is_empty() && !has_chart, "set spec.url, spec.helm.chart or both"),
+        (
+            spec.url.is_empty()
+                && (git_ref != GitRef::default()
+                    || has_path
+                    || spec.secret_ref.is_some()
+                    || spec.verify.is_some()
+                    || spec.plain_http),
+            "spec.ref, path, secretRef, verify and plainHttp are about spec.url; spec.helm.chart has fields of its own",
+        ),
+        (
+            has_chart && spec.renderer.is_some_and(|renderer| renderer != Renderer::Helm),
+            "spec.helm.chart needs the renderer Helm",
+        ),
+        (
+            is_artifact(spec) && (git_ref.branch.is_some() || git_ref.commit.is_some()),
+            "an artifact has no branches or commits; set spec.ref.tag, semver or digest",
+        ),
+        (
+            !is_artifact(spec) && git_ref.digest.is_some(),
+            "spec.ref.digest needs an oci:// URL; for Git, set spec.ref.commit",
+        ),
+        (!is_artifact(spec) && spec.plain_http, "spec.plainHttp needs an oci:// URL"),
+    ];
+    faults.into_iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, cause)| Err(cause))
 }
 
 fn wanted(GitRef { branch, tag, semver, commit, .. }: GitRef) -> Result<Wanted, String> {

@@ -1,27 +1,28 @@
-//! Turns a commit into the desired state of the cluster.
+//! The desired state of the cluster, as one render gives it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use mooring_api::{Reason, Renderer};
+use mooring_api::{Reason, Release, Renderer};
 use mooring_cluster::Catalog;
 use mooring_core::conditions::{Finding, MESSAGE_BYTES};
-use mooring_core::hooks::is_instance;
+use mooring_core::hooks::{DeletionPhase, events, is_instance};
 use mooring_core::id::{GroupKind, ObjectId, Revision};
 use mooring_core::manifest::{Document, Manifest};
 use mooring_core::marks::Key;
 use mooring_core::mask::Mask;
 use mooring_core::order::defined_kind;
+use mooring_core::release::{Hidden, Past};
 use mooring_core::sequence::Sequence;
 use mooring_core::{select, text};
-use mooring_git::{Commit, GitError, Remote};
+use mooring_git::{Commit, GitError, Remote, Snapshot};
 use mooring_render::{Diagnostic, Fault, RenderError, Rendered};
 use parking_lot::Mutex;
 
 use crate::commit_tree::ReadSet;
 use crate::parse_cache::ManifestsByFile;
-use crate::render_pool::Render;
-use crate::{Agent, Inputs};
+use crate::render::Render;
+use crate::{Agent, Fetched, Inputs, Origin};
 
 /// The API versions that were passed to Helm. `None` if no chart was rendered.
 pub(crate) type Apis = Option<Arc<BTreeSet<String>>>;
@@ -32,11 +33,16 @@ const MAX_JOBS: usize = 1000;
 const MAX_HOOKS: usize = 1000;
 const MAX_NOTES: usize = 10;
 
-/// The desired state: one commit, rendered with one set of inputs.
+const UNNUMBERED: &str = "the chart is rendered as it was before Mooring's upgrade; .Release, .Capabilities and generated \
+                          values are as under Helm from the source's next change on";
+
+/// The desired state: one revision, rendered with one set of inputs.
 #[derive(Clone)]
 pub struct Target {
-    /// The commit.
+    /// The commit, the artifact's digest or the chart's version.
     pub revision: Revision,
+    /// What Helm was given, if it had a part.
+    pub release: Option<Release>,
     /// The inputs that it was rendered with.
     pub inputs: Inputs,
     /// The renderer that was used.
@@ -45,6 +51,8 @@ pub struct Target {
     pub manifests: Arc<BTreeMap<ObjectId, Arc<Manifest>>>,
     /// Its hooks. They run during a rollout, and are not checked for drift.
     pub hooks: Arc<[Arc<Manifest>]>,
+    /// The hooks that run when the source is deleted.
+    pub delete_hooks: Arc<[Arc<Manifest>]>,
     /// The order in which its objects are applied.
     pub sequence: Arc<Sequence>,
     /// The kinds and API versions of all objects and hooks.
@@ -62,8 +70,14 @@ pub struct Target {
     apis: Arc<Mutex<Apis>>,
     read_set: Arc<ReadSet>,
     files: Arc<ManifestsByFile>,
-    /// `None` if the files did not come from a commit.
-    origin: Option<(Remote, Commit)>,
+    /// The digest that it had before delete hooks counted, if that is another.
+    digest_without_delete_hooks: Option<String>,
+    /// Whether another release number could give other objects.
+    uses_release: bool,
+    /// What `lookup` did not find.
+    hidden: Hidden,
+    /// `None` if the files are the caller's.
+    origin: Option<Arc<(Origin, Fetched)>>,
 }
 
 /// Why a commit could not be fetched or rendered.
@@ -92,62 +106,15 @@ pub fn git_finding(error: &GitError) -> Finding {
 }
 
 impl Target {
-    /// Renders `commit`, and gives each object its namespace. An `earlier` target is reused if none of the files that
-    /// it read has changed in `commit`.
-    pub async fn build(
+    /// Gives the objects of a render their namespaces, by what the cluster says of their kinds.
+    pub(crate) async fn of_render(
         agent: &Agent,
-        remote: &Remote,
-        commit: Commit,
+        render: Render,
         inputs: Inputs,
-        earlier: &[Arc<Self>],
-    ) -> Result<Arc<Self>, TargetError> {
-        let candidates: Vec<_> = earlier
-            .iter()
-            .filter(|target| target.inputs == inputs && target.remote() == Some(remote))
-            .cloned()
-            .collect();
-        if let Some(same) = candidates.iter().find(|target| target.commit() == Some(&commit)) {
-            return Ok(same.clone());
-        }
-        let files = candidates.last().map(|latest| latest.files.clone()).unwrap_or_default();
-        let pool = &agent.shared.workbench;
-        let own = commit.clone();
-        let signers = inputs.signers.clone();
-        let examine = move || {
-            let snapshot = own.open()?;
-            signers.map(|signers| snapshot.verify(&signers)).transpose()?;
-            Ok(candidates.into_iter().find(|target| target.read_set.matches(&snapshot)))
-        };
-        match pool.compute(examine).await? {
-            Err(error) => Err(pool.failed(remote, &error).await),
-            Ok(Some(same)) => Ok(Arc::new(Self {
-                revision: Revision::new(commit.id()),
-                origin: Some((remote.clone(), commit)),
-                ..(*same).clone()
-            })),
-            Ok(None) => Self::render(agent, remote, commit, inputs, files).await.map(Arc::new),
-        }
-    }
-
-    async fn render(
-        agent: &Agent,
-        remote: &Remote,
-        commit: Commit,
-        inputs: Inputs,
-        earlier: Arc<ManifestsByFile>,
+        hidden: Hidden,
     ) -> Result<Self, TargetError> {
         let shared = &agent.shared;
-        let revision = Revision::new(commit.id());
-        let Render { rendered, apis, read_set } = agent.render(remote, &commit, &inputs, earlier).await?;
-        if rendered.documents.is_empty() && rendered.kept.is_empty() && !inputs.allow_empty {
-            let commit = revision.short();
-            let path = &inputs.render.path;
-            let message = format!(
-                "commit {commit} has no objects under '{path}'; check spec.path, include and exclude, \
-                 or set spec.allowEmpty if that is meant"
-            );
-            return Err(TargetError::Broken(Finding::new(Reason::EmptyRender, message)));
-        }
+        let Render { rendered, apis, read_set, release, uses_release } = render;
         let mut catalog = agent.destination.discovery.catalog();
         if catalog.is_empty()
             || rendered.documents.iter().any(|document| catalog.versions(&document.id.kind).is_empty())
@@ -161,16 +128,69 @@ impl Target {
             catalog = agent.destination.discovery.refresh().await.map_err(unavailable)?;
         }
         let key = shared.key.clone();
-        let origin = (remote.clone(), commit);
         let place = move || Self::place(inputs, rendered, &key, |kind| catalog.is_namespaced(kind));
         let placed = shared.workbench.compute(place).await??;
-        Ok(Self { revision, origin: Some(origin), apis: Arc::new(apis.into()), read_set: read_set.into(), ..placed })
+        let mut target =
+            Self { release, uses_release, hidden, apis: Arc::new(apis.into()), read_set: read_set.into(), ..placed };
+        if target.is_unnumbered() && (uses_release || target.everything().any(|it| !it.generated.is_empty())) {
+            target.notes.insert(0, UNNUMBERED.to_owned());
+        }
+        Ok(target)
     }
 
-    /// Renders the same commit again, to get fresh generated values such as a chart's random passwords.
-    pub async fn again(&self, agent: &Agent) -> Result<Self, TargetError> {
-        let Some((remote, commit)) = self.origin.clone() else { return Ok(self.clone()) };
-        Self::render(agent, &remote, commit, self.inputs.clone(), Arc::default()).await
+    /// The same objects, as those of `fetched`.
+    pub(crate) fn of(self, origin: &Origin, fetched: Fetched) -> Self {
+        let fetched = Fetched { dependencies: Vec::new(), ..fetched };
+        Self { revision: fetched.revision(), origin: Some(Arc::new((origin.clone(), fetched))), ..self }
+    }
+
+    /// Fails if it has nothing to apply, unless the spec allows that.
+    pub(crate) fn unless_empty(self) -> Result<Self, TargetError> {
+        if !self.manifests.is_empty() || !self.hooks.is_empty() || self.inputs.allow_empty {
+            return Ok(self);
+        }
+        let (revision, path) = (self.revision.short(), &self.inputs.render.path);
+        let cause = match (&self.inputs.render.helm.chart, self.commit()) {
+            (Some(chart), _) => format!("the chart {} makes no objects; check its values", chart.name),
+            (None, commit) => {
+                let what = if commit.is_some() { "commit" } else { "the artifact" };
+                format!("{what} {revision} has no objects under '{path}'; check spec.path, include and exclude")
+            }
+        };
+        Err(TargetError::Broken(Finding::new(
+            Reason::EmptyRender,
+            format!("{cause}, or set spec.allowEmpty if that is meant"),
+        )))
+    }
+
+    /// The same objects under another release's number, on which they do not depend.
+    pub(crate) fn as_release(mut self, other: Release) -> Self {
+        if let Some(release) = &mut self.release {
+            (release.number, release.install) = (other.number, other.install);
+        }
+        self
+    }
+
+    /// Keeps the digest that status has from before delete hooks counted, so that an upgrade of Mooring is no change.
+    pub(crate) fn as_recorded_in(mut self, past: &Past) -> Self {
+        if let Some(digest) = self.digest_without_delete_hooks.take().filter(|it| past.has_digest(&self.revision, it)) {
+            self.digest = digest;
+        }
+        self
+    }
+
+    /// Puts each new manifest in the place of the old one beside it. They differ only in generated values.
+    pub(crate) fn with_manifests<'a>(mut self, pairs: impl Iterator<Item = (&'a Arc<Manifest>, Manifest)>) -> Self {
+        let new: HashMap<_, _> = pairs.map(|(old, new)| (Arc::as_ptr(old), Arc::new(new))).collect();
+        new.values().filter(|it| it.id.kind.is_secret()).for_each(|secret| self.mask.add_secret(&secret.value()));
+        self.mask.add_fields(new.values().map(|manifest| &**manifest));
+        let renewed = |old: &Arc<Manifest>| new.get(&Arc::as_ptr(old)).unwrap_or(old).clone();
+        Self {
+            manifests: Arc::new(self.manifests.iter().map(|(id, old)| (id.clone(), renewed(old))).collect()),
+            hooks: self.hooks.iter().map(renewed).collect(),
+            delete_hooks: self.delete_hooks.iter().map(renewed).collect(),
+            ..self
+        }
     }
 
     /// Gives each rendered object its namespace, and checks for duplicates, limits and ordering errors. The result has
@@ -206,7 +226,10 @@ impl Target {
             Arc::new(Manifest::new(document, &namespace, key))
         };
         for manifest in kept.into_iter().chain(documents.into_iter().map(place)) {
-            if let Some(other) = manifests.insert(manifest.id.clone(), manifest.clone()) {
+            // A hook may have the name of an object, or that of a hook which runs at another time.
+            let when =
+                manifest.directives().hook.as_ref().and_then(|_| events(&manifest.value()).map(Box::<str>::from));
+            if let Some(other) = manifests.insert((manifest.id.clone(), when), manifest.clone()) {
                 // Sorted, so that the message does not depend on which of the two came from the cache.
                 let (first, second) = ((&other.origin).min(&manifest.origin), (&other.origin).max(&manifest.origin));
                 errors.push(Diagnostic::new(
@@ -220,14 +243,18 @@ impl Target {
         }
         mask.add_fields(manifests.values().map(|manifest| &**manifest));
         let files = Arc::new(ManifestsByFile::new(files, manifests.values()));
+        let whole_digest = key.render_digest(manifests.values().map(|manifest| &manifest.digest));
+        let is_delete_hook =
+            |it: &&Arc<Manifest>| it.directives().hook.is_some() && DeletionPhase::any_runs(&it.value());
+        let delete_hooks: Vec<_> = manifests.values().filter(is_delete_hook).cloned().collect();
+        manifests.retain(|_, manifest| manifest.directives().hook.as_ref().is_none_or(|hook| !hook.moments.is_empty()));
+        let digest_without_delete_hooks =
+            (!delete_hooks.is_empty()).then(|| key.render_digest(manifests.values().map(|manifest| &manifest.digest)));
         let versions: BTreeSet<_> = manifests.values().map(|m| (m.id.kind.clone(), m.api_version.clone())).collect();
-        let digest = key.render_digest(manifests.values().map(|manifest| &manifest.digest));
-        let hooks: Vec<_> = manifests
-            .extract_if(.., |_, manifest| manifest.directives().hook.is_some())
-            .map(|(_, hook)| hook)
-            .collect();
+        let hooks: Vec<_> = manifests.extract_if(.., |(_, when), _| when.is_some()).map(|(_, hook)| hook).collect();
+        let manifests: BTreeMap<_, _> = manifests.into_iter().map(|((id, _), manifest)| (id, manifest)).collect();
         if versions.len() > MAX_KINDS
-            || hooks.len() > MAX_HOOKS
+            || hooks.len().max(delete_hooks.len()) > MAX_HOOKS
             || manifests.keys().filter(|id| id.kind.is_job()).count() > MAX_JOBS
         {
             let message = format!(
@@ -253,9 +280,14 @@ impl Target {
             renderer,
             manifests: manifests.into(),
             hooks: hooks.into(),
+            delete_hooks: delete_hooks.into(),
+            release: None,
+            digest_without_delete_hooks,
+            uses_release: false,
+            hidden: Hidden::Nothing,
             sequence: sequence.into(),
             versions,
-            digest,
+            digest: whole_digest,
             mask,
             notes,
             skipped: skipped.into(),
@@ -267,14 +299,46 @@ impl Target {
         })
     }
 
-    /// The repository that it is from.
+    /// The Git repository that it is from.
     pub fn remote(&self) -> Option<&Remote> {
-        self.origin.as_ref().map(|(remote, _)| remote)
+        self.made_from()?.0.remote()
     }
 
     /// The commit that it is from.
     pub fn commit(&self) -> Option<&Commit> {
-        self.origin.as_ref().map(|(_, commit)| commit)
+        self.made_from()?.1.commit()
+    }
+
+    pub(crate) fn made_from(&self) -> Option<&(Origin, Fetched)> {
+        self.origin.as_deref()
+    }
+
+    pub(crate) fn files(&self) -> Arc<ManifestsByFile> {
+        self.files.clone()
+    }
+
+    /// True if each file that its render read is the same in `snapshot`.
+    pub(crate) fn has_the_files_of(&self, snapshot: &Snapshot) -> bool {
+        self.read_set.matches(snapshot)
+    }
+
+    pub(crate) fn hidden(&self) -> Hidden {
+        self.hidden
+    }
+
+    /// True if Helm has rendered it as before releases were numbered.
+    pub fn is_unnumbered(&self) -> bool {
+        self.release.as_ref().is_some_and(|release| release.number.is_none())
+    }
+
+    /// True unless every release would have the same objects.
+    pub(crate) fn depends_on_release(&self) -> bool {
+        self.uses_release || self.is_unnumbered()
+    }
+
+    /// Its objects and all its hooks. One that also runs at a deletion comes twice.
+    pub(crate) fn everything(&self) -> impl Iterator<Item = &Arc<Manifest>> {
+        self.manifests.values().chain(&*self.hooks).chain(&*self.delete_hooks)
     }
 
     pub(crate) fn skips(&self, id: &ObjectId) -> bool {
@@ -293,12 +357,13 @@ impl Target {
 
     /// Its revision and digest.
     pub fn rendered(&self) -> select::Rendered<'_> {
-        select::Rendered { revision: &self.revision, digest: &self.digest }
+        select::Rendered { revision: &self.revision, digest: &self.digest, release: self.release.as_ref() }
     }
 
     /// The author and the subject of its commit, without the values in `mask`.
     pub fn credit(&self, mask: &Mask) -> (String, String) {
-        self.commit().map(|commit| (mask.hide(&commit.author), mask.hide(&commit.subject))).unwrap_or_default()
+        let (author, subject) = self.made_from().map(|(_, fetched)| fetched.credit()).unwrap_or_default();
+        (mask.hide(author), mask.hide(&subject))
     }
 
     /// Its objects and hooks that wait for a variable.
@@ -317,6 +382,7 @@ impl Target {
         let same = self.revision == later.revision
             && self.digest == later.digest
             && self.inputs == later.inputs
+            && self.release == later.release
             && self.origin == later.origin;
         if same {
             let apis = later.apis.lock().clone();

@@ -75,6 +75,11 @@ impl Credentials {
         Ok(())
     }
 
+    /// The URL of the proxy, with its login; empty for none.
+    pub fn proxy(&self) -> &str {
+        &self.proxy
+    }
+
     /// Also trusts these lines of a `known_hosts` file.
     pub fn trust_hosts(&mut self, lines: &str) {
         self.known_hosts.extend(["\n", lines]);

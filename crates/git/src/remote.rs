@@ -88,6 +88,11 @@ impl Remote {
         Ok(Self { url, credentials })
     }
 
+    /// What stands for the repository of a commit that was not fetched from one.
+    pub fn nowhere() -> Self {
+        Self { url: String::new(), credentials: Credentials::default() }
+    }
+
     /// The URL, without credentials.
     pub fn url(&self) -> &str {
         &self.url

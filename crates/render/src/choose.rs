@@ -25,6 +25,9 @@ pub(crate) fn locate(tree: &dyn Tree, options: &Options) -> Result<(String, bool
 
 /// The renderer that `options` names, or else the one for what their path holds.
 pub fn choose(tree: &dyn Tree, options: &Options) -> Result<Renderer, Diagnostic> {
+    if options.helm.chart.is_some() {
+        return Ok(Renderer::Helm);
+    }
     if let Some(renderer) = options.renderer.or(options.jsonnet.main.as_ref().map(|_| Renderer::Jsonnet)) {
         return Ok(renderer);
     }

@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use mooring_api::Renderer;
 use mooring_core::directives::{ApplyPolicy, Directives};
-use mooring_core::hooks::{GENERATED, is_hook};
+use mooring_core::hooks::{DeletionPhase, GENERATED, events};
 use mooring_core::id::ObjectId;
 use mooring_core::manifest::{Document, Manifest, Origin};
-use mooring_core::mask::Mask;
+use mooring_core::mask::{Mask, decode_base64};
 use mooring_core::object::Object;
 use serde_json::Value;
 
@@ -36,39 +38,6 @@ pub struct Rendered {
     pub mask: Mask,
 }
 
-impl Rendered {
-    /// Takes note of how a second render of the same input differs.
-    pub(crate) fn pair(&mut self, second: Self) -> Result<(), RenderError> {
-        let names: Vec<_> = second.documents.iter().map(|twin| twin.id.clone()).collect();
-        let mut twins: HashMap<_, _> = second.documents.into_iter().map(|twin| (twin.id.clone(), twin)).collect();
-        let mut errors = Vec::new();
-        for (index, document) in self.documents.iter_mut().enumerate() {
-            let mut twin = twins.remove(&document.id);
-            // Charts put a random word at the end of a hook's name, to the same effect as `generateName`.
-            if let Some(other) = names.get(index).filter(|_| twin.is_none() && is_hook(&document.value()))
-                && let Some((stem, _)) = document
-                    .id
-                    .name
-                    .rsplit_once('-')
-                    .filter(|(stem, _)| other.name.starts_with(stem) && other.kind == document.id.kind)
-            {
-                (document.id.name, twin) = (format!("{stem}-{GENERATED}{index}").into(), twins.remove(other));
-            }
-            match twin {
-                Some(twin) => document.pair(twin),
-                None => {
-                    let message = format!(
-                        "the {}'s name differs from one render to the next; give it a fixed one",
-                        document.id.kind.kind
-                    );
-                    errors.push(Diagnostic::new(document.origin.clone(), message));
-                }
-            }
-        }
-        if errors.is_empty() { Ok(()) } else { Err(RenderError(errors)) }
-    }
-}
-
 /// Takes each document that a program made, and says whether to go on.
 pub(crate) type Sink<'a> = dyn FnMut(Origin, Result<Parsed, String>) -> bool + 'a;
 
@@ -82,6 +51,10 @@ pub(crate) struct Collector<'a> {
     prefixes: HashMap<String, usize>,
     generated_names: usize,
     conditions: vars::Conditions,
+    /// The objects that have yet to go through `spec.kustomize`.
+    held: Option<Vec<(Origin, Value)>>,
+    /// For each document, when it runs if it is a hook.
+    events: Vec<Option<String>>,
 }
 
 impl<'a> Collector<'a> {
@@ -104,6 +77,8 @@ impl<'a> Collector<'a> {
             prefixes: HashMap::new(),
             generated_names: 0,
             conditions: vars::Conditions::default(),
+            held: run.details.kustomize.map(|_| Vec::new()),
+            events: Vec::new(),
         }
     }
 
@@ -117,6 +92,9 @@ impl<'a> Collector<'a> {
 
     /// Takes the objects of a plain file from an earlier render or else from `read`, and notes whether the next can.
     pub(crate) fn recall(&mut self, file: Arc<str>, bytes: &[u8], read: impl FnOnce(&mut Self)) {
+        if self.held.is_some() {
+            return read(self);
+        }
         let traces = |all: &Self| (all.errors.len(), all.rendered.notes.len(), all.generated_names);
         let (content, before) = (*blake3::hash(bytes).as_bytes(), traces(self));
         if let Some(known) = self.run.job.outside.known(&file, content) {
@@ -137,7 +115,9 @@ impl<'a> Collector<'a> {
     pub(crate) fn excess(&self) -> Option<String> {
         match self {
             _ if self.errors.len() > limits::ERRORS => Some(format!("{} errors", limits::ERRORS)),
-            _ if self.rendered.documents.len() + self.rendered.kept.len() > limits::OBJECTS => {
+            _ if self.rendered.documents.len() + self.rendered.kept.len() + self.held.as_ref().map_or(0, Vec::len)
+                > limits::OBJECTS =>
+            {
                 Some(format!("{} objects", limits::OBJECTS))
             }
             _ if self.bytes_in.max(self.bytes_out) > limits::TOTAL_BYTES => {
@@ -167,10 +147,31 @@ impl<'a> Collector<'a> {
         if self.excess().is_some() {
             return;
         }
-        match found.and_then(|object| self.admit(object, &origin)) {
-            Ok(document) => self.rendered.documents.extend(document),
+        let mut object = match found {
+            Ok(object) => object,
+            Err(message) => return self.errors.push(Diagnostic::new(origin, message)),
+        };
+        if self.run.pass().is_fixed() && self.run.uses().calls_in_data {
+            restore_calls(&mut object, self.run.pass());
+        }
+        if let Some(held) = &mut self.held {
+            let is_wanted = self.conditions.is_wanted(&object, &self.run.job.supplies.vars) != Ok(false);
+            return held.extend(is_wanted.then_some((origin, object)));
+        }
+        let events = events(&object).map(str::to_owned);
+        match self.admit(object, &origin) {
+            Ok(None) => {}
+            Ok(Some(document)) => {
+                self.rendered.documents.push(document);
+                self.events.push(events);
+            }
             Err(message) => self.errors.push(Diagnostic::new(origin, message)),
         }
+    }
+
+    /// The objects for `spec.kustomize`, unless there are errors. What is added from now on is final.
+    pub(crate) fn take_held(&mut self) -> Option<Vec<(Origin, Value)>> {
+        self.held.take().filter(|_| self.errors.is_empty())
     }
 
     fn admit(&mut self, mut object: Value, origin: &Origin) -> Result<Option<Document>, String> {
@@ -192,8 +193,10 @@ impl<'a> Collector<'a> {
             self.rendered.skipped.push(object::id(&object));
             return self.skip(origin, format!("{id} is marked to be neither written nor pruned"));
         }
-        if Directives::of(&object).map_err(about)?.hook.is_some_and(|hook| hook.moments.is_empty()) {
-            return self.skip(origin, format!("{id} is a hook for something other than a rollout"));
+        if Directives::of(&object).map_err(about)?.hook.is_some_and(|hook| hook.moments.is_empty())
+            && !DeletionPhase::any_runs(&object)
+        {
+            return self.skip(origin, format!("{id} is a hook for something other than a rollout or a deletion"));
         }
         object::check(&object, "")?;
         sops::check_decrypted(&object).map_err(about)?;
@@ -226,10 +229,14 @@ impl<'a> Collector<'a> {
     }
 
     pub(crate) fn finish(self) -> Result<Rendered, RenderError> {
-        let Self { mut rendered, mut errors, .. } = self;
+        let Self { mut rendered, mut errors, events, .. } = self;
+        // Stand-ins give one name to objects whose random names differ.
+        if self.run.pass().is_fixed() && errors.is_empty() {
+            return Ok(rendered);
+        }
         let (mut places, mut kept) = (HashMap::new(), Vec::<Document>::new());
-        for document in rendered.documents {
-            let place = *places.entry(document.id.clone()).or_insert(kept.len());
+        for (document, events) in rendered.documents.into_iter().zip(events) {
+            let place = *places.entry((document.id.clone(), events)).or_insert(kept.len());
             match kept.get(place) {
                 None => kept.push(document),
                 // Subcharts and libraries often bring the same object twice, and their users cannot help it.
@@ -242,5 +249,22 @@ impl<'a> Collector<'a> {
         }
         rendered.documents = kept;
         if errors.is_empty() { Ok(rendered) } else { Err(RenderError(errors)) }
+    }
+}
+
+/// Puts the original calls back wherever a chart has passed text on without evaluating it.
+fn restore_calls(value: &mut Value, pass: helm::Pass) {
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(|value| restore_calls(value, pass)),
+        Value::Array(items) => items.iter_mut().for_each(|value| restore_calls(value, pass)),
+        Value::String(text) if text.contains("{{") => *text = helm::restore(text, pass),
+        Value::String(text) => {
+            let decoded = decode_base64(text).and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();
+            let restored = helm::restore(&decoded, pass);
+            if restored != decoded {
+                *text = STANDARD.encode(restored);
+            }
+        }
+        _ => {}
     }
 }

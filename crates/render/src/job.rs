@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mooring_api::{HelmSpec, JsonnetSpec, Renderer};
+use mooring_api::{ChartVersion, HelmSpec, JsonnetSpec, KustomizeSpec, Release, Renderer};
 use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
 use serde_json::Value;
@@ -86,6 +86,14 @@ pub struct Login {
     pub plain_http: bool,
 }
 
+impl Login {
+    /// The one of `logins` that counts for a repository's URL.
+    pub fn for_url<'a>(logins: &'a [Self], url: &str) -> Option<&'a Self> {
+        let is_above = |login: &&Self| format!("{url}/").starts_with(&format!("{}/", login.url.trim_end_matches('/')));
+        logins.iter().filter(is_above).max_by_key(|login| login.url.len())
+    }
+}
+
 /// Where and within which limits programs run.
 #[derive(Clone, Debug)]
 pub struct Workshop {
@@ -158,4 +166,28 @@ pub struct Job<'a> {
     pub workshop: &'a Workshop,
     /// What lies beyond the tree.
     pub outside: &'a dyn Outside,
+}
+
+/// What a render may be given besides its [`Job`].
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Details<'a> {
+    /// What kustomize changes after the renderer.
+    pub kustomize: Option<&'a KustomizeSpec>,
+    /// The files of `helm.chart`. The job's tree then gives only values files and components.
+    pub chart: Option<&'a dyn Tree>,
+    /// The release that charts see, with the versions to take for ranges. Default: a first install.
+    pub release: Option<Release>,
+    /// Whether [`Capabilities::apis`] are all that there are, so that Helm's own list does not count.
+    pub has_all_apis: bool,
+}
+
+/// What a render in which Helm had a part has depended on.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct HelmUse {
+    /// The versions that were taken for ranges.
+    pub dependencies: Vec<ChartVersion>,
+    /// Whether another release number could give other objects.
+    pub uses_release: bool,
 }

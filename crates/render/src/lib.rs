@@ -5,6 +5,7 @@
 //! calling [`serve`].
 
 mod amend;
+mod archive;
 mod choose;
 mod collect;
 mod error;
@@ -15,6 +16,7 @@ mod jsonnet;
 mod kustomize;
 mod limits;
 mod object;
+mod pairing;
 mod plain;
 mod program;
 mod run;
@@ -26,13 +28,15 @@ mod vars;
 mod yaml;
 
 pub use amend::{amend, amend_object, append_object, literal};
+pub use archive::Archive;
 pub use choose::{KUSTOMIZATIONS, choose};
 pub use collect::Rendered;
 pub use error::{Diagnostic, Fault, RenderError};
 pub use file::read_values;
-pub use job::{Aside, Capabilities, FileHash, Job, Login, Options, Outside, Supplies, Workshop};
+pub use helm::{IndexEntry, read_index, set_value};
+pub use job::{Aside, Capabilities, Details, FileHash, HelmUse, Job, Login, Options, Outside, Supplies, Workshop};
 pub use program::serve;
-pub use run::render;
+pub use run::{render, render_with};
 pub use tree::{Directory, Entry, EntryKind, Tree};
 pub use vars::Var;
 pub use yaml::to_yaml;

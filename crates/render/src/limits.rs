@@ -28,6 +28,14 @@ pub(crate) const LINKS: usize = 40;
 pub(crate) const OUTPUT_BYTES: usize = 256 * MIB;
 /// Remote bases, files, charts and Jsonnet packages in one render.
 pub(crate) const REMOTES: usize = 200;
+/// What one chart or artifact unpacks to. Helm itself takes 100 MiB.
+pub(crate) const ARCHIVE_BYTES: usize = 128 * MIB;
+/// The files and folders in it.
+pub(crate) const ARCHIVE_ENTRIES: usize = 100_000;
+/// The length of a path in it, as on Linux.
+pub(crate) const PATH_BYTES: usize = 4096;
+/// Packaged charts within each other.
+pub(crate) const ARCHIVE_DEPTH: usize = 8;
 /// The packaged charts that are kept.
 pub(crate) const CHART_CACHE_BYTES: u64 = 256 * MIB as u64;
 /// The cost of all different `when` expressions in one render: twenty times what one evaluation may cost.

@@ -1,65 +1,187 @@
 //! One render from start to end, and what its parts share.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use mooring_api::Renderer;
+use mooring_api::{ChartVersion, Release, Renderer};
 use mooring_core::mask::Mask;
+use mooring_core::object::Object;
+use serde_json::Value;
 
 use crate::choose::{choose, locate};
 use crate::collect::{Collector, Rendered};
-use crate::error::{Diagnostic, Failure, RenderError};
-use crate::job::{Capabilities, Job};
+use crate::error::{Diagnostic, Failure, Fault, RenderError};
+use crate::helm::{Pass, Rewriter, Uses};
+use crate::job::{Capabilities, Details, HelmUse, Job};
+use crate::pairing::{FixedRenders, pair_with_fixed, pair_with_second};
 use crate::tree::{Tree, parent};
 use crate::{helm, jsonnet, kustomize, limits, plain, sops};
 
-/// Renders. Where Helm has a part, that is done twice, to find the values that it makes up.
+/// Renders. A chart that makes up values is rendered several times, to find them.
 pub fn render(job: Job) -> Result<Rendered, RenderError> {
+    render_with(job, Details::default()).map(|(rendered, _)| rendered)
+}
+
+/// Like [`render`]. Also says what Helm has depended on, if it had a part.
+pub fn render_with(job: Job, mut details: Details) -> Result<(Rendered, Option<HelmUse>), RenderError> {
+    let release = details.release.take().unwrap_or_else(|| mooring_core::release::Past::default().next(None));
+    let renderer = choose(job.tree, job.options)?;
+    // kustomize and Tanka have options of their own for the APIs.
+    details.has_all_apis &= renderer == Renderer::Helm;
     let run = Run {
         job,
+        details,
+        pass: Cell::new(if release.number.is_some() { Pass::Real } else { Pass::Unchanged }),
+        release,
         mask: RefCell::new(job.supplies.mask.clone()),
         capabilities: RefCell::default(),
-        tells_time: Cell::new(false),
+        own_apis: RefCell::default(),
+        uses: Cell::default(),
+        chosen: RefCell::default(),
         repositories: Memo::default(),
         files: Memo::default(),
     };
-    let result = run.twice(choose(job.tree, job.options)?);
+    let result = run.all_passes(renderer);
+    let helm = run
+        .has_helm()
+        .then(|| HelmUse { dependencies: Vec::from_iter(run.chosen.take()), uses_release: run.uses().release });
     let mask = run.mask.into_inner().with(&job.outside.looked_up());
     match result {
-        Ok(rendered) => Ok(Rendered { mask, ..rendered }),
+        Ok(rendered) => Ok((Rendered { mask, ..rendered }, helm)),
         Err(RenderError(errors)) => Err(RenderError(errors.into_iter().map(|error| error.masked(&mask)).collect())),
     }
 }
 
-/// What was fetched, by name, so that the second render sees the same.
+/// What was fetched, by name, so that every pass sees the same.
 type Memo<T> = RefCell<HashMap<String, Rc<T>>>;
 
 pub(crate) struct Run<'a> {
     pub(crate) job: Job<'a>,
+    pub(crate) details: Details<'a>,
+    release: Release,
+    pass: Cell<Pass>,
     /// The secret values met so far.
     pub(crate) mask: RefCell<Mask>,
     /// Known once Helm has a part.
     capabilities: RefCell<Option<Rc<Capabilities>>>,
-    /// Whether some template may read the clock.
-    pub(crate) tells_time: Cell<bool>,
+    /// The APIs that the chart's `crds/` adds to those of the cluster.
+    own_apis: RefCell<BTreeSet<String>>,
+    uses: Cell<Uses>,
+    /// The versions that were taken for ranges.
+    chosen: RefCell<BTreeSet<ChartVersion>>,
     repositories: Memo<dyn Tree>,
     files: Memo<[u8]>,
 }
 
 impl Run<'_> {
-    fn twice(&self, renderer: Renderer) -> Result<Rendered, RenderError> {
-        let mut first = self.once(renderer)?;
-        if self.capabilities.borrow().is_some() {
-            if self.tells_time.get() {
-                // Within one second, a time would pass for a fixed value.
-                let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-                std::thread::sleep(Duration::from_secs(now.as_secs() + 1) - now);
-            }
-            first.pair(self.once(renderer)?)?;
+    fn all_passes(&self, renderer: Renderer) -> Result<Rendered, RenderError> {
+        let mut real = self.once(renderer)?;
+        if self.uses().apis && !self.own_apis.borrow().is_empty() {
+            real = self.once(renderer)?;
         }
-        Ok(first)
+        let uses = self.uses();
+        if self.pass() == Pass::Unchanged && self.has_helm() {
+            self.let_time_pass(uses.clock || uses.real_clock);
+            pair_with_second(&mut real, self.once(renderer)?)?;
+        // kustomize gives Helm values that are not seen here.
+        } else if uses.chance || self.has_helm() && renderer == Renderer::Kustomize {
+            let fixed = self.fixed_renders(renderer, &mut real)?;
+            let has_random_names = pair_with_fixed(&mut real, fixed, self.release.number.unwrap_or(1))?;
+            self.note_use(|uses| uses.release |= has_random_names);
+        }
+        Ok(real)
+    }
+
+    fn fixed_renders(&self, renderer: Renderer, real: &mut Rendered) -> Result<FixedRenders, RenderError> {
+        let in_pass = |pass| {
+            self.pass.set(pass);
+            // A stand-in is no secret, and masking it would hide ordinary text.
+            let mask = self.mask.borrow().clone();
+            self.once(renderer).inspect(|_| *self.mask.borrow_mut() = mask).map(|rendered| rendered.documents)
+        };
+        let Uses { clock, real_clock, .. } = self.uses();
+        let real_clock = real_clock || clock && renderer == Renderer::Kustomize;
+        let with_stand_ins = || {
+            let first = in_pass(Pass::Fixed)?;
+            let is_same =
+                first.len() == real.documents.len() && first.iter().zip(&real.documents).all(|(a, b)| a.equals(b));
+            self.let_time_pass(real_clock);
+            let again = (!is_same || real_clock).then(|| in_pass(Pass::Fixed)).transpose()?;
+            Ok(FixedRenders { first, again, later: clock.then(|| in_pass(Pass::FixedLater)).transpose()? })
+        };
+        let error: RenderError = match with_stand_ins() {
+            Ok(renders) => return Ok(renders),
+            Err(error) => error,
+        };
+        // With lookup, any failure of Helm may be the cluster's, so only a second one is put down to the stand-ins.
+        if error.fault() != Fault::Input && (!self.uses().lookup || in_pass(Pass::Fixed).is_ok()) {
+            return Err(error);
+        }
+        let message = "the chart rejects stand-ins for its random values, so a field that has one never follows Git";
+        real.notes.push(Diagnostic::at(&self.job.options.path, 0, message));
+        let first = in_pass(Pass::Real)?;
+        self.let_time_pass(clock || real_clock);
+        Ok(FixedRenders { first, again: Some(in_pass(Pass::Real)?), later: None })
+    }
+
+    /// Within one second, a time would pass for a fixed value.
+    fn let_time_pass(&self, reads_clock: bool) {
+        if reads_clock {
+            let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+            std::thread::sleep(Duration::from_secs(now.as_secs() + 1) - now);
+        }
+    }
+
+    fn has_helm(&self) -> bool {
+        self.capabilities.borrow().is_some()
+    }
+
+    pub(crate) fn pass(&self) -> Pass {
+        self.pass.get()
+    }
+
+    pub(crate) fn release(&self) -> &Release {
+        &self.release
+    }
+
+    pub(crate) fn uses(&self) -> Uses {
+        self.uses.get()
+    }
+
+    pub(crate) fn note_use(&self, note: impl FnOnce(&mut Uses)) {
+        let mut uses = self.uses();
+        note(&mut uses);
+        self.uses.set(uses);
+    }
+
+    /// Rewrites a template or other text of a chart for this pass, and notes what it uses.
+    pub(crate) fn rewrite<T>(&self, is_template: bool, work: impl FnOnce(&mut Rewriter) -> T) -> T {
+        let mut uses = self.uses();
+        let has_all_apis = self.details.has_all_apis;
+        let result = work(&mut Rewriter { pass: self.pass(), is_template, has_all_apis, uses: &mut uses });
+        self.uses.set(uses);
+        result
+    }
+
+    pub(crate) fn chose(&self, version: ChartVersion) {
+        self.chosen.borrow_mut().insert(version);
+    }
+
+    /// Notes an object of the chart's `crds/`.
+    pub(crate) fn installs(&self, crd: &Value) {
+        let Some(known) = self.capabilities.borrow().clone().filter(|_| self.details.has_all_apis) else { return };
+        for version in crd.list("/spec/versions").iter().filter(|version| version["served"] == true) {
+            let api = format!("{}/{}", crd.text("/spec/group"), version.text("/name"));
+            let apis = [format!("{api}/{}", crd.text("/spec/names/kind")), api];
+            self.own_apis.borrow_mut().extend(apis.into_iter().filter(|api| !known.apis.contains(api)));
+        }
+    }
+
+    /// The APIs that charts see.
+    pub(crate) fn apis(&self) -> Result<Vec<String>, Failure> {
+        Ok(self.capabilities()?.apis.iter().chain(&*self.own_apis.borrow()).cloned().collect())
     }
 
     fn once(&self, renderer: Renderer) -> Result<Rendered, RenderError> {
@@ -69,9 +191,14 @@ impl Run<'_> {
         let mut objects = Collector::new(self, renderer);
         match renderer {
             Renderer::Plain => plain::render(self, &mut objects)?,
-            Renderer::Kustomize => kustomize::build(self, folder, &mut |origin, found| objects.take(origin, found))?,
+            Renderer::Kustomize => {
+                kustomize::build(self, tree, folder, &mut |origin, found| objects.take(origin, found))?
+            }
             Renderer::Helm => helm::render(self, folder, &mut objects)?,
             Renderer::Jsonnet => jsonnet::render(self, folder, (!is_folder).then_some(&location), &mut objects)?,
+        }
+        if let Some((spec, held)) = self.details.kustomize.zip(objects.take_held()) {
+            kustomize::after(self, spec, folder, held, &mut |origin, found| objects.take(origin, found))?;
         }
         let helm = &options.helm;
         if renderer != Renderer::Helm

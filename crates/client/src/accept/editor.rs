@@ -60,6 +60,9 @@ impl<'a> TreeEditor<'a> {
         carry(&between(&before, after), after, &mut wanted);
         match self.renderer() {
             _ if wanted == present.value() => Ok(Vec::new()),
+            Renderer::Plain | Renderer::Kustomize if self.source.spec.kustomize.is_some() => {
+                Err(Error::new(format!("spec.kustomize changes what {file} has; make the change in one of the two")))
+            }
             Renderer::Plain => {
                 // An earlier change may have moved the object's lines.
                 let is_stale =
@@ -77,6 +80,9 @@ impl<'a> TreeEditor<'a> {
                 Ok(vec![file.to_owned()])
             }
             Renderer::Kustomize => self.patch(&present, &wanted),
+            Renderer::Helm if self.source.spec.url.is_empty() => Err(Error::new(format!(
+                "the chart's {file} makes it; set the value for that in spec.helm.values, or patch it in spec.kustomize"
+            ))),
             Renderer::Helm => {
                 let values = self.source.spec.helm.as_ref().and_then(|helm| helm.values_files.last());
                 Err(Error::new(format!(

@@ -6,9 +6,12 @@ mod moves;
 mod rename;
 
 use mooring_api::{DeletionGuard, DriftedField, GitSourceSpec, ObjectRef, Reason};
+use mooring_core::drift::Purpose;
 use mooring_core::fields::between;
+use mooring_core::generated;
 use mooring_core::id::ObjectId;
 use mooring_core::manifest::Manifest;
+use mooring_core::marks::Key;
 use mooring_core::mask::Mask;
 use mooring_core::prune::{Decision, explain};
 use mooring_engine::Target;
@@ -138,8 +141,8 @@ impl Step {
     fn between(before: Option<&Value>, after: &Manifest, mask: &Mask) -> Self {
         let Some(before) = before else { return Self::of(Action::Create, after, mask) };
         let mut differences = between(before, &after.value());
-        differences
-            .retain(|difference| !after.generated.iter().any(|path| difference.path.is_same_place(path, before)));
+        let kept = generated::kept(after, before, Purpose::Commit, None, &Key::absent());
+        differences.retain(|difference| !kept.iter().any(|path| difference.path.is_same_place(path, before)));
         Self { fields: fields(&after.id, &differences, mask), ..Self::of(Action::Change, after, mask) }
     }
 

@@ -307,5 +307,5 @@ impl<'a> Comparison<'a> {
 }
 
 pub(super) fn is_record(path: &FieldPath) -> bool {
-    RECORDS.iter().any(|name| *path == mark(("annotations", name)))
+    RECORDS.iter().chain(&[names::GENERATED]).any(|name| *path == mark(("annotations", name)))
 }

@@ -1,5 +1,6 @@
 //! The hooks of Helm and Argo CD: which run on which occasion, and in which order.
 
+mod deletion;
 mod run;
 
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use crate::sequence::{Part, Position};
 
 #[allow(deprecated)]
 pub use crate::deprecated::aftermath;
+pub use deletion::{DeletionPhase, deletion_steps};
 pub use run::{Effect, LastApplied, Revised, occasion, remaining, run_for, to_run};
 
 const ARGO: &str = "argocd.argoproj.io/hook";
@@ -42,7 +44,12 @@ pub struct Hook {
 
 /// Whether the object is marked as a hook, even one that never runs.
 pub fn is_hook(object: &Value) -> bool {
-    object.annotation(ARGO).or(object.annotation(HELM)).is_some()
+    events(object).is_some()
+}
+
+/// When a hook runs, as its annotation says it. Objects of one name may stand side by side if this differs.
+pub fn events(object: &Value) -> Option<&str> {
+    object.annotation(ARGO).or(object.annotation(HELM))
 }
 
 /// Whether the object has Argo CD's `Skip`, which asks that it be neither written nor pruned.
@@ -136,8 +143,14 @@ pub enum Task {
 }
 
 impl Step {
+    /// True for a step of one of Helm's post hooks, which with `wait: false` does not wait for the objects' health.
+    pub fn is_helm_post_hook(&self) -> bool {
+        let mut moments = self.hook.directives().hook.iter().flat_map(|hook| &hook.moments);
+        self.position.part == Part::After && moments.any(|(_, occasion)| occasion.is_some())
+    }
+
     /// What has to follow this run of a hook.
-    fn tidying(&self, position: Position, failed: bool) -> Option<Self> {
+    pub fn tidying(&self, position: Position, failed: bool) -> Option<Self> {
         let hook = self.hook.directives().hook.as_ref()?;
         let deleted = if failed { hook.delete_if_failed } else { hook.delete_if_succeeded };
         let task = deleted.then_some(Task::Delete).or(hook.ttl.map(Task::Expire))?;
@@ -163,7 +176,11 @@ fn steps_of(hooks: &[Arc<Manifest>], occasion: Occasion, part: Part) -> Vec<Step
         moments.any(|(when, only)| *when == part && only.is_none_or(|only| only == occasion))
     };
     let run = |hook: &Arc<Manifest>| Step { hook: hook.clone(), position: Position::of(part, hook), task: Task::Run };
-    let mut steps: Vec<_> = hooks.iter().filter(is_due).map(run).collect();
+    in_order(hooks.iter().filter(is_due).map(run).collect())
+}
+
+/// Sorts the runs of one part, and adds what has to follow them.
+fn in_order(mut steps: Vec<Step>) -> Vec<Step> {
     steps.sort_by_key(|Step { hook, position, .. }| {
         (*position, Stage::of(&hook.id.kind), hook.id.name.clone(), hook.id.clone())
     });

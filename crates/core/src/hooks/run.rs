@@ -140,7 +140,7 @@ mod tests {
 
     /// The id and occasion of the run that the commit `bbbbbbb`, with the objects `new`, gets.
     fn run(status: Value, effect: Effect) -> Option<(String, Occasion)> {
-        let render = Rendered { revision: &Revision::new("bbbbbbb"), digest: &digest("new") };
+        let render = Rendered { revision: &Revision::new("bbbbbbb"), digest: &digest("new"), release: None };
         let next = Revised { render, is_provisional: false, effect };
         let run = run_for(&serde_json::from_value(status).unwrap(), next, &Key::new(b"test"), || "fresh".into())?;
         Some((run.id, run.occasion))

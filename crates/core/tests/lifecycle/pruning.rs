@@ -7,7 +7,6 @@ use mooring_api::{DeletionGuard, GitSourceStatus, PendingDeletion, names};
 use mooring_core::fields::People;
 use mooring_core::moves::{self, Doubt, Fallback, Neighbour, Reading};
 use mooring_core::prune::{self, Approval, Candidate, Decision, Dependent, Moves, Protection, Rules, Trigger};
-use mooring_core::select;
 use serde_json::{Value, json};
 
 use crate::checks::Checks;
@@ -109,7 +108,7 @@ impl Pass<'_> {
         let staying = self.target.map_or(0, |target| target.folder.objects.len());
         let nothing = GitSourceStatus::default();
         let shown = source.status.as_ref().unwrap_or(&nothing);
-        let approval = self.target.zip(select::deletion_approval(&source, self.status));
+        let approval = self.target.zip(mooring_core::approval::for_deletions(&source, self.status));
         let is_moot = candidates.is_empty() || world.is(Sabotage::IgnoreSilentSources);
         let rules = Rules {
             trigger: self.trigger,

@@ -382,7 +382,7 @@ impl Reconciler {
         if !is_stored {
             self.begin(target, run, world, checks);
         }
-        if select::has_used_approval(&self.source, self.status(), &target.revision) {
+        if mooring_core::approval::is_used(&self.source, self.status(), target.rendered()) {
             world.annotate(self.who, names::APPROVED, None);
             checks.approval_removed(self.who);
         }
@@ -478,7 +478,7 @@ impl Reconciler {
         if self.phase == Phase::Synced
             && names.iter().all(|name| world.objects[name].is_marked_to_keep() && self.decided.contains(name))
             && status.pending_deletions.is_empty()
-            && select::deletion_approval(&self.source, status).is_none()
+            && mooring_core::approval::for_deletions(&self.source, status).is_none()
         {
             return Phase::Synced;
         }

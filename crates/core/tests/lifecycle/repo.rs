@@ -94,7 +94,7 @@ impl Render {
     }
 
     pub fn rendered(&self) -> Rendered<'_> {
-        Rendered { revision: &self.revision, digest: &self.digest }
+        Rendered { revision: &self.revision, digest: &self.digest, release: None }
     }
 
     pub fn declares(&self, name: Name) -> bool {

@@ -5,6 +5,7 @@
 //!
 //! The parts have private state, get what they need as arguments, and return values. Only this file connects them.
 
+mod delete_hooks;
 mod dependencies;
 mod drift;
 mod env;
@@ -235,7 +236,8 @@ impl Reconciler {
         self.metrics.fetched(polled.took, polled.revision.is_some());
         // The other sources on the repository need not wait for their own intervals.
         if polled.revision.is_some_and(|revision| self.record.fetched(&revision)) {
-            self.source.context().triggers.fire(Origin::webhook_name(self.source.spec()).as_deref(), polled.asked);
+            let name = Origin::webhook_names(self.source.spec()).into_iter().next();
+            self.source.context().triggers.fire(name.as_deref(), polled.asked);
         }
         if polled.sync_token.is_some_and(|token| self.requests.fetched(&token)) {
             self.live.tracked_mut().audit_all(now);
@@ -284,6 +286,7 @@ impl Reconciler {
                 let undeclared = self.rollout.undeclared_mut();
                 match self.teardown.step(env_of!(self, &agent), &mut self.record, &mut self.live, undeclared).await {
                     TeardownStep::Worked => return true,
+                    TeardownStep::StoreStatus => return self.publish().await,
                     TeardownStep::Waiting => return false,
                     TeardownStep::Ended(failure) => failure,
                 }
@@ -325,7 +328,12 @@ impl Reconciler {
         let is_due = self.renders.is_poll_due(Timestamp::now());
         if is_due {
             let cluster = (&*self.source.destination().discovery().catalog(), self.rollout.is_working());
-            self.renders.start_poll(agent, refs.clone(), self.requests.sync_to_fetch(), cluster);
+            self.renders.start_poll(
+                agent,
+                refs.clone(),
+                (self.requests.sync_to_fetch(), self.record.status()),
+                cluster,
+            );
         }
         is_due
     }
@@ -377,6 +385,7 @@ impl Reconciler {
     }
 
     fn select_revision(&mut self, agent: &Arc<Agent>) {
+        self.renders.check_release_number(self.record.status());
         let has_new_render = self.renders.take_has_new_render();
         let status = self.record.status();
         let facts = select::Facts {
@@ -420,8 +429,7 @@ impl Reconciler {
                 }
             }
             Advance::RemoveApproval => {
-                let names_it =
-                    |text: &str| !text.trim().is_empty() && target.revision.as_str().starts_with(text.trim());
+                let names_it = |text: &str| mooring_core::release::is_called(text.trim(), target.rendered());
                 if self.source.annotation(names::APPROVED).is_some_and(names_it)
                     && let Some(user) = users::of_annotation(&self.source, names::APPROVED).await
                 {

@@ -149,7 +149,7 @@ impl Neighbours {
 
     /// Has every source on the repository poll now, also those of other shards.
     pub(super) fn trigger_polls(&self, source: &Source) {
-        let name = Origin::webhook_name(source.spec());
+        let name = Origin::webhook_names(source.spec()).into_iter().next();
         self.context.triggers.fire(name.as_deref(), Instant::now());
         if self.context.shard.is_one_of_several() {
             let context = self.context.clone();

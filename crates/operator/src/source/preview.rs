@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use mooring_api::{PlanSummary, PlannedAction, PlannedObject};
+use mooring_core::approval;
 use mooring_core::hooks::to_run;
 use mooring_core::id::ObjectId;
 use mooring_core::mask::Mask;
@@ -105,7 +106,8 @@ impl Preview {
             *self = Self::default();
             return;
         };
-        if record.status().plan.as_ref().is_some_and(|plan| plan.revision != latest.revision.as_str()) {
+        let has_other_id = record.status().plan_id != approval::id(env.source.object(), latest.rendered());
+        if record.status().plan.as_ref().is_some_and(|plan| plan.revision != latest.revision.as_str() || has_other_id) {
             record.set_plan(None);
         }
         if !live.watches().is_settled() || env.renders.recovery().is_matching() {
@@ -130,7 +132,8 @@ impl Preview {
             self.findings = findings.unwrap_or_default();
         }
         if self.job.is_idle() && std::mem::take(&mut self.is_stale) {
-            record.set_plan(Some(self.summarise(env, latest, live, record)));
+            let id = approval::id(env.source.object(), latest.rendered());
+            record.set_plan(Some((self.summarise(env, latest, live, record), id)));
         }
     }
 

@@ -203,9 +203,8 @@ impl References {
     fn open_origin(&self, source: &Source, failures: Vec<(ObjectId, Finding)>) -> Result<Origin, Finding> {
         let spec = source.spec();
         let namespace = &source.id().namespace;
-        let secrets = spec.secret_ref.iter().chain(&spec.proxy_secret_ref);
-        let needed: Vec<_> = secrets.map(|name| Reference::secret(namespace, name).id).collect();
-        match failures.into_iter().find(|(id, _)| needed.contains(id)) {
+        let needed = Reference::for_fetching(spec, namespace);
+        match failures.into_iter().find(|(id, _)| needed.iter().any(|reference| reference.id == *id)) {
             Some((_, finding)) => Err(finding),
             None => Origin::new(spec, namespace, &self.read, &source.context().shared),
         }

@@ -10,6 +10,7 @@ use mooring_core::prune::Keep;
 use mooring_core::record::Record;
 use mooring_core::text;
 
+use super::delete_hooks::{DeleteHooks, Next};
 use super::dependencies;
 use super::drift::LiveObjects;
 use super::env::Env;
@@ -22,6 +23,7 @@ use crate::events::Severity;
 #[derive(Default)]
 pub(super) struct Teardown {
     started: Option<Timestamp>,
+    hooks: DeleteHooks,
     pass: Option<Box<Pass>>,
     attempts: Attempts,
     waiting: Option<Waiting>,
@@ -29,6 +31,8 @@ pub(super) struct Teardown {
 
 pub(super) enum TeardownStep {
     Worked,
+    /// Status has to be stored before the next step.
+    StoreStatus,
     Waiting,
     /// All that can be deleted is, unless there is a failure. Call [`Teardown::finish`] next.
     Ended(Option<Finding>),
@@ -109,8 +113,21 @@ impl Teardown {
                     self.waiting = Some(Wait::Dependents.until(end));
                     return TeardownStep::Waiting;
                 }
+                let is_namespace_going = is_namespace_terminating(env.source).await;
+                if is_namespace_going {
+                    self.hooks.give_up();
+                }
+                match self.hooks.next(env, record).await {
+                    Next::StoreStatus => return TeardownStep::StoreStatus,
+                    Next::Wait(waiting) => {
+                        self.waiting = Some(waiting);
+                        return TeardownStep::Waiting;
+                    }
+                    Next::Finish => return TeardownStep::Ended(None),
+                    Next::DeleteObjects => {}
+                }
                 undeclared.add(live.tracked_mut().retain(|_| false));
-                self.pass.insert(Box::new(Pass::skipping_waits(is_namespace_terminating(env.source).await)))
+                self.pass.insert(Box::new(Pass::skipping_waits(is_namespace_going)))
             }
         };
         match pass.step((env, None), record, (undeclared, live.watches()), Vec::new).await {
@@ -121,7 +138,10 @@ impl Teardown {
             PassStep::Done(summary) => {
                 self.pass = None;
                 announce_orphans(env.source, undeclared).await;
-                TeardownStep::Ended(Finding::combine(summary.failures.iter()))
+                match Finding::combine(summary.failures.iter()) {
+                    None if self.hooks.objects_deleted(record) => TeardownStep::StoreStatus,
+                    failure => TeardownStep::Ended(failure),
+                }
             }
             PassStep::Continue | PassStep::Deleted(_) | PassStep::RemoveApproval => TeardownStep::Worked,
         }

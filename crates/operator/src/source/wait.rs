@@ -27,6 +27,8 @@ pub(super) enum Wait {
     Deletions(Vec<ObjectId>),
     /// The sources that depend on this one, and are being deleted with it.
     Dependents,
+    /// The render of the applied revision, which has the delete hooks.
+    Render,
 }
 
 impl Wait {

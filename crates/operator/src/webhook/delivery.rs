@@ -21,7 +21,9 @@ pub(super) enum Proof {
 impl Proof {
     pub(super) fn find(headers: &HeaderMap) -> Option<Self> {
         let signature = |name| hex::decode(headers.get(name)?.to_str().ok()?.trim_start_matches("sha256=")).ok();
-        let token = || Some(Self::Token(headers.get(GITLAB)?.as_bytes().to_vec()));
+        // Harbor and the Distribution registry send a header that their admin has set.
+        let given = headers.get(GITLAB).or(headers.get(hyper::header::AUTHORIZATION)).map(|value| value.as_bytes());
+        let token = || given.map(|text| Self::Token(text.strip_prefix(b"Bearer ").unwrap_or(text).to_vec()));
         SIGNATURES.into_iter().find_map(signature).map(Self::Signature).or_else(token)
     }
 
@@ -42,10 +44,19 @@ pub(super) fn repositories(body: &[u8]) -> Option<BTreeSet<String>> {
     struct Push {
         repository: Value,
         project: Value,
+        /// Harbor's.
+        event_data: Value,
+        #[serde(rename = "type")]
+        kind: Value,
+        /// The Distribution registry's, which GitLab's is too.
+        events: Value,
+        /// GitHub's and Gitea's.
+        #[serde(alias = "registry_package")]
+        package: Value,
     }
     // By default, GitHub sends the JSON as a form field.
     let form = body.starts_with(b"payload=").then(|| url::form_urlencoded::parse(body).next()).flatten();
-    let Push { repository, project } =
+    let Push { repository, project, event_data, kind, events, package } =
         serde_json::from_slice(form.as_ref().map_or(body, |(_, json)| json.as_bytes())).ok()?;
     let urls = [&repository["clone_url"], &repository["ssh_url"], &project["git_http_url"], &project["git_ssh_url"]];
     let urls = urls.into_iter().filter_map(|url| Some(RepositoryId::of(url.as_str()?)?.path));
@@ -55,6 +66,14 @@ pub(super) fn repositories(body: &[u8]) -> Option<BTreeSet<String>> {
         .zip(repository["slug"].as_str())
         .map(|(key, slug)| format!("{key}/{slug}"));
     let names = repository["full_name"].as_str().map(str::to_owned).into_iter().chain(keyed);
+    // A registry also reports pulls, and those of Mooring itself must not bring on more.
+    let pushes = events.as_array().into_iter().flatten().filter(|event| event["action"] == "push");
+    let pushed = pushes
+        .map(|event| &event["target"]["repository"])
+        .chain((kind != "PULL_ARTIFACT").then(|| &event_data["repository"]["repo_full_name"]));
+    let packaged =
+        package["owner"]["login"].as_str().zip(package["name"].as_str()).map(|(owner, name)| format!("{owner}/{name}"));
+    let names = names.chain(pushed.filter_map(Value::as_str).map(str::to_owned)).chain(packaged);
     Some(urls.chain(names.map(|name| name.to_lowercase())).collect())
 }
 
@@ -88,6 +107,9 @@ mod tests {
             json!({"object_kind": "push", "project": {"git_http_url": "https://git.example/acme/deploy.git"}, "repository": {"name": "deploy"}}),
             json!({"push": {"changes": []}, "repository": {"full_name": "acme/deploy", "project": {"key": "OTHER"}}}),
             json!({"eventKey": "repo:refs_changed", "repository": {"slug": "deploy", "project": {"key": "ACME"}}}),
+            json!({"type": "PUSH_ARTIFACT", "event_data": {"repository": {"repo_full_name": "acme/deploy"}}}),
+            json!({"events": [{"action": "push", "target": {"repository": "acme/deploy"}}, {"action": "pull", "target": {"repository": "other"}}]}),
+            json!({"action": "published", "registry_package": {"name": "deploy", "owner": {"login": "Acme"}}}),
         ];
         for body in others.iter().chain([&github]).map(Value::to_string).chain([form]) {
             assert_eq!(repositories(body.as_bytes()), Some(["acme/deploy".to_owned()].into()), "{body}");

@@ -1,29 +1,73 @@
-//! Laying out a chart of the repository, with the dependencies that it does not bring along.
+//! Laying out a chart, with the dependencies that it does not bring along.
 
 use mooring_core::object::Object;
 use mooring_core::versions::{self, Range};
 use serde_json::Value;
 
+use super::functions::{Pass, definitions};
+use super::ignore::Ignore;
 use super::pull::{Chart, pull};
+use crate::archive::Archive;
 use crate::choose::CHART;
 use crate::error::{Diagnostic, Failure};
 use crate::run::Run;
 use crate::stage::Stage;
-use crate::tree::{Entry, EntryKind, Tree, find, join, resolve, resolve_from};
+use crate::tree::{Entry, EntryKind, Tree, base_name, find, join, parent, resolve, resolve_from};
 use crate::{file, limits, sops};
 
-/// Puts the chart in `folder` at `place` on the stage.
-pub(crate) fn lay_out(run: &Run, tree: &dyn Tree, folder: &str, stage: &Stage, place: &str) -> Result<(), Diagnostic> {
-    Layout { run, tree, stage, above: Vec::new(), entries: 0 }.chart(folder, place)
+const IGNORE: &str = ".helmignore";
+
+/// Where the files of a chart are.
+#[derive(Clone, Copy)]
+pub(crate) enum Files<'a> {
+    /// In a folder of a repository.
+    Folder(&'a dyn Tree, &'a str),
+    /// In an archive. Its `.helmignore` was applied when that was made.
+    Packaged(&'a dyn Tree),
+}
+
+impl<'a> Files<'a> {
+    /// The folder by which messages name the chart's files.
+    pub(super) fn folder(self) -> &'a str {
+        if let Self::Folder(_, folder) = self { folder } else { "" }
+    }
+}
+
+/// Puts a chart at `place` on the stage.
+pub(crate) fn lay_out(run: &Run, files: Files, stage: &Stage, place: &str) -> Result<(), Diagnostic> {
+    let (tree, folder, archives) = match files {
+        Files::Folder(tree, folder) => (tree, folder, 0),
+        Files::Packaged(tree) => (tree, "", 1),
+    };
+    Layout { run, tree, stage, archives, above: Vec::new(), entries: 0 }.chart(folder, place)?;
+    let define = || {
+        let apis = if run.uses().apis { run.apis()? } else { Vec::new() };
+        stage.insist(&format!("{place}/templates/_mooring.tpl"), definitions(apis.iter()).as_bytes())
+    };
+    if run.pass() != Pass::Unchanged {
+        define().map_err(|failure| failure.at(&join(folder, CHART), 0))?;
+    }
+    Ok(())
 }
 
 struct Layout<'a> {
     run: &'a Run<'a>,
     tree: &'a dyn Tree,
     stage: &'a Stage,
+    /// How many archives `tree` lies in.
+    archives: usize,
     /// The charts and folders that are being laid out.
     above: Vec<String>,
     entries: usize,
+}
+
+/// A folder within a chart.
+#[derive(Clone, Copy)]
+struct Within<'a> {
+    ignore: &'a Ignore,
+    /// Its path from the chart's folder.
+    path: &'a str,
+    has_templates: bool,
 }
 
 impl Layout<'_> {
@@ -33,10 +77,21 @@ impl Layout<'_> {
         file::settings(&bytes).map(Some).map_err(|error| error.of(&location))
     }
 
+    fn ignore(&self, folder: &str) -> Result<Ignore, Failure> {
+        if self.archives > 0 || self.run.pass() == Pass::Unchanged {
+            return Ok(Ignore::default());
+        }
+        let stored =
+            find(self.tree, &join(folder, IGNORE), EntryKind::File).map(|at| self.run.read_stored(self.tree, &at));
+        let bytes = stored.transpose()?.unwrap_or_default();
+        Ok(Ignore::parse(&file::text(&bytes).map_err(|error| error.describe())?)?)
+    }
+
     fn chart(&mut self, folder: &str, place: &str) -> Result<(), Diagnostic> {
         let name = join(folder, CHART);
         let chart = self.settings(folder, CHART)?.ok_or_else(|| Diagnostic::at(&name, 0, "does not exist"))?;
-        self.folder(folder, place, false)?;
+        let ignore = self.ignore(folder).map_err(|failure| failure.at(&join(folder, IGNORE), 0))?;
+        self.folder(folder, place, Within { ignore: &ignore, path: "", has_templates: false })?;
         let (wanted, lock) = match self.settings(folder, "requirements.yaml")? {
             Some(requirements) => (requirements, "requirements.lock"),
             None => (chart, "Chart.lock"),
@@ -86,10 +141,29 @@ impl Layout<'_> {
             .iter()
             .filter(|locked| locked["name"] == name && locked["repository"] == repository);
         let version = locked.map(|locked| locked.text("/version")).find(|locked| fits(locked)).unwrap_or(&version);
-        self.stage.put(&format!("{place}.tgz"), &pull(self.run, &Chart { repository, name, version })?).map(drop)
+        self.packaged(&pull(self.run, &Chart { repository, name, version })?, place)
     }
 
-    fn folder(&mut self, folder: &str, place: &str, templates: bool) -> Result<(), Diagnostic> {
+    /// A packaged subchart is unpacked, since its templates have to be rewritten too.
+    fn packaged(&self, bytes: &[u8], place: &str) -> Result<(), Failure> {
+        if self.run.pass() == Pass::Unchanged {
+            self.run.note_use(|uses| uses.real_clock = true);
+            return self.stage.put(&format!("{place}.tgz"), bytes).map(drop);
+        }
+        if self.archives >= limits::ARCHIVE_DEPTH {
+            return Err(format!("packaged charts are nested more than {} deep", limits::ARCHIVE_DEPTH).into());
+        }
+        let tree = &Archive::of_chart(bytes)?;
+        let mut inner = Layout { tree, archives: self.archives + 1, above: Vec::new(), entries: 0, ..*self };
+        // Helm takes the dependencies of a packaged subchart as they come.
+        Ok(inner.folder(
+            "",
+            &format!("{place}.unpacked"),
+            Within { ignore: &Ignore::default(), path: "", has_templates: false },
+        )?)
+    }
+
+    fn folder(&mut self, folder: &str, place: &str, within: Within) -> Result<(), Diagnostic> {
         let refuse = |message: String| Diagnostic::at(folder, 0, message);
         if self.above.iter().any(|above| above == folder) || self.above.len() > limits::FOLDER_DEPTH {
             return Err(refuse("links or dependencies lead back to this folder, or are nested too deep".to_owned()));
@@ -103,10 +177,18 @@ impl Layout<'_> {
         for Entry { name, kind } in entries.into_iter().filter(|entry| entry.name != ".git") {
             let (path, place) = (join(folder, &name), join(place, &name));
             let found = if kind == EntryKind::Link { resolve(self.tree, &path) } else { Ok((path.clone(), kind)) };
+            let inner = &join(within.path, &name);
+            let is_folder = matches!(found, Ok((_, EntryKind::Folder | EntryKind::Submodule)));
+            if within.ignore.ignores(inner, is_folder) || inner == IGNORE && self.run.pass() != Pass::Unchanged {
+                continue;
+            }
             match found.map_err(|error| Diagnostic::at(&path, 0, format!("the symbolic link's target {error}")))? {
-                (location, EntryKind::Folder) => self.folder(&location, &place, templates || name == "templates")?,
+                (location, EntryKind::Folder) => {
+                    let has_templates = within.has_templates || name == "templates";
+                    self.folder(&location, &place, Within { path: inner, has_templates, ..within })?;
+                }
                 (location, EntryKind::File) => {
-                    self.file(&location, &place, templates || name == "values.yaml")
+                    self.file(&location, &place, inner, within.has_templates)
                         .map_err(|failure| failure.at(&path, 0))?;
                 }
                 (_, EntryKind::Submodule) => {
@@ -119,23 +201,36 @@ impl Layout<'_> {
         Ok(())
     }
 
-    /// `needed` is for files that Helm is sure to read.
-    fn file(&self, location: &str, place: &str, needed: bool) -> Result<(), Failure> {
+    /// `path` is from the chart's folder.
+    fn file(&self, location: &str, place: &str, path: &str, has_templates: bool) -> Result<(), Failure> {
+        let name = base_name(path);
+        let is_needed = has_templates || name == "values.yaml";
         let stored = self.run.read_stored(self.tree, location)?;
         let bytes = match sops::decrypt(self.run, location, &stored) {
             Ok(plain) => plain.unwrap_or(stored),
             // It may be for another cluster. If a template does read it, its object is refused.
-            Err(_) if !needed => stored,
+            Err(_) if !is_needed => stored,
             Err(failure) => return Err(failure),
         };
-        if !needed {
-            self.run.tells_time.update(|so_far| so_far || location.ends_with(".tgz"));
-            return self.stage.put(place, &bytes).map(drop);
+        if let Some(stem) = place.strip_suffix(".tgz").filter(|_| is_in_chart(parent(path), "charts")) {
+            return self.packaged(&bytes, stem);
         }
-        let text = file::text(&bytes).map_err(|error| format!("line {}: {}", error.0, error.1))?;
-        self.run
-            .tells_time
-            .update(|so_far| so_far || text.split(|c: char| !c.is_alphanumeric()).any(|word| word == "now"));
+        let text = match str::from_utf8(&bytes) {
+            _ if is_needed => file::text(&bytes).map_err(|error| error.describe())?,
+            Ok(text) if !name.ends_with(".md") && name != "values.schema.json" && name != CHART => text.into(),
+            _ => return self.stage.put(place, &bytes).map(drop),
+        };
+        let mut folders = path.match_indices('/').map(|(at, _)| &path[..at]);
+        let is_template = folders.any(|folder| is_in_chart(folder, "templates"));
+        let text = self.run.rewrite(is_template, |rewriter| rewriter.text(&text));
         self.stage.put(place, text.as_bytes()).map(drop)
     }
+}
+
+/// True if `folder` is the one called `name` in the chart or in one of its subcharts.
+pub(super) fn is_in_chart(folder: &str, name: &str) -> bool {
+    let names = Vec::from_iter(folder.split('/'));
+    names.len() % 2 == 1
+        && names.last() == Some(&name)
+        && names.iter().step_by(2).rev().skip(1).all(|name| *name == "charts")
 }

@@ -1,24 +1,31 @@
 //! Charts, by the real Helm.
 
 mod chart;
+mod functions;
+mod ignore;
+mod index;
 mod pull;
+mod set;
 
 use std::path::PathBuf;
 
-pub(crate) use chart::lay_out;
+pub(crate) use chart::{Files, lay_out};
+pub(crate) use functions::{Pass, Rewriter, Uses, restore};
+pub use index::{IndexEntry, read_index};
 use mooring_core::manifest::Origin;
 use mooring_core::object::Object;
-pub(crate) use pull::{Chart, pull, unpack};
+pub(crate) use pull::{Chart, pull};
 use serde_json::{Value, json};
+pub use set::set_value;
 
 use crate::choose::CHART;
 use crate::collect::{Collector, Sink};
 use crate::error::{AtLine, Diagnostic, Failure};
-use crate::file;
+use crate::file::{self, Parsed};
 use crate::program::Program;
 use crate::run::Run;
 use crate::stage::Stage;
-use crate::tree::{EntryKind, Tree, from_spec, join, resolve};
+use crate::tree::{EntryKind, ResolveError, from_spec, join, resolve};
 
 const HOOK: &str = "helm.sh/hook";
 
@@ -31,8 +38,10 @@ pub(crate) fn is_test(object: &Value) -> bool {
 pub(crate) struct Release<'a> {
     pub(crate) name: &'a str,
     pub(crate) namespace: &'a str,
-    /// The content of each values file. Later ones win.
-    pub(crate) values: Vec<Vec<u8>>,
+    /// Later ones win.
+    pub(crate) values: Vec<Value>,
+    /// What templates see as `.Release.Revision`.
+    pub(crate) number: u32,
     /// Options that win over Mooring's.
     pub(crate) options: Vec<String>,
 }
@@ -41,10 +50,12 @@ pub(crate) fn render(run: &Run, folder: &str, objects: &mut Collector) -> Result
     let (tree, options) = (run.job.tree, run.job.options);
     let mut values = Vec::new();
     for name in &options.helm.values_files {
-        let refuse = |cause| Diagnostic::at(&join(folder, CHART), 0, format!("the values file {name} {cause}"));
+        let at = if run.details.chart.is_some() { "spec.helm.valuesFiles".to_owned() } else { join(folder, CHART) };
+        let refuse = |cause| Diagnostic::at(&at, 0, format!("the values file {name} {cause}"));
         let location = match resolve(tree, &from_spec(folder, name)) {
             Ok((location, EntryKind::File)) => location,
             Ok(_) => return Err(refuse("is no file".to_owned())),
+            Err(ResolveError::Missing) if options.helm.ignore_missing_values_files => continue,
             Err(error) => return Err(refuse(error.to_string())),
         };
         let bytes = run.read(tree, &location).map_err(|failure| failure.at(&location, 0))?;
@@ -56,31 +67,46 @@ pub(crate) fn render(run: &Run, folder: &str, objects: &mut Collector) -> Result
         values.extend(documents);
     }
     values.extend(run.job.supplies.values.iter().cloned().chain([options.helm.values.clone().into()]));
+    let number = run.release().number;
+    let is_upgrade = number.is_some() && !run.release().install;
     let release = Release {
         name: options.helm.release_name.as_deref().unwrap_or("release-name"),
         namespace: &options.namespace,
-        values: values.iter().map(as_values_file).collect(),
-        options: vec!["--include-crds".to_owned()],
+        values,
+        number: number.unwrap_or(1),
+        options: ["--include-crds"].into_iter().chain(is_upgrade.then_some("--is-upgrade")).map(Into::into).collect(),
     };
-    template(run, tree, folder, &release, &mut |origin, found| objects.take(origin, found))
+    let files = run.details.chart.map_or(Files::Folder(tree, folder), Files::Packaged);
+    let mut take = |origin: Origin, mut found: Result<Parsed, String>| {
+        let path = origin.file.strip_prefix(files.folder()).unwrap_or_default().trim_start_matches('/');
+        let is_in_crds = path.match_indices('/').any(|(at, _)| chart::is_in_chart(&path[..at], "crds"));
+        if let Some(Parsed { value, .. }) = found.as_mut().ok().filter(|_| is_in_crds && number.is_some()) {
+            // Helm installs these before it renders, whatever their annotations say.
+            run.installs(value);
+            value.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut).map(|all| all.remove(HOOK));
+        }
+        objects.take(origin, found)
+    };
+    template(run, files, release, &mut take)?;
+    if run.uses().lookup && !options.helm.lookup {
+        let message = "the chart calls lookup, which finds nothing unless spec.helm.lookup is true";
+        objects.note(Diagnostic::at(&join(files.folder(), CHART), 0, message));
+    }
+    Ok(())
 }
 
-pub(crate) fn as_values_file(values: &Value) -> Vec<u8> {
-    mooring_core::text::escape_json(&values.to_string()).into_bytes()
-}
-
-/// Renders the chart in `folder`.
-pub(crate) fn template(
-    run: &Run,
-    tree: &dyn Tree,
-    folder: &str,
-    release: &Release,
-    sink: &mut Sink,
-) -> Result<(), Diagnostic> {
+/// Renders a chart.
+pub(crate) fn template(run: &Run, files: Files, mut release: Release, sink: &mut Sink) -> Result<(), Diagnostic> {
+    let folder = files.folder();
     let at_chart = |failure: Failure| failure.at(&join(folder, CHART), 0);
     let (stage, place) = (Stage::new(run).map_err(at_chart)?, join(Stage::REPOSITORY, folder));
-    lay_out(run, tree, folder, &stage, &place)?;
-    let output = call(run, &stage, &place, release).map_err(at_chart)?;
+    run.rewrite(false, |rewriter| release.values.iter_mut().for_each(|values| rewriter.values(values)));
+    lay_out(run, files, &stage, &place)?;
+    if release.number != 1 {
+        let (path, text) = functions::release_number(release.number);
+        stage.insist(&join(&place, &path), text.as_bytes()).map_err(at_chart)?;
+    }
+    let output = call(run, &stage, &place, &release).map_err(at_chart)?;
 
     // Helm heads each document with the chart's name and the template's path.
     let lines = (1..).zip(output.split(|byte| *byte == b'\n'));
@@ -104,18 +130,19 @@ fn call(run: &Run, stage: &Stage, place: &str, release: &Release) -> Result<Vec<
     helm.args(["template", "--skip-tests"]).option("namespace", release.namespace);
     for (index, values) in release.values.iter().enumerate() {
         // From the stage's root, since Helm would split a full path at any comma.
-        stage.put(&format!("values/{index}.json"), values)?;
+        stage.put(&format!("values/{index}.json"), mooring_core::text::escape_json(&values.to_string()).as_bytes())?;
         helm.option("values", format!("values/{index}.json"));
     }
     if let Some(version) = &cluster.version {
         helm.option("kube-version", version);
     }
-    helm.args(cluster.apis.iter().map(|api| format!("--api-versions={api}")));
+    helm.args(run.apis()?.iter().map(|api| format!("--api-versions={api}")));
     if run.job.outside.refusal().is_none() {
         // A chart's schema may refer to others on the web.
         helm.online();
     }
-    if let Some(url) = &cluster.lookup {
+    let lookup = cluster.lookup.as_ref().filter(|_| run.uses().lookup || run.pass() == Pass::Unchanged);
+    if let Some(url) = lookup {
         let config = json!({
             "current-context": "lookup",
             "clusters": [{"name": "lookup", "cluster": {"server": url}}],
@@ -128,7 +155,7 @@ fn call(run: &Run, stage: &Stage, place: &str, release: &Release) -> Result<Vec<
     }
     let printed =
         helm.args(&release.options).args(["--", release.name]).args([stage.root().join(place)]).output(run, stage);
-    match &cluster.lookup {
+    match lookup {
         None => printed,
         Some(url) => {
             printed.map_err(|Failure(_, said)| Failure::passing(said.replace(url, "")))?;

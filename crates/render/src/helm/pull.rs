@@ -5,15 +5,20 @@ use std::rc::Rc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use mooring_api::ChartVersion;
 use mooring_core::versions;
-use serde_json::json;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
+use crate::archive::Archive;
+use crate::choose::CHART;
 use crate::error::{Failure, Fault};
 use crate::job::Login;
-use crate::limits;
 use crate::program::Program;
 use crate::run::Run;
 use crate::stage::Stage;
+use crate::tree::Tree;
+use crate::{file, limits};
 
 #[derive(serde::Serialize)]
 pub(crate) struct Chart<'a> {
@@ -23,29 +28,59 @@ pub(crate) struct Chart<'a> {
     pub(crate) version: &'a str,
 }
 
-/// The chart's archive. One of an exact version is fetched only once for each login.
+/// The chart's archive. A range takes the version that the release has on record for it, or else the highest.
 pub(crate) fn pull(run: &Run, chart: &Chart) -> Result<Rc<[u8]>, Failure> {
+    if versions::is_exact(chart.version) {
+        return pull_version(run, chart);
+    }
+    let range = chart.version.parse::<versions::Range>().ok();
+    let recorded = run.release().dependencies.iter().filter(|it| it.name == chart.name).filter_map(|it| {
+        Some((
+            versions::parse(&it.version).filter(|version| range.iter().any(|range| range.contains(version)))?,
+            &*it.version,
+        ))
+    });
+    let archive =
+        pull_version(run, &Chart { version: recorded.max().map_or(chart.version, |(_, text)| text), ..*chart })?;
+    let digest = format!("sha256:{}", hex::encode(Sha256::digest(&archive)));
+    run.chose(ChartVersion { name: chart.name.to_owned(), version: version_of(&archive)?, digest });
+    Ok(archive)
+}
+
+fn version_of(archive: &[u8]) -> Result<String, Failure> {
+    let chart = Archive::of_chart(archive)?.read(CHART, limits::FILE_BYTES).ok().flatten().unwrap_or_default();
+    match file::settings(&chart).map_err(|error| error.of(CHART))?["version"].take() {
+        Value::String(version) => Ok(version),
+        other => Ok(other.to_string()),
+    }
+}
+
+/// A version is fetched only once for each login.
+fn pull_version(run: &Run, chart: &Chart) -> Result<Rc<[u8]>, Failure> {
     if !["https://", "http://", "oci://"].iter().any(|scheme| chart.repository.starts_with(scheme)) {
         return Err("its repository must be an https://, http:// or oci:// URL".into());
     }
     if !chart.name.starts_with(char::is_alphanumeric) || chart.name.contains("..") {
         return Err("this is not the name of a chart".into());
     }
-    let beneath =
-        |login: &&Login| format!("{}/", chart.repository).starts_with(&format!("{}/", login.url.trim_end_matches('/')));
-    let login =
-        run.job.supplies.logins.iter().filter(beneath).max_by_key(|login| login.url.len()).cloned().unwrap_or_default();
-    let key = blake3::hash(json!([chart, login]).to_string().as_bytes()).to_hex().to_string();
-    run.tells_time.set(true);
-    run.remote_file(key.clone(), || {
+    let login = Login::for_url(&run.job.supplies.logins, chart.repository).cloned().unwrap_or_default();
+    let key = |version: &str| {
+        blake3::hash(
+            json!([Chart { version, repository: chart.repository, name: chart.name }, login]).to_string().as_bytes(),
+        )
+        .to_hex()
+        .to_string()
+    };
+    run.remote_file(key(chart.version), || {
         let folder = run.job.workshop.folder.join("charts");
-        let kept = folder.join(key);
+        let kept = folder.join(key(chart.version));
         // Reading it through finds an archive that the disk has damaged.
         let is_whole = |archive: &Vec<u8>| {
             let mut content = flate2::read::GzDecoder::new(&archive[..]).take(limits::TOTAL_BYTES as u64);
             std::io::copy(&mut content, &mut std::io::sink()).is_ok()
         };
-        if let Some(archive) = std::fs::read(&kept).ok().filter(is_whole) {
+        if let Some(archive) = std::fs::read(&kept).ok().filter(|_| versions::is_exact(chart.version)).filter(is_whole)
+        {
             let _ = std::fs::File::open(&kept).and_then(|file| file.set_modified(std::time::SystemTime::now()));
             return Ok(archive);
         }
@@ -54,13 +89,12 @@ pub(crate) fn pull(run: &Run, chart: &Chart) -> Result<Rc<[u8]>, Failure> {
             let advice = if is_refusal { "; check spec.helm.repositories" } else { "" };
             Failure(fault.max(Fault::Passing), format!("cannot be pulled: {said}{advice}"))
         })?;
-        if versions::is_exact(chart.version) {
-            std::fs::create_dir_all(&folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-            file.write_all(&archive)?;
-            file.persist(kept).map_err(|error| error.error)?;
-            make_room(&folder)?;
-        }
+        let version = if versions::is_exact(chart.version) { chart.version.to_owned() } else { version_of(&archive)? };
+        std::fs::create_dir_all(&folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(&folder)?;
+        file.write_all(&archive)?;
+        file.persist(folder.join(key(&version))).map_err(|error| error.error)?;
+        make_room(&folder)?;
         Ok(archive)
     })
 }
@@ -113,19 +147,4 @@ fn fetch(run: &Run, Chart { repository, name, version }: &Chart, login: &Login) 
         return Err(format!("it is larger than {}", limits::mib(limits::FILE_BYTES)).into());
     }
     Ok(std::fs::read(archive)?)
-}
-
-/// Puts the files of a chart's archive at `place`.
-pub(crate) fn unpack(archive: &[u8], stage: &Stage, place: &str) -> Result<(), Failure> {
-    let damaged = |error: std::io::Error| Failure::from(format!("its archive is damaged: {error}"));
-    let content = flate2::read::GzDecoder::new(archive).take(limits::OUTPUT_BYTES as u64);
-    for entry in tar::Archive::new(content).entries().map_err(damaged)? {
-        let (mut entry, mut bytes) = (entry.map_err(damaged)?, Vec::new());
-        let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
-        if let Some((_, path)) = path.split_once('/').filter(|_| entry.header().entry_type().is_file()) {
-            entry.read_to_end(&mut bytes).map_err(damaged)?;
-            stage.put(&format!("{place}/{path}"), &bytes)?;
-        }
-    }
-    Ok(())
 }

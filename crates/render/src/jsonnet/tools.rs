@@ -39,10 +39,11 @@ pub(super) fn call(run: &Run, function: &str, arguments: &[Value]) -> Result<Val
         error.is_none()
     };
     match release {
-        Some(name) => helm::template(run, run.job.tree, &folder, &release_of(run, name, options), &mut sink)?,
-        None => {
-            kustomize::build(run, &folder, &mut sink).map_err(|errors| Failure(errors.fault(), errors.to_string()))?
+        Some(name) => {
+            helm::template(run, helm::Files::Folder(run.job.tree, &folder), release_of(run, name, options), &mut sink)?
         }
+        None => kustomize::build(run, run.job.tree, &folder, &mut sink)
+            .map_err(|errors| Failure(errors.fault(), errors.to_string()))?,
     }
     error.map_or(Ok(objects.into()), |error| Err(error.into()))
 }
@@ -56,9 +57,8 @@ fn release_of<'a>(run: &'a Run, name: &'a str, settings: &'a Value) -> Release<'
     Release {
         name,
         namespace: settings["namespace"].as_str().unwrap_or(&run.job.options.namespace),
-        values: vec![helm::as_values_file(
-            Some(&settings["values"]).filter(|values| !values.is_null()).unwrap_or(&json!({})),
-        )],
+        values: vec![Some(&settings["values"]).filter(|values| !values.is_null()).cloned().unwrap_or(json!({}))],
+        number: 1,
         options: apis.chain(version).chain(switches).collect(),
     }
 }

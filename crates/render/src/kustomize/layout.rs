@@ -8,9 +8,10 @@ use mooring_core::text::url_without_login;
 use serde_json::{Map, Value, json};
 
 use super::remote::{self, Base};
+use crate::archive::Archive;
 use crate::choose::KUSTOMIZATIONS;
 use crate::error::{Diagnostic, Failure, RenderError};
-use crate::helm::{self, Chart};
+use crate::helm::{self, Chart, Files};
 use crate::run::Run;
 use crate::stage::Stage;
 use crate::tree::{EntryKind, Tree, base_name, find, join, resolve, resolve_from, tidy_path};
@@ -45,6 +46,7 @@ enum Use<'a> {
 
 pub(super) struct Layout<'a> {
     run: &'a Run<'a>,
+    own: &'a dyn Tree,
     stage: &'a Stage,
     /// Each with what messages call it.
     remotes: Vec<(String, Rc<dyn Tree>)>,
@@ -59,9 +61,10 @@ pub(super) struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    pub(super) fn of(run: &'a Run<'a>, stage: &'a Stage, folder: &str) -> Result<Self, RenderError> {
+    pub(super) fn of(run: &'a Run<'a>, own: &'a dyn Tree, stage: &'a Stage, folder: &str) -> Result<Self, RenderError> {
         let mut layout = Self {
             run,
+            own,
             stage,
             remotes: Vec::new(),
             done: HashSet::new(),
@@ -92,7 +95,7 @@ impl<'a> Layout<'a> {
     }
 
     fn tree(&self, root: &Root) -> &dyn Tree {
-        root.remote.map_or(self.run.job.tree, |number| &*self.remotes[number].1)
+        root.remote.map_or(self.own, |number| &*self.remotes[number].1)
     }
 
     /// `plugins` is the root whose plugins this kustomization's resources are the settings of.
@@ -289,12 +292,13 @@ impl<'a> Layout<'a> {
         };
         let (tree, place) = (self.tree(root), format!("{}/{BORROWED}/charts/{path}", root.place()));
         match resolve_from(tree, &root.folder, &join(home, &path)) {
-            Ok((folder, _)) => Ok(helm::lay_out(self.run, tree, &folder, self.stage, &place)?),
+            Ok((folder, _)) => Ok(helm::lay_out(self.run, Files::Folder(tree, &folder), self.stage, &place)?),
             Err(error) if repository.is_empty() => Err(format!("{home}/{path} {error}, and there is no repo").into()),
             Err(_) => {
                 let any = if chart["devel"] == true { ">0.0.0-0" } else { "*" };
                 let version = if version.is_empty() { any } else { version };
-                helm::unpack(&helm::pull(self.run, &Chart { repository, name, version })?, self.stage, &place)
+                let archive = Archive::of_chart(&*helm::pull(self.run, &Chart { repository, name, version })?)?;
+                Ok(helm::lay_out(self.run, Files::Packaged(&archive), self.stage, &place)?)
             }
         }
     }

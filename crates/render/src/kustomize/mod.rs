@@ -3,10 +3,12 @@
 //! kustomize would follow a path or URL anywhere. So Mooring first lays out all that a kustomization refers to, each
 //! file within the folder that uses it, and kustomize then runs offline with its own load restrictions on.
 
+mod after;
 mod helm_call;
 mod layout;
 mod remote;
 
+pub(crate) use after::after;
 pub(crate) use helm_call::check_helm_call;
 use mooring_core::manifest::Origin;
 use mooring_core::object::Object;
@@ -19,14 +21,14 @@ use crate::file;
 use crate::program::Program;
 use crate::run::Run;
 use crate::stage::Stage;
-use crate::tree::{collapse, join};
+use crate::tree::{Tree, collapse, join};
 
 const ORIGIN: &str = "config.kubernetes.io/origin";
 
 /// Builds the kustomization in `folder`.
-pub(crate) fn build(run: &Run, folder: &str, sink: &mut Sink) -> Result<(), RenderError> {
+pub(crate) fn build(run: &Run, tree: &dyn Tree, folder: &str, sink: &mut Sink) -> Result<(), RenderError> {
     let stage = Stage::new(run).map_err(|failure| failure.at(folder, 0))?;
-    let layout = Layout::of(run, &stage, folder)?;
+    let layout = Layout::of(run, tree, &stage, folder)?;
     let place = join(Stage::REPOSITORY, folder);
     let output = call(run, &stage, &place, layout.has_charts)
         .map_err(|Failure(fault, said)| Failure(fault, layout.translate(&said)).at(&layout.top, 0))?;

@@ -8,9 +8,11 @@ mod edit;
 mod events;
 mod layout;
 mod scalar;
+mod scalars;
 mod write;
 
 pub(crate) use build::{parse, too_deep};
 pub(crate) use edit::edit;
 pub(crate) use scalar::{go_float, is_text, number};
+pub(crate) use scalars::{Step, scalars};
 pub use write::to_yaml;

@@ -59,7 +59,7 @@ impl ConfirmedAction {
             Self::Pin(revision) => {
                 session.pin(source, revision.as_deref()).await?;
                 revision.map_or(format!("{name} follows Git again."), |revision| {
-                    format!("{name} is pinned to {revision:.7}.")
+                    format!("{name} is pinned to {}.", mooring_core::release::short_name(&revision))
                 })
             }
             Self::Hold => {

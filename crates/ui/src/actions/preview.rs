@@ -64,7 +64,7 @@ impl Preview {
             Action::RollBack => {
                 let Retreat { revision, entry, revert } = Retreat::of(source, about.as_deref(), app.tree.as_ref())?;
                 let body = html! {
-                    p { (commit(&revision)) @if let Some(entry) = entry { " " (plain(&entry.subject)) span.faint { " by " (plain(&entry.author)) } } }
+                    p { (commit(&revision)) @if let Some(entry) = entry { " " (plain(&entry.subject)) @if !entry.author.is_empty() { span.faint { " by " (plain(&entry.author)) } } } }
                     p { "The cluster is brought to this commit, and what it does not have is pruned. New commits are not applied until you follow Git again." }
                     @if let Some(revert) = revert { p { "To bring Git to the same state:" } (copyable(&revert)) }
                 };

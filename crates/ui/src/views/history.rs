@@ -5,6 +5,7 @@ use std::sync::Arc;
 use maud::{Markup, html};
 use mooring_api::{GitSource, HistoryEntry, RevisionResult};
 use mooring_client::{Event, id_of};
+use mooring_core::release::name_of;
 
 use super::parts::{Tone, ago, badge, commit, empty, plain, when_read};
 use super::toolbar::paged;
@@ -22,7 +23,7 @@ pub(super) fn tab(app: &Arc<App>, location: &Location, source: &Arc<GitSource>) 
             (empty("No revision has been applied", html! { "In " code { "Observe" } " mode none ever is." }))
         } @else {
             table.rows.history {
-                thead { tr { @for name in ["Result", "Commit", "Subject", "Author", "Applied", ""] { th scope="col" { (name) } } } }
+                thead { tr { @for name in ["Result", "Revision", "Subject", "Author", "Applied", ""] { th scope="col" { (name) } } } }
                 tbody { @for entry in history { (revision(app, source, entry)) } }
             }
         }
@@ -40,10 +41,11 @@ fn revision(app: &App, source: &GitSource, entry: &HistoryEntry) -> Markup {
         RevisionResult::Superseded => (Tone::Inactive, "Superseded"),
     };
     let latest = &status(source).history[0];
+    let name = name_of(entry);
     html! {
-        tr data-key=(format!("{} {}", entry.revision, entry.time.0)) {
+        tr data-key=(format!("{name} {}", entry.time.0)) {
             td { (badge(result)) }
-            th scope="row" tabindex="-1" data-row { (commit(&entry.revision)) }
+            th scope="row" tabindex="-1" data-row { (commit(&name)) }
             td { (plain(&entry.subject)) }
             td.faint {
                 (plain(&entry.author))
@@ -52,8 +54,8 @@ fn revision(app: &App, source: &GitSource, entry: &HistoryEntry) -> Markup {
             }
             td.faint { (ago(entry.time.0)) }
             td { div.actions {
-                @if entry == latest { span.tag { "Latest" } } @else if entry.revision != latest.revision && !app.read_only && !source.spec.suspend {
-                    button type="button" data-action="RollBack" data-source=(id_of(source)) data-about=(entry.revision) { "Roll back…" }
+                @if entry == latest { span.tag { "Latest" } } @else if name != name_of(latest) && !app.read_only && !source.spec.suspend {
+                    button type="button" data-action="RollBack" data-source=(id_of(source)) data-about=(name) { "Roll back…" }
                 }
             } }
         }

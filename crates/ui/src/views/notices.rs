@@ -75,7 +75,7 @@ pub(crate) fn approval(Offer { revision, plan, deletions, more_deletions }: &Off
     let more = |total: usize, listed: usize| html! { @if total > listed.min(limit) { li.faint { "and " (total - listed.min(limit)) " more" } } };
     html! {
         @if let Some(PlanSummary { author, subject, create, change, delete, hooks, objects, .. }) = plan {
-            p { (commit(revision)) " " (plain(subject)) span.faint { " by " (plain(author)) } }
+            p { (commit(revision)) " " (plain(subject)) @if !author.is_empty() { span.faint { " by " (plain(author)) } } }
             p { (create) " to create, " (change) " to change, " (delete) " to delete, " (text::count(*hooks as usize, "hook")) " to run." }
             ul.changes {
                 @for planned in objects.iter().take(limit) { li { span.tag { (format!("{:?}", planned.action)) } (object_name(&planned.object)) } }

@@ -18,7 +18,7 @@ pub(super) fn search_text(source: &GitSource) -> String {
     let spec = &source.spec;
     let status = status(source);
     let more = [&spec.path, &status.summary, &status.synced_revision].map(|text| text.as_deref().unwrap_or_default());
-    format!("{} {:?} {} {}", id_of(source), spec.mode, spec.url, more.join(" "))
+    format!("{} {:?} {} {}", id_of(source), spec.mode, mooring_core::record::address(spec), more.join(" "))
 }
 
 pub(super) fn no_sources() -> Markup {

@@ -86,7 +86,7 @@ pub(crate) fn utc_time(time: Timestamp) -> String {
 }
 
 pub(crate) fn commit(id: &str) -> Markup {
-    html! { code title=(plain(id)) { (plain(&format!("{id:.7}"))) } }
+    html! { code title=(plain(id)) { (plain(&mooring_core::release::short_name(id))) } }
 }
 
 pub(crate) fn object_name(object: &ObjectRef) -> Markup {

@@ -65,13 +65,22 @@ pub(super) fn page(app: &Arc<App>, location: &Location, source: &Arc<GitSource>)
 
 fn facts(source: &GitSource) -> impl Iterator<Item = (&'static str, String)> {
     let spec = &source.spec;
-    let GitRef { branch, tag, semver, commit, .. } = source.spec.git_ref.clone().unwrap_or_default();
+    let GitRef { branch, tag, semver, commit, digest, .. } = source.spec.git_ref.clone().unwrap_or_default();
+    let chart = spec.helm.as_ref().and_then(|helm| helm.chart.as_ref());
     let facts = [
-        ("Repository", Some(text::url_without_login(&spec.url))),
+        ("Repository", (!spec.url.is_empty()).then(|| text::url_without_login(&spec.url))),
         ("Branch", branch),
         ("Tag", tag),
         ("Versions", semver),
         ("Commit", commit),
+        ("Digest", digest),
+        (
+            "Chart",
+            chart.map(|chart| {
+                text::url_without_login(&format!("{}/{}", chart.repository.trim_end_matches('/'), chart.name))
+            }),
+        ),
+        ("Chart version", status(source).chart.as_ref().map(|chart| chart.version.clone())),
         ("Path", spec.path.clone()),
         ("Renderer", status(source).renderer.map(|renderer| format!("{renderer:?}"))),
         ("Mode", Some(format!("{:?}", spec.mode))),

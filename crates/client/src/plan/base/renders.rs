@@ -89,7 +89,7 @@ pub(super) fn fixed_ref(source: &GitSource) -> Option<&str> {
 fn follows_something_else(source: &GitSource, subject: &Subject) -> bool {
     let branch = |source: &GitSource| source.spec.git_ref.as_ref()?.branch.clone();
     let url = &source.spec.url;
-    !(is_same_repository(url, &subject.source.spec.url) || subject.tree.has_remote(url))
+    !(url.is_empty() || is_same_repository(url, &subject.source.spec.url) || subject.tree.has_remote(url))
         || source.spec.git_ref.as_ref().is_some_and(|git_ref| git_ref.semver.is_some())
         || branch(source).zip(branch(&subject.source)).is_some_and(|(one, other)| one != other)
 }
@@ -117,7 +117,8 @@ fn render(
     }
     let files = fixed_commit.as_ref().map_or(files, Files::Commit);
     let facts = Facts::Given(extras.capabilities.clone());
-    let target = recipe.target(pool, files, facts, |kind| kind.seems_cluster_scoped().then_some(false))?;
+    let target = recipe
+        .target(pool, &recipe.with_files(pool, files)?, facts, |kind| kind.seems_cluster_scoped().then_some(false))?;
     if recipe.lacks_values {
         notes.push(format!("{} is rendered without its helm.valuesFrom", id_of(source)));
     }

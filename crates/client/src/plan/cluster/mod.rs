@@ -56,9 +56,19 @@ impl Session {
         Ok(plan.finish())
     }
 
-    async fn render_working_tree(&self, source: &GitSource, subject: &Subject) -> Result<Target> {
-        let target = self.render(source, &self.recipe(source).await?, Files::Tree(&subject.tree))?;
-        refuse_empty(target, &source.spec)
+    /// `applied` is the source's present render. If the working tree has the same objects, it is no new release.
+    async fn render_working_tree(
+        &self,
+        source: &GitSource,
+        subject: &Subject,
+        applied: Option<&Target>,
+    ) -> Result<Target> {
+        let (recipe, files) = (self.recipe(source).await?, Files::Tree(&subject.tree));
+        let same = applied.and_then(|applied| {
+            self.render_as_applied(source, &recipe, files).filter(|it| it.digest == applied.digest)
+        });
+        let target = same.map_or_else(|| self.render(source, &recipe, files), Ok)?;
+        refuse_empty(self.with_live_values(source, target).await?, &source.spec)
     }
 
     /// Renders the revision that was applied last. The digests on the live objects are keyed and the caller has no key,
@@ -72,7 +82,7 @@ impl Session {
         {
             return Err(Error::new("the source is between two revisions"));
         }
-        self.render_commit(live, &self.recipe(live).await?, revision, Some(&subject.tree)).await.map(Some)
+        self.render_revision(live, &self.recipe(live).await?, revision, Some(&subject.tree)).await.map(Some)
     }
 }
 
@@ -81,13 +91,13 @@ impl<'a> Planner<'a> {
     async fn new(session: &'a Session, subject: &'a Subject, notes: &mut Vec<String>) -> Result<Self> {
         let live = if subject.is_real { session.find(&id_of(&subject.source)).await? } else { None };
         let source = GitSource { status: live.as_ref().and_then(|live| live.status.clone()), ..subject.source.clone() };
-        let target = session.render_working_tree(&source, subject).await?;
+        let (previous, failure) = match session.render_applied(subject, live.as_ref()).await {
+            Ok(previous) => (previous, None),
+            Err(error) => (None, Some(format!("drift shows as a change too: {error}"))),
+        };
+        let target = session.render_working_tree(&source, subject, previous.as_ref()).await?;
         notes.extend_from_slice(&target.notes);
-        notes.extend(caveats(subject, &source, live.as_ref()));
-        let previous = session.render_applied(subject, live.as_ref()).await.unwrap_or_else(|error| {
-            notes.push(format!("drift shows as a change too: {error}"));
-            None
-        });
+        notes.extend(caveats(subject, &source, live.as_ref()).into_iter().chain(failure));
 
         let declared = previous.iter().chain([&target]).flat_map(|render| render.manifests.keys());
         let mut namespaces = known_namespaces(&source);
@@ -147,7 +157,7 @@ fn caveats(subject: &Subject, source: &GitSource, live: Option<&GitSource>) -> V
         (source.spec.mode == Mode::Observe, "the source only observes; this is what it would do in another mode"),
         (source.spec.suspend, "the source is suspended; this is what it would do once resumed"),
         (is_pinned, "the source is pinned; this is what it would do once released"),
-        (source.spec.approval == Approval::Manual, "the commit will wait for `mooring approve`"),
+        (source.spec.approval != Approval::Automatic, "the commit will wait for `mooring approve`"),
         (
             has_drift && source.spec.mode != Mode::Observe,
             "the source has drift, which a commit corrects only in the objects that it changes",

@@ -33,7 +33,8 @@ impl Planner<'_> {
         let recipe = self.session.recipe(&self.subject.source).await?;
         let mut commits = Vec::new();
         for revision in baseline_revisions(&self.status).into_iter().filter(|_| !self.has_new_path) {
-            commits.push(self.session.commit(&recipe, revision, Some(&self.subject.tree)).await?);
+            let fetched = self.session.fetch(&self.subject.source, &recipe, revision, Some(&self.subject.tree)).await?;
+            commits.extend(fetched.commit().cloned());
         }
         Ok(commits)
     }
@@ -86,14 +87,14 @@ impl Planner<'_> {
             return Ok(None);
         }
         if follows_same_ref {
-            return self.session.render_working_tree(sibling, self.subject).await.map(Some);
+            return self.session.render_working_tree(sibling, self.subject, None).await.map(Some);
         }
         // A source on another ref matters only if it already asks for objects of this one.
         let own = id_of(&self.subject.source).to_string();
         let waiting = sibling.status.as_ref().filter(|status| status.conflicts.contains(&own));
         let Some(revision) = waiting.and_then(|status| status.fetched_revision.as_deref()) else { return Ok(None) };
         let recipe = self.session.recipe(sibling).await?;
-        self.session.render_commit(sibling, &recipe, revision, Some(&self.subject.tree)).await.map(Some)
+        self.session.render_revision(sibling, &recipe, revision, Some(&self.subject.tree)).await.map(Some)
     }
 
     fn follows_same_ref(&self, sibling: &GitSource) -> bool {

@@ -10,7 +10,7 @@ use mooring_core::id::ObjectId;
 use mooring_core::moves::{self, Fallback, Heard};
 use mooring_core::prune::{self, Approval, Candidate, Decision, Keep, Moves, Rules, Trigger};
 use mooring_core::record::Record;
-use mooring_core::{select, text};
+use mooring_core::{approval, text};
 use mooring_engine::{Inspection, Owners, Precondition, PruneCandidate, PruneScope, Target};
 use serde_json::Value;
 
@@ -319,7 +319,7 @@ impl Pass {
         let source = env.source;
         let unread = self.summary.failures.len();
         let staying = target.map_or(0, |target| target.manifests.len().saturating_sub(undeclared.replacing().len()));
-        let approval = target.zip(select::deletion_approval(source.object(), status));
+        let approval = target.zip(approval::for_deletions(source.object(), status));
         let rules = Rules {
             trigger: trigger(env, target),
             enabled: target.is_none() || source.spec().prune,

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use mooring_api::Reason;
 use mooring_cluster::Catalog;
 use mooring_core::conditions::Finding;
+use mooring_core::release::{Past, has_same_charts, is_called};
 use mooring_engine::{Agent, Retry, Target, TargetError};
 
 use super::Render;
@@ -58,23 +59,37 @@ impl RenderJob {
     }
 
     /// Uses one of the `earlier` renders if it is of this revision, and starts a render otherwise.
-    pub(super) fn start(&mut self, agent: &Arc<Agent>, refs: &ResolvedRefs, earlier: Vec<Arc<Target>>, now: Timestamp) {
+    pub(super) fn start(
+        &mut self,
+        agent: &Arc<Agent>,
+        refs: &ResolvedRefs,
+        (earlier, past): (Vec<Arc<Target>>, Past),
+        now: Timestamp,
+    ) {
         let (origin, inputs) = match refs.clone() {
             ResolvedRefs { origin: Ok(origin), inputs: Ok(inputs) } => (origin, inputs),
             ResolvedRefs { origin: Err(error), .. } | ResolvedRefs { inputs: Err(error), .. } => {
                 return self.set_result(Err(error), agent, now);
             }
         };
+        let recorded = past.find(&self.name);
         let is_it = |target: &&Arc<Target>| {
-            target.revision.is_called(&self.name) && target.inputs == inputs && origin.has_made(target)
+            let is_named = match recorded {
+                Some(it) => {
+                    it.revision == target.revision && has_same_charts(it.release.as_ref(), target.release.as_ref())
+                }
+                None => is_called(&self.name, target.rendered()),
+            };
+            is_named && target.inputs == inputs && origin.has_made(target) && past.admits(target.rendered())
         };
         if let Some(known) = earlier.iter().find(is_it) {
             return self.set_result(Ok(known.clone()), agent, now);
         }
         let agent = agent.clone();
         let name = self.name.clone();
-        self.job
-            .start(async move { origin.render(&agent, origin.fetch(&agent, &name).await?, inputs, &earlier).await });
+        self.job.start(async move {
+            origin.render(&agent, origin.fetch(&agent, &name, &past).await?, inputs, (&earlier, &past)).await
+        });
     }
 
     pub(super) fn take_result(&mut self, agent: &Agent, now: Timestamp) {

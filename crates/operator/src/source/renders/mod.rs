@@ -17,11 +17,12 @@ use mooring_core::id::Revision;
 use mooring_core::manifest::Manifest;
 use mooring_core::mask::{Mask, MaskHistory};
 use mooring_core::moves::Reading;
-use mooring_core::select::{self, RevisionChoice};
+use mooring_core::release::Past;
+use mooring_core::select::{self, RevisionChoice, Withheld};
 use mooring_engine::{Agent, Origin, Target, TargetError};
 
 use self::by_name::RenderJob;
-use self::poll::{PollRequest, Poller};
+use self::poll::{PollRequest, Poller, Version};
 use self::recovery::Recovery;
 use super::drift::ObjectWatches;
 use super::object::Source;
@@ -36,7 +37,7 @@ enum Latest {
     Unknown,
     Rendered(Arc<Target>),
     /// It has the revision only if that is at fault, so that another try would give the same.
-    Failed(Option<Revision>, Finding),
+    Failed(Option<Version>, Finding),
 }
 
 pub(super) struct Renders {
@@ -45,6 +46,8 @@ pub(super) struct Renders {
     has_new_render: bool,
     /// The render of a chosen revision other than the latest.
     other: Option<RenderJob>,
+    /// Why that is not applied, if it waits for approval.
+    unapproved: Option<Finding>,
     recovery: Recovery,
     /// The render that the cluster is being brought to.
     target: Option<Arc<Target>>,
@@ -71,6 +74,7 @@ impl Renders {
             latest: Latest::Unknown,
             has_new_render: false,
             other: None,
+            unapproved: None,
             recovery: Recovery::new(source.stored_status()),
             target: None,
             pinned_at: None,
@@ -106,7 +110,7 @@ impl Renders {
     pub(super) fn reading(&self) -> Reading {
         match &self.latest {
             _ if matches!(self.last_poll(), LastPoll::Failed(_)) => Reading::Unable(None),
-            Latest::Failed(revision, _) => Reading::Unable(revision.clone()),
+            Latest::Failed(version, _) => Reading::Unable(version.clone().map(|(revision, _)| revision)),
             Latest::Rendered(target) if self.target.is_some() || !self.is_rendering_target() => {
                 Reading::Rendered(target.revision.clone())
             }
@@ -123,9 +127,9 @@ impl Renders {
         self.pinned_at.and(self.target.as_ref()).map(|target| &target.revision)
     }
 
-    /// Why a chosen revision other than the latest has no render.
+    /// Why a chosen revision other than the latest is not the target.
     pub(super) fn target_error(&self) -> Option<&Finding> {
-        self.other.as_ref()?.error()
+        self.other.as_ref()?.error().or(self.unapproved.as_ref())
     }
 
     pub(super) fn is_rendering_target(&self) -> bool {
@@ -184,7 +188,8 @@ impl Renders {
     }
 
     fn listen(&mut self, source: &Source) {
-        self.poller.listen(Origin::webhook_name(source.spec()).map(|name| source.context().triggers.listen(name)));
+        let names = Origin::webhook_names(source.spec()).into_iter();
+        self.poller.listen(names.map(|name| source.context().triggers.listen(name)).collect());
     }
 
     /// Abandons the fetches and renders under way, and starts over.
@@ -198,7 +203,8 @@ impl Renders {
         let spec = source.spec();
         self.restart();
         self.listen(source);
-        let same_ref = before.url == spec.url && before.git_ref == spec.git_ref;
+        let chart = |spec: &GitSourceSpec| spec.helm.as_ref().and_then(|helm| helm.chart.clone());
+        let same_ref = before.url == spec.url && before.git_ref == spec.git_ref && chart(before) == chart(spec);
         if !same_ref || before.secret_ref != spec.secret_ref {
             self.poller.forget_last();
         }
@@ -246,22 +252,43 @@ impl Renders {
         &mut self,
         agent: &Arc<Agent>,
         refs: ResolvedRefs,
-        sync_token: Option<String>,
+        (sync_token, status): (Option<String>, &GitSourceStatus),
         (catalog, is_rolling_out): (&Catalog, bool),
     ) {
         let from_scratch = sync_token.is_some() || self.is_outdated(catalog, is_rolling_out);
         let rendered = match &self.latest {
             _ if from_scratch => None,
             Latest::Unknown => None,
-            Latest::Rendered(target) => Some(target.revision.clone()),
-            Latest::Failed(revision, _) => revision.clone(),
+            Latest::Rendered(target) => {
+                Some((target.revision.clone(), target.release.as_ref().and_then(|it| it.chart.clone())))
+            }
+            Latest::Failed(version, _) => version.clone(),
         };
         let earlier = if from_scratch { Vec::new() } else { self.all().cloned().collect() };
         // The first job after a start only reads the cache, so that drift is corrected even if the server hangs.
         let from_cache = refs.origin.is_ok() && self.recovery.take_first_try();
         let recorded = self.recovery.recorded().cloned();
-        let request = PollRequest { agent: agent.clone(), refs, recorded, rendered, earlier, sync_token };
+        let past = self.past(status, &refs);
+        let request = PollRequest { agent: agent.clone(), refs, recorded, rendered, past, earlier, sync_token };
         if from_cache { self.poller.start_recovery(request) } else { self.poller.start(request) }
+    }
+
+    /// What a new render goes on from.
+    fn past(&self, status: &GitSourceStatus, refs: &ResolvedRefs) -> Past {
+        let has_same_inputs =
+            |target: &Arc<Target>| target.is_unnumbered() && refs.inputs.as_ref() == Ok(&target.inputs);
+        let past = Past::of(status);
+        if self.recovery.is_rendering() || self.all().any(has_same_inputs) { past } else { past.after_a_change() }
+    }
+
+    /// Has the latest revision rendered again if another has been begun under the release number that it was given.
+    pub(super) fn check_release_number(&mut self, status: &GitSourceStatus) {
+        let numbered = self.latest().filter(|it| it.release.is_some() && !select::is_last_begun(status, &it.digest));
+        if numbered.is_some_and(|latest| !Past::of(status).admits(latest.rendered())) {
+            self.latest = Latest::Unknown;
+            self.poller.hurry();
+            self.changed();
+        }
     }
 
     /// Takes in what a finished poll has brought.
@@ -272,13 +299,13 @@ impl Renders {
                 self.enforce(&target);
             }
         }
-        if let Some((revision, render)) = output.render {
+        if let Some((version, render)) = output.render {
             self.latest = match render {
                 Ok(target) => {
                     let known = self.all().find(|old| Arc::ptr_eq(old, &target) || old.absorbs(&target));
                     Latest::Rendered(known.cloned().unwrap_or(target))
                 }
-                Err(TargetError::Broken(finding)) => Latest::Failed(Some(revision), finding),
+                Err(TargetError::Broken(finding)) => Latest::Failed(Some(version), finding),
                 Err(TargetError::Passing(finding)) => Latest::Failed(None, finding),
             };
             self.has_new_render = true;
@@ -320,17 +347,18 @@ impl Renders {
         now: Timestamp,
     ) -> bool {
         let target = match choice.other_revision() {
-            Some(name) => self.render_by_name(name, (source, agent), refs, now),
+            Some(name) => self.render_by_name(name, (source, agent), (refs, status), now),
             None => {
                 self.other = None;
                 if *choice == RevisionChoice::Latest { self.latest().cloned() } else { None }
             }
         };
-        // If the last applied revision renders differently now, that is a change which nobody has let in.
-        let is_let_in = |target: &Arc<Target>| {
-            !matches!(choice, RevisionChoice::LastApplied(_)) || select::is_last_begun(status, &target.digest)
-        };
-        let target = target.filter(is_let_in);
+        let withheld = target
+            .as_ref()
+            .and_then(|it| select::withheld(source.object(), status, choice, it.rendered(), source.key()));
+        let unapproved = target.as_ref().filter(|_| withheld == Some(Withheld::Unapproved));
+        self.unapproved = unapproved.map(|it| super::status::unapproved(source.id(), it));
+        let target = target.filter(|_| withheld.is_none());
         let is_other = self.target.as_ref().map(Arc::as_ptr) != target.as_ref().map(Arc::as_ptr);
         if is_other {
             self.target = target;
@@ -347,7 +375,7 @@ impl Renders {
         &mut self,
         name: &str,
         (source, agent): (&Source, &Arc<Agent>),
-        refs: Option<&ResolvedRefs>,
+        (refs, status): (Option<&ResolvedRefs>, &GitSourceStatus),
         now: Timestamp,
     ) -> Option<Arc<Target>> {
         let catalog = source.destination().discovery().catalog();
@@ -361,7 +389,7 @@ impl Renders {
             && job.is_due(now)
         {
             let earlier = self.all().filter(|target| !target.is_outdated(&catalog)).cloned().collect();
-            job.start(agent, refs, earlier, now);
+            job.start(agent, refs, (earlier, self.past(status, refs)), now);
         }
         self.other.insert(job).target().cloned()
     }

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use mooring_api::Reason;
+use mooring_api::{ChartVersion, Reason};
 use mooring_core::conditions::Finding;
 use mooring_core::id::Revision;
+use mooring_core::release::Past;
 use mooring_engine::{Agent, Retry, Target, TargetError};
 use tokio::sync::watch;
 
@@ -24,8 +25,8 @@ pub(super) struct Poller {
     failures: u32,
     /// The next poll needs an answer that was asked for at this time or later; with `None`, a new one.
     since: Option<Instant>,
-    /// The latest time at which the repository is known to have changed.
-    trigger: Option<watch::Receiver<Instant>>,
+    /// For the repository and for the chart, the latest time at which it is known to have changed.
+    triggers: Vec<watch::Receiver<Instant>>,
     /// True once a revision has been rendered with the present inputs.
     has_rendered: bool,
     last: LastPoll,
@@ -37,11 +38,14 @@ pub(in crate::source) enum LastPoll {
     #[default]
     None,
     Fetched {
-        revision: Revision,
-        address: String,
+        /// What was fetched, and from where.
+        description: String,
     },
     Failed(Finding),
 }
+
+/// A revision, with the version of `helm.chart` that goes with it.
+pub(super) type Version = (Revision, Option<ChartVersion>);
 
 /// All that a poll works with.
 pub(super) struct PollRequest {
@@ -50,7 +54,8 @@ pub(super) struct PollRequest {
     /// The revisions that have yet to be recovered after a restart.
     pub(super) recorded: Option<RecordedRevisions>,
     /// The revision that need not be rendered again.
-    pub(super) rendered: Option<Revision>,
+    pub(super) rendered: Option<Version>,
+    pub(super) past: Past,
     /// The renders whose unchanged parts may be taken over.
     pub(super) earlier: Vec<Arc<Target>>,
     pub(super) sync_token: Option<String>,
@@ -70,7 +75,7 @@ pub(in crate::source) struct Polled {
 #[derive(Default)]
 pub(super) struct Output {
     pub(super) recovered: Option<Recovered>,
-    pub(super) render: Option<(Revision, Render)>,
+    pub(super) render: Option<(Version, Render)>,
     pub(super) polled: Option<Polled>,
 }
 
@@ -93,7 +98,11 @@ impl Poller {
 
     /// Abandons what is under way, and makes a poll due at once.
     pub(super) fn restart(&mut self) {
-        *self = Self { last: std::mem::take(&mut self.last), trigger: self.trigger.take(), ..Self::default() };
+        *self = Self {
+            last: std::mem::take(&mut self.last),
+            triggers: std::mem::take(&mut self.triggers),
+            ..Self::default()
+        };
     }
 
     /// Makes a poll due as soon as what is under way has ended.
@@ -102,12 +111,12 @@ impl Poller {
         self.since = None;
     }
 
-    pub(super) fn listen(&mut self, trigger: Option<watch::Receiver<Instant>>) {
-        self.trigger = trigger;
+    pub(super) fn listen(&mut self, triggers: Vec<watch::Receiver<Instant>>) {
+        self.triggers = triggers;
     }
 
     pub(super) fn is_due(&mut self, now: Timestamp) -> bool {
-        let changed = self.trigger.as_mut().map(|trigger| *trigger.borrow_and_update());
+        let changed = self.triggers.iter_mut().map(|trigger| *trigger.borrow_and_update()).max();
         if self.job.is_idle() && self.since.is_some() && changed >= self.since {
             self.due = Due::Now;
             self.since = changed;
@@ -120,8 +129,12 @@ impl Poller {
     }
 
     pub(super) async fn wait(&mut self) {
-        match &mut self.trigger {
-            Some(trigger) if self.job.is_idle() => drop(trigger.changed().await),
+        match &mut self.triggers[..] {
+            [trigger] if self.job.is_idle() => drop(trigger.changed().await),
+            [one, other] if self.job.is_idle() => tokio::select! {
+                _ = one.changed() => {}
+                _ = other.changed() => {}
+            },
             _ => self.job.wait().await,
         }
     }
@@ -172,7 +185,7 @@ impl Poller {
 impl PollRequest {
     async fn recover(&self, online: bool) -> Option<Recovered> {
         let ResolvedRefs { origin: Ok(origin), inputs: Ok(inputs) } = &self.refs else { return None };
-        self.recorded.as_ref()?.render(&self.agent, origin, inputs, online).await
+        self.recorded.as_ref()?.render(&self.agent, origin, (inputs, &self.past), online).await
     }
 }
 
@@ -180,32 +193,36 @@ async fn poll(mut request: PollRequest, since: Instant) -> Finished {
     let started = Instant::now();
     let (fetched, asked) = match &request.refs.origin {
         Ok(origin) => {
-            let (fetched, asked) = origin.latest(&request.agent, since).await;
+            let (fetched, asked) =
+                origin.latest(&request.agent, request.sync_token.is_none().then_some(&request.past), since).await;
             (fetched.map(|fetched| (origin, fetched)), asked)
         }
         Err(error) => (Err(error.clone()), started),
     };
     let mut polled = Polled { revision: None, took: started.elapsed(), asked, sync_token: request.sync_token.take() };
     let mut output = Output::default();
-    // Without the ref, the server still has the commits that status names.
-    if fetched.as_ref().err().is_none_or(|error| error.finding().reason == Reason::RefNotFound) {
+    // Without the ref, or with an unsigned revision at it, the server still has those that status names.
+    let is_reachable =
+        |error: &TargetError| matches!(error.finding().reason, Reason::RefNotFound | Reason::VerificationFailed);
+    if fetched.as_ref().err().is_none_or(is_reachable) {
         output.recovered = request.recover(true).await;
     }
     let (last, retry) = match fetched {
         Err(error) => (LastPoll::Failed(error.finding().clone()), Some(error.retry())),
         Ok((origin, fetched)) => {
-            let revision = polled.revision.insert(fetched.revision()).clone();
-            let mut retry = None;
-            if request.rendered.as_ref() != Some(&revision) {
+            let version = (polled.revision.insert(fetched.revision()).clone(), fetched.chart());
+            let (description, mut retry) = (origin.describe(&fetched), None);
+            if request.rendered.as_ref() != Some(&version) {
                 request.earlier.extend(output.recovered.iter().flat_map(Recovered::targets).cloned());
+                let earlier = (&request.earlier[..], &request.past);
                 let render = match &request.refs.inputs {
-                    Ok(inputs) => origin.render(&request.agent, fetched, inputs.clone(), &request.earlier).await,
+                    Ok(inputs) => origin.render(&request.agent, fetched, inputs.clone(), earlier).await,
                     Err(error) => Err(error.clone()),
                 };
                 retry = render.as_ref().err().map(TargetError::retry);
-                output.render = Some((revision.clone(), render));
+                output.render = Some((version, render));
             }
-            (LastPoll::Fetched { revision, address: origin.address().to_owned() }, retry)
+            (LastPoll::Fetched { description }, retry)
         }
     };
     output.polled = Some(polled);

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use mooring_api::{GitSourceStatus, Reason};
 use mooring_core::manifest::Manifest;
-use mooring_engine::{Agent, Inputs, Origin, Target, TargetError};
+use mooring_core::release::{Past, synced_name};
+use mooring_engine::{Agent, Inputs, Origin, Reach, Target, TargetError};
 
 use crate::source::drift::ObjectWatches;
 use crate::source::object::Source;
@@ -40,22 +41,21 @@ impl RecordedRevisions {
         &self,
         agent: &Agent,
         origin: &Origin,
-        inputs: &Inputs,
+        (inputs, past): (&Inputs, &Past),
         online: bool,
     ) -> Option<Recovered> {
         let mut targets = [None, None];
         for (name, target) in [&self.synced, &self.applying].into_iter().zip(&mut targets) {
             let Some(name) = name else { continue };
-            let fetched = match origin.cached(agent, name).await {
-                Some(fetched) => fetched,
-                None if !online => return None,
-                None => match origin.fetch(agent, name).await {
-                    Ok(fetched) => fetched,
-                    Err(error) if error.finding().reason == Reason::RefNotFound => continue,
-                    Err(_) => return None,
-                },
+            let fetched = match origin.find(agent, name, past, if online { Reach::Server } else { Reach::Cache }).await
+            {
+                Ok(fetched) => fetched?,
+                Err(error) if matches!(error.finding().reason, Reason::RefNotFound | Reason::VerificationFailed) => {
+                    continue;
+                }
+                Err(_) => return None,
             };
-            match origin.render(agent, fetched, inputs.clone(), &[]).await {
+            match origin.render(agent, fetched, inputs.clone(), (&[], past)).await {
                 Ok(render) => *target = Some(render),
                 Err(TargetError::Broken(_)) => {}
                 Err(TargetError::Passing(_)) => return None,
@@ -101,7 +101,7 @@ impl Recovered {
 
 impl Recovery {
     pub(super) fn new(status: &GitSourceStatus) -> Self {
-        Self(match (status.synced_revision.clone(), status.applying_revision.clone()) {
+        Self(match (synced_name(status), status.applying_revision.clone()) {
             (None, None) => State::Done,
             (synced, applying) => {
                 State::Rendering { recorded: RecordedRevisions { synced, applying }, has_tried_cache: false }

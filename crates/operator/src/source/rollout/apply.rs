@@ -10,7 +10,7 @@ use mooring_core::id::ObjectId;
 use mooring_core::order::Stage;
 use mooring_core::record::{Record, is_autoscaled};
 use mooring_core::sequence::Gate;
-use mooring_core::{prune, select};
+use mooring_core::{approval, prune, select};
 use mooring_engine::{Change, Problem, Target};
 
 use super::hooks::{self, HookRunner};
@@ -30,6 +30,8 @@ pub(super) struct Apply {
 /// What one step has come to.
 pub(super) enum ApplyStep {
     Continue,
+    /// A hook has written to one of the source's objects, which therefore has to be applied again.
+    Replan,
     /// Something that was just written has yet to take effect.
     PauseUntil(Timestamp),
     /// Status has to record the revision and this run of its hooks before anything more is written.
@@ -142,7 +144,7 @@ impl Apply {
         {
             self.writes.take_hooks(hooks::check(env, run, &steps).await, &to_run, account);
         }
-        let gate = self.gate(target, live, replacing, steps.first());
+        let gate = self.gate((env, target), live, replacing, steps.first());
         self.writes.open(|id| gate.is_open(id));
         let changes_nothing =
             run.is_none() && status.applying_revision.is_none() && select::is_last_begun(status, &target.digest);
@@ -152,7 +154,7 @@ impl Apply {
             Next::Failed(failed) => ApplyStep::Refused(failed),
             Next::Done if changes_nothing => ApplyStep::Done,
             _ if !is_stored => ApplyStep::Begin(run),
-            _ if select::has_used_approval(env.source.object(), status, &target.revision) => ApplyStep::RemoveApproval,
+            _ if approval::is_used(env.source.object(), status, target.rendered()) => ApplyStep::RemoveApproval,
             Next::Write => {
                 // Or the deletion would be taken for drift, and the old object put back.
                 self.writes.next_replacements().for_each(|id| live.tracked_mut().remove(id));
@@ -205,14 +207,16 @@ impl Apply {
         if live.tracked().manifest(&step.1.hook.id).is_some() {
             live.tracked_mut().remove(&step.1.hook.id);
         }
-        let result = self.hooks.take_step(context, step, live.watches(), record).await;
-        result.map_or_else(ApplyStep::Failed, ApplyStep::Advanced)
+        match self.hooks.take_step(context, step, live.watches(), record).await {
+            Ok(None) if context.1.manifests.contains_key(&step.1.hook.id) => ApplyStep::Replan,
+            result => result.map_or_else(ApplyStep::Failed, ApplyStep::Advanced),
+        }
     }
 
     /// What may be written now, given what is not both written and healthy yet.
     fn gate<'a>(
         &self,
-        target: &'a Target,
+        (env, target): (Env, &'a Target),
         live: &LiveObjects,
         replacing: &BTreeSet<ObjectId>,
         hook: Option<&Step>,
@@ -220,7 +224,10 @@ impl Apply {
         let mut not_ready = HashSet::<ObjectId>::new();
         if hook.is_some() || !target.sequence.is_flat() {
             not_ready.extend(self.writes.unwritten().chain(target.awaiting()).map(|manifest| manifest.id.clone()));
-            not_ready.extend(live.tracked().not_ready().cloned());
+            let is_written = not_ready.is_empty();
+            if env.source.spec().wait || !is_written || !hook.is_some_and(Step::is_helm_post_hook) {
+                not_ready.extend(live.tracked().not_ready().cloned());
+            }
             not_ready.retain(|id| target.manifests.contains_key(id) && !replacing.contains(id));
         }
         target.sequence.gate(not_ready, hook.map(|step| step.position))

@@ -107,7 +107,7 @@ impl ProgressDeadline {
         let is_undecided = status.history.first().is_some_and(|entry| entry.result == RevisionResult::Progressing);
         let may_roll_back = env.source.spec().rollback_on_failure && is_undecided;
         let has_time = self.end(env.source, status).is_some_and(|end| env.now < end || may_roll_back);
-        if status.applying_revision.is_none() || !has_time {
+        if status.applying_revision.is_none() || !has_time || !env.source.spec().wait {
             return Vec::new();
         }
         // A child source may itself be waiting for an object that this one is about to let go of.

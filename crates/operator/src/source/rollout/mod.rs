@@ -12,12 +12,13 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use mooring_api::{ConditionType, DeletionGuard, GitSourceStatus, HookRun, Reason};
+use mooring_core::approval;
 use mooring_core::conditions::Finding;
 use mooring_core::id::{ObjectId, SourceId};
 use mooring_core::manifest::Manifest;
 use mooring_core::order::Stage;
 use mooring_core::record::{Begin, Finish, Record};
-use mooring_core::select::{self, RevisionChoice, Selection};
+use mooring_core::select::{RevisionChoice, Selection};
 use mooring_engine::Target;
 
 use self::apply::{Apply, ApplyStep};
@@ -322,7 +323,7 @@ impl Rollout {
             fallbacks.all(|fallback| fallback == mooring_core::moves::Fallback::Delete)
         };
         !source.observes()
-            && (select::deletion_approval(source.object(), status).is_some()
+            && (approval::for_deletions(source.object(), status).is_some()
                 || has_waiting_moves(status) && all_are_known()
                 || self.undeclared.moving_out().any(is_unwanted))
     }
@@ -385,6 +386,7 @@ impl Rollout {
         let mut advance = Advance::Worked;
         let next = match step {
             ApplyStep::Continue => None,
+            ApplyStep::Replan => Some(Phase::Plan),
             ApplyStep::PauseUntil(time) => {
                 self.pause_until(time);
                 None
@@ -437,6 +439,7 @@ impl Rollout {
         record.begin(begin, backoff::this_second(), env.source.key());
         record.add_kinds(target.versions.iter().map(|(kind, _)| kind));
         record.add_secret_fields(&target.mask);
+        record.set_has_delete_hooks(!target.delete_hooks.is_empty());
         record.set_conflicts([]);
         // A conflict that names nobody would count as one with every source.
         if self.failure().is_some_and(|failure| failure.reason == Reason::OwnershipConflict) {
@@ -561,6 +564,7 @@ impl Rollout {
         let jobs = jobs.map(|job| &job.digest);
         work.record.set_replacing(replacing.iter().filter_map(|id| Some(&target.manifests.get(id)?.digest)));
         work.record.settle_secret_fields(&target.mask, target.manifests.keys());
+        work.record.set_has_delete_hooks(!target.delete_hooks.is_empty());
         work.record.pruned(summary.waiting, failure.is_none() && !summary.has_open_decisions);
         work.record.finish(finished(target), &env.selection.choice, jobs);
         self.undeclared.forget_empty_kinds(env.source, target, work.live.watches(), work.record);

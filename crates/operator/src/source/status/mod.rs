@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use mooring_api::{DriftStatus, GitSourceStatus, Reason, RevisionResult, names};
 use mooring_core::conditions::{self, Answer, Finding, Outcome, SUSPENDED};
 use mooring_core::drift::Hold;
-use mooring_core::id::{GroupKind, ObjectId, Revision};
+use mooring_core::id::{GroupKind, ObjectId};
 use mooring_core::select::Selection;
 use mooring_core::text;
 use mooring_engine::Target;
@@ -20,6 +20,7 @@ use super::rollout::Rollout;
 use super::teardown::Teardown;
 
 pub(super) use self::objects::Describer;
+pub(super) use self::synced::unapproved;
 
 /// Drifted objects listed in status, and kept objects noted there.
 const LISTED: usize = 50;
@@ -49,7 +50,7 @@ fn progressing(message: impl AsRef<str>) -> Finding {
 
 /// A stored revision as messages show it.
 pub(super) fn short(revision: &str) -> String {
-    text::line(Revision::new(revision).short(), 64)
+    text::line(&mooring_core::release::short_name(revision), 64)
 }
 
 /// What the objects that cannot be applied yet are waiting for.
@@ -110,7 +111,7 @@ impl Report<'_> {
             status.notes.retain(|note| *note != complaint);
             status.notes.insert(0, complaint);
         }
-        conditions::derive(&mut status, outcome, second);
+        conditions::derive_for(&mut status, outcome, self.source.spec().wait, second);
         conditions::fit(&mut status);
         status
     }
@@ -159,8 +160,8 @@ impl Report<'_> {
             return Answer::No(finding.clone());
         }
         match self.renders.last_poll() {
-            LastPoll::Fetched { revision, address } => {
-                Answer::Yes(Finding::new(Reason::Succeeded, format!("Fetched {} from {address}", revision.short())))
+            LastPoll::Fetched { description } => {
+                Answer::Yes(Finding::new(Reason::Succeeded, format!("Fetched {description}")))
             }
             LastPoll::Failed(finding) => Answer::No(finding.clone()),
             LastPoll::None => self.unless_trusted(Answer::Unknown(progressing("Fetching"))),

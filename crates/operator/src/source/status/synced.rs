@@ -73,7 +73,7 @@ fn progress(report: &Report, progress: Progress) -> String {
     if let Progress::Failed(finding) = progress {
         return finding.message.clone();
     }
-    let Some(target) = report.renders.target() else { return "Waiting for a commit to be fetched".to_owned() };
+    let Some(target) = report.renders.target() else { return "Waiting for a revision to be fetched".to_owned() };
     let revision = target.revision.short();
     let objects = text::count(target.manifests.len(), "object");
     match progress {
@@ -110,7 +110,11 @@ fn progress(report: &Report, progress: Progress) -> String {
 fn why_not_latest(Report { source, status, .. }: &Report, cause: Cause) -> String {
     match cause {
         Cause::Latest(finding) => finding.message.clone(),
-        Cause::Approval => status.plan.as_ref().map(|plan| awaiting_approval(source.id(), plan)).unwrap_or_default(),
+        Cause::Approval => status
+            .plan
+            .as_ref()
+            .map(|plan| awaiting_approval(source.id(), plan, status.plan_id.as_deref()))
+            .unwrap_or_default(),
         Cause::Unusable(finding) => {
             let what =
                 if select::pin(source.object()).is_some() { names::PINNED } else { "the commit to roll back to" };
@@ -130,10 +134,25 @@ fn why_not_latest(Report { source, status, .. }: &Report, cause: Cause) -> Strin
 fn awaiting_approval(
     source: &SourceId,
     PlanSummary { revision, create, change, delete, hooks, .. }: &PlanSummary,
+    id: Option<&str>,
 ) -> String {
     let hooks = text::count(*hooks as usize, "hook");
     let what = format!("{create} to create, {change} to change, {delete} to delete, {hooks} to run");
-    format!("{} waits for approval: {what}. To go ahead: {}", short(revision), approval_command(source, revision))
+    format!(
+        "{} waits for approval: {what}. To go ahead: {}",
+        short(revision),
+        approval_command(source, id.unwrap_or(revision))
+    )
+}
+
+/// What is said of a pinned revision, or the one rolled back to, whose inputs have changed under `approval: Strict`.
+pub(in crate::source) fn unapproved(source: &SourceId, target: &mooring_engine::Target) -> Finding {
+    let command =
+        approval_command(source, &mooring_core::release::exact_name(target.revision.as_str(), &target.digest));
+    Finding::new(
+        Reason::AwaitingApproval,
+        format!("it would change objects in a way that nobody has approved. To go ahead: {command}"),
+    )
 }
 
 fn approval_command(SourceId { namespace, name }: &SourceId, revision: &str) -> String {
