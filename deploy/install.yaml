@@ -863,8 +863,6 @@ spec:
                 description: With false, Ready, dependent sources, deletions and Helm's
                   post hooks do not wait for objects to be healthy.
                 type: boolean
-            required:
-            - url
             type: object
             x-kubernetes-validations:
             - message: set url, helm.chart or both

@@ -40,7 +40,7 @@ impl Default for Repository {
 
 /// The sources of finished tests stay in the shared world, suspended. One with the same URL as a later test's source
 /// would count as being on its repository, and make its deletions wait. So no port is used twice.
-fn server_on_new_port() -> Server {
+pub(crate) fn server_on_new_port() -> Server {
     static USED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     let mut servers = std::iter::repeat_with(|| Server::http("127.0.0.1:0").unwrap());
     servers.find(|server| USED.lock().unwrap().insert(server.server_addr().to_string())).unwrap()

@@ -40,7 +40,6 @@ pub struct GitSourceSpec {
     /// the operator's --allow-file-urls. An oci:// URL names an artifact in a registry instead. With helm.chart, it is
     /// optional and only gives values files.
     #[serde(default, skip_serializing_if = "String::is_empty")]
-    #[schemars(!default)]
     #[schemars(length(min = 1, max = 2048))]
     pub url: String,
 

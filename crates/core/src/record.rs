@@ -353,7 +353,7 @@ impl Record {
         self.status.applying_revision = None;
         self.status.renderer = Some(renderer);
         self.status.chart = render.release.and_then(|release| release.chart.clone());
-        self.status.release = render.release.cloned();
+        self.status.release = render.release.cloned().filter(|release| *release != Default::default());
         self.status.objects = Some(objects as u32);
     }
 

@@ -1,7 +1,7 @@
 //! Which revision a source applies: a pinned one, the one to roll back to, the latest, or the one that it applied last.
 
 use jiff::{SignedDuration, Timestamp};
-use mooring_api::{GitSource, GitSourceStatus, Mode, Release, RevisionResult, Rollback, names};
+use mooring_api::{GitSource, GitSourceStatus, HistoryEntry, Mode, Release, RevisionResult, Rollback, names};
 
 use crate::conditions::Finding;
 use crate::id::Revision;
@@ -127,7 +127,8 @@ impl Selector {
         let is_rolling_back = status.rollback.as_ref().is_some_and(|rollback| {
             status.applying_revision.is_some()
                 || status.synced_revision.as_ref() != Some(&rollback.to)
-                || status.synced_digest.as_ref() == Some(&rollback.digest)
+                || healthy_entry(status, rollback)
+                    .is_some_and(|it| !release::has_same_charts(it.release.as_ref(), status.release.as_ref()))
         });
         let is_retry_due = |since: &Timestamp| facts.attempt_failed && facts.now.duration_since(*since) >= RETRY_LATEST;
         if self.latest_rejected_at.take_if(|at| is_retry_due(at)).is_some() {
@@ -182,7 +183,9 @@ fn choose(
         _ => None,
     };
     let choice = match (&status.rollback, last_applied) {
-        (Some(rollback), _) => RevisionChoice::Rollback(rollback_name(status, rollback)),
+        (Some(rollback), _) => RevisionChoice::Rollback(
+            healthy_entry(status, rollback).map_or_else(|| rollback.to.clone(), release::name_of),
+        ),
         (None, Some(revision)) => RevisionChoice::LastApplied(revision.to_owned()),
         (None, None) => RevisionChoice::None,
     };
@@ -190,11 +193,10 @@ fn choose(
 }
 
 /// One commit may have had several chart versions, and a rollback is to the one that was healthy.
-fn rollback_name(status: &GitSourceStatus, rollback: &Rollback) -> String {
-    let healthy = status.history.iter().find(|entry| {
+fn healthy_entry<'a>(status: &'a GitSourceStatus, rollback: &Rollback) -> Option<&'a HistoryEntry> {
+    status.history.iter().find(|entry| {
         entry.revision == rollback.to && entry.result == RevisionResult::Healthy && entry.digest != rollback.digest
-    });
-    healthy.map_or_else(|| rollback.to.clone(), release::name_of)
+    })
 }
 
 fn blocker(

@@ -33,8 +33,8 @@ const MAX_JOBS: usize = 1000;
 const MAX_HOOKS: usize = 1000;
 const MAX_NOTES: usize = 10;
 
-const UNNUMBERED: &str = "the chart is rendered as it was before Mooring's upgrade; .Release, .Capabilities and generated \
-                          values are as under Helm from the source's next change on";
+const UNNUMBERED: &str = "the chart is rendered as it was before Mooring's upgrade; .Release and .Capabilities are as \
+                          under Helm from the source's next change on";
 
 /// The desired state: one revision, rendered with one set of inputs.
 #[derive(Clone)]
@@ -132,7 +132,7 @@ impl Target {
         let placed = shared.workbench.compute(place).await??;
         let mut target =
             Self { release, uses_release, hidden, apis: Arc::new(apis.into()), read_set: read_set.into(), ..placed };
-        if target.is_unnumbered() && (uses_release || target.everything().any(|it| !it.generated.is_empty())) {
+        if target.is_unnumbered() && uses_release {
             target.notes.insert(0, UNNUMBERED.to_owned());
         }
         Ok(target)

@@ -83,6 +83,8 @@ impl Run<'_> {
         }
         let uses = self.uses();
         if self.pass() == Pass::Unchanged && self.has_helm() {
+            // A numbered release sees fewer APIs.
+            self.note_use(|uses| uses.release |= uses.apis);
             self.let_time_pass(uses.clock || uses.real_clock);
             pair_with_second(&mut real, self.once(renderer)?)?;
         // kustomize gives Helm values that are not seen here.

@@ -60,12 +60,12 @@ fn main() -> anyhow::Result<()> {
             )
         }
         Task::Bench(arguments) if arguments.small => {
-            prepare(&[&setup::CONTROL_PLANE[..], &setup::BROWSER].concat())?;
+            prepare(&[&setup::CONTROL_PLANE[..], &setup::BROWSER, &setup::CHARTS].concat())?;
             bench::run(arguments)
         }
         // This program sends the floor's requests, so it has to be a release build too.
         Task::Bench(_) if cfg!(debug_assertions) => {
-            setup::provide(&[&setup::CONTROL_PLANE[..], &setup::BROWSER].concat())?;
+            setup::provide(&[&setup::CONTROL_PLANE[..], &setup::BROWSER, &setup::CHARTS].concat())?;
             cargo(["build", "--release", "--workspace", "--locked", "--bins"])?;
             let mut again = Command::new(tools::profile_dir().with_file_name("release").join("xtask"));
             Err(again.args(std::env::args_os().skip(1)).env("PATIENCE", "3600").exec().into())

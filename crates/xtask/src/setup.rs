@@ -9,6 +9,7 @@ pub(crate) const CONTROL_PLANE: [&str; 6] =
     ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "git", "openssl"];
 
 pub(crate) const BROWSER: [&str; 2] = ["firefox", "geckodriver"];
+pub(crate) const CHARTS: [&str; 2] = ["crane", "helm"];
 /// Not every build of Prometheus on conda-forge has it.
 const PROMTOOL: &str = "promtool";
 

@@ -172,3 +172,32 @@ pub fn dead_api(group: &str) -> String {
         json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": metadata, "spec": spec}),
     )
 }
+
+/// Commits a chart with these files besides its `Chart.yaml`, and returns the commit's id.
+pub fn commit_chart(source: &Source, files: &[(&str, &str)]) -> String {
+    source.repository.write("Chart.yaml", chart_file("web", "1.0.0"));
+    files.iter().for_each(|(path, text)| _ = source.repository.write(path, text));
+    source.repository.commit()
+}
+
+/// The colour of one of the source's ConfigMaps.
+pub fn colour_of(source: &Source, name: &str) -> String {
+    source.get(&format!("configmaps/{name}"))["data"]["colour"].as_str().unwrap_or_default().to_owned()
+}
+
+/// Waits until `Fetched` has this reason, and these words in its message.
+#[track_caller]
+pub fn fetch_fails(source: &Source, reason: &str, words: &str) {
+    source.wait(words, |status| status.is("Fetched", reason) && status.message("Fetched").contains(words));
+}
+
+/// Kills and starts the operator, and asserts that it stores nothing in the source's namespace, even in a requested sync.
+#[track_caller]
+pub fn assert_restart_writes_nothing(source: &Source) {
+    let before = (source.writes(), source.sync().0["history"].as_array().unwrap().len());
+    source.world.operator.stop("KILL");
+    source.world.operator.start();
+    let status = source.sync();
+    assert!(status.is("Synced", "True") && status.is("Drifted", "False"), "{status:?}");
+    assert_eq!((source.writes(), status.0["history"].as_array().unwrap().len()), before);
+}

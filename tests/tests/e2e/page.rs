@@ -8,7 +8,7 @@ use serde_json::json;
 const MARKUP: &str = r#"<img src=x onerror="document.title='run'"><b id=injected>"#;
 
 /// A browser takes seconds to start, so the tests take turns with one.
-fn browser() -> MutexGuard<'static, Browser> {
+pub(crate) fn browser() -> MutexGuard<'static, Browser> {
     static BROWSER: LazyLock<Mutex<Browser>> = LazyLock::new(|| Browser::start().into());
     BROWSER.lock().unwrap_or_else(PoisonError::into_inner)
 }

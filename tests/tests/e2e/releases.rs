@@ -8,12 +8,17 @@ use serde_json::Value;
 
 use crate::manifests::*;
 
+/// What has left the schema without breaking any manifest. The default of `lookup` depends on `helm.chart`, so the
+/// operator has it now; `helm_releases` tests that it is still false without one. `url` has become optional.
+const RELAXED: [&str; 2] = ["crd v1alpha1 $.spec.helm.lookup default false", r#"crd v1alpha1 $.spec requires ["url"]"#];
+
 #[test]
 fn nothing_has_left_the_interface_of_a_release() {
     let present = release::interface();
     for folder in release::recordings() {
         let released = std::fs::read_to_string(folder.join("interface.txt")).unwrap();
-        let missing = Vec::from_iter(released.lines().filter(|line| !present.contains(*line)));
+        let missing =
+            Vec::from_iter(released.lines().filter(|line| !present.contains(*line) && !RELAXED.contains(line)));
         assert!(missing.is_empty(), "gone or changed since {}:\n{}", folder.display(), missing.join("\n"));
     }
 }

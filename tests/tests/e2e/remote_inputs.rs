@@ -1,44 +1,65 @@
 //! Charts, bases and packages from real servers.
 
-use mooring_tests::{Registry, Repository, Sandbox, World, tools};
+use mooring_tests::{Publisher, Registry, Repository, World};
 use serde_json::json;
 
 use crate::manifests::*;
 
 /// Packages a chart with one ConfigMap, whose colour is its version.
-fn package(sandbox: &Sandbox, name: &str, version: &str) -> std::path::PathBuf {
-    sandbox.write("chart/Chart.yaml", chart_file(name, version));
-    sandbox.write("chart/values.yaml", "{}");
-    sandbox.write("chart/templates/a.yaml", config_map("{{ .Chart.Name }}", "v{{ .Chart.Version }}"));
-    tools::output(helm(sandbox).args(["package", "chart", "--destination=packages"]), "");
-    sandbox.path(format!("packages/{name}-{version}.tgz"))
-}
-
-fn helm(sandbox: &Sandbox) -> std::process::Command {
-    let mut helm = tools::command("helm");
-    helm.current_dir(sandbox.path("")).env("HOME", sandbox.path("home"));
-    helm
+fn package(publisher: &Publisher, name: &str, version: &str) -> std::path::PathBuf {
+    let template = config_map("{{ .Chart.Name }}", "v{{ .Chart.Version }}");
+    publisher.package(name, version, &[("values.yaml", "{}"), ("templates/a.yaml", &template)])
 }
 
 /// A chart repository with `db` 1.0.0 and 1.1.0, and its URL.
 fn chart_repository() -> (Repository, String) {
-    let (sandbox, server) = (Sandbox::default(), Repository::default());
-    package(&sandbox, "db", "1.0.0");
-    package(&sandbox, "db", "1.1.0");
-    tools::output(helm(&sandbox).args(["repo", "index", "packages"]), "");
-    for name in ["index.yaml", "db-1.0.0.tgz", "db-1.1.0.tgz"] {
-        server.write(name, std::fs::read(sandbox.path("packages").join(name)).unwrap());
-    }
+    let (publisher, server) = (Publisher::default(), Repository::default());
+    package(&publisher, "db", "1.0.0");
+    package(&publisher, "db", "1.1.0");
+    publisher.serve(&server);
     let url = server.files_url();
     (server, url)
 }
 
 #[test]
+fn the_version_for_a_wrappers_range_outlasts_a_restart_and_a_new_one_waits_for_approval() {
+    let (world, publisher, server) = (World::start(""), Publisher::default(), Repository::default());
+    package(&publisher, "db", "1.0.0");
+    publisher.serve(&server);
+    let source = world.source("wrapper");
+    let wanted = json!([{"name": "db", "version": "1.x", "repository": server.files_url()}]);
+    let revision =
+        source.repository.write("Chart.yaml", format!("{}dependencies: {wanted}", chart_file("web", "1.0.0"))).commit();
+    source.create(json!({})).synced(&revision);
+    source.set(json!({"approval": "Manual"})).synced(&revision);
+
+    package(&publisher, "db", "1.1.0");
+    publisher.serve(&server);
+    world.operator.stop("KILL");
+    world.operator.wipe_cache();
+    world.operator.start();
+    source.edit("configmaps/db", "kubectl-edit", colour("red"));
+    assert!(source.corrected(1).is("Synced", "True"));
+    assert_eq!(source.get("configmaps/db")["data"]["colour"], "v1.0.0");
+
+    let status = source.sync();
+    assert!(status.is("Synced", "AwaitingApproval"), "{status:?}");
+    assert_eq!(source.get("configmaps/db")["data"]["colour"], "v1.0.0");
+    source.mooring("approve @ --yes").exits(0);
+    let status = source.wait("the new version", |it| it.0["release"]["dependencies"][0]["version"] == "1.1.0");
+    assert_eq!((&status.0["syncedRevision"], status.0["history"].as_array().unwrap().len()), (&json!(revision), 2));
+    assert_eq!(source.get("configmaps/db")["data"]["colour"], "v1.1.0");
+}
+
+#[test]
 fn dependencies_come_from_a_repository_and_a_registry_with_their_logins_and_are_kept() {
     let source = World::shared().source("dependencies");
-    let ((server, url), registry, sandbox) = (chart_repository(), Registry::default(), Sandbox::default());
-    let archive = package(&sandbox, "queue", "2.0.0");
-    tools::output(helm(&sandbox).args(["push", "--plain-http"]).arg(archive).arg(registry.open_url()), "");
+    let ((server, url), registry, publisher) = (chart_repository(), Registry::default(), Publisher::default());
+    publisher.run(&format!(
+        "helm push --plain-http {} {}",
+        package(&publisher, "queue", "2.0.0").display(),
+        registry.open_url()
+    ));
     server.require_login("reader", "chart-password");
     let oci = registry.url_with_login("reader", "chart-password");
     let wanted = json!([{"name": "db", "version": "^1", "repository": url}, {"name": "queue", "version": "2.0.0", "repository": oci}]);

@@ -20,6 +20,7 @@ pub use text::fill_placeholders;
 use self::text::Layers;
 use crate::drift::Purpose;
 use crate::fields::FieldPath;
+use crate::hooks::is_hook;
 use crate::manifest::Manifest;
 use crate::marks::Key;
 use crate::object::Object;
@@ -100,6 +101,8 @@ pub fn kept(
         match is_same.or(before.map(|(_, before)| before.fixed == recipe.fixed)) {
             _ if recipe.fixed.is_null() => true,
             Some(is_same) => is_same && recipe.surrounds(own, value) != Some(false),
+            // The value is that of a hook with the object's name, or the other way round.
+            None if live.annotation(names::DIGEST).is_some() && is_hook(live) != is_hook(&rendered) => false,
             None => recipe.may_have_made(path, own, value, live),
         }
     };

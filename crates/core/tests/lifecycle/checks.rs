@@ -20,6 +20,8 @@ struct Notes {
     /// The commit and digest of the rollout that was begun last, and of the one that was finished last.
     begun: Option<(usize, String)>,
     finished: Option<(usize, String)>,
+    /// The digests of all rollouts that were begun.
+    digests: BTreeSet<String>,
     /// Which of the two hooks have been created for the digest in `begun`.
     hooks: [bool; 2],
     may_repeat_a_hook: bool,
@@ -152,10 +154,18 @@ impl Checks {
         }
         notes.begun = Some((commit, target.digest.clone()));
         notes.owned_before = world.owned(who).collect();
+        let is_new = notes.digests.insert(target.digest.clone());
+        let approval = source.metadata.annotations.as_ref().and_then(|all| all.get(names::APPROVED));
+        if source.spec.approval == Approval::Strict
+            && !is_unchanged
+            && (is_new || !choice.goes_back())
+            && approval.map(|it| commit_of(it)) != Some(commit)
+        {
+            self.fail(who, format!("began a change at commit {commit} without approval"));
+        }
         if *choice != RevisionChoice::Latest || is_known {
             return;
         }
-        let approval = source.metadata.annotations.as_ref().and_then(|all| all.get(names::APPROVED));
         if source.spec.approval == Approval::Manual && !is_unchanged && approval.map(|it| commit_of(it)) != Some(commit)
         {
             self.fail(who, format!("began commit {commit} without approval"));

@@ -9,6 +9,7 @@ mod checks;
 mod people;
 mod pruning;
 mod reconciler;
+mod releases;
 mod renders;
 mod repo;
 mod world;

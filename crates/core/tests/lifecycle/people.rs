@@ -3,8 +3,9 @@
 use std::rc::Rc;
 
 use fastrand::Rng;
-use mooring_api::{Approval, DeletionPolicy, GitSource, GitSourceSpec, Mode, Time, names};
+use mooring_api::{Approval, ConditionType, DeletionPolicy, GitSource, GitSourceSpec, Mode, Time, names};
 use mooring_core::history::rollback_target;
+use mooring_core::release::exact_name;
 use serde_json::json;
 
 use crate::checks::Checks;
@@ -145,7 +146,8 @@ fn change_spec(who: Who, world: &mut World, rng: &mut Rng) -> String {
                 format!("mode {:?}", spec.mode)
             }
             1 => {
-                spec.approval = if spec.approval == Approval::Manual { Approval::default() } else { Approval::Manual };
+                let gated = if rng.bool() { Approval::Manual } else { Approval::Strict };
+                spec.approval = if spec.approval == Approval::Automatic { gated } else { Approval::Automatic };
                 format!("approval {:?}", spec.approval)
             }
             2 => format!("path {}", spec.path.insert(rng.usize(..FOLDERS).to_string())),
@@ -183,15 +185,19 @@ fn delete_source(who: Who, world: &mut World) {
 pub fn approve(who: Who, world: &mut World, checks: &mut Checks) -> Option<String> {
     let source = world.sources[&who].clone();
     let status = source.status.as_ref()?;
-    let (revision, what) =
-        if source.spec.approval == Approval::Manual && status.fetched_revision != status.synced_revision {
-            checks.approval_removed(who);
-            (status.fetched_revision.clone()?, "commit")
-        } else {
-            status.pending_deletions.first()?;
-            checks.deletions_approved(who, world);
-            (status.synced_revision.clone()?, "the deletions of commit")
-        };
+    let waits = status.condition(ConditionType::Synced).is_some_and(|synced| synced.reason == "AwaitingApproval");
+    let (revision, what) = if source.spec.approval == Approval::Strict && waits {
+        checks.approval_removed(who);
+        let render = world.render(&source, commit_of(status.fetched_revision.as_ref()?))?;
+        (exact_name(render.revision.as_str(), &render.digest), "the change at commit")
+    } else if source.spec.approval == Approval::Manual && status.fetched_revision != status.synced_revision {
+        checks.approval_removed(who);
+        (status.fetched_revision.clone()?, "commit")
+    } else {
+        status.pending_deletions.first()?;
+        checks.deletions_approved(who, world);
+        (status.synced_revision.clone()?, "the deletions of commit")
+    };
     let commit = commit_of(&revision);
     world.annotate(who, names::APPROVED, Some(revision));
     Some(format!("approve {what} {commit}"))

@@ -120,8 +120,9 @@ impl Renders {
             }
         };
         self.is_target_unusable = next.is_none() && choice.goes_back();
-        let is_last_applied = matches!(choice, RevisionChoice::LastApplied(_));
-        let next = next.filter(|render| !is_last_applied || select::is_last_begun(status, &render.digest));
+        let source = &world.sources[&who];
+        let next =
+            next.filter(|render| select::withheld(source, status, choice, render.rendered(), world.key).is_none());
         let is_other = !is_same(std::mem::replace(&mut self.target, next).as_ref(), self.target.as_ref());
         if is_other {
             self.is_pin_unpolled = matches!(choice, RevisionChoice::Pinned(_));

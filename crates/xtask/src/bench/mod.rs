@@ -3,6 +3,7 @@
 mod admission;
 mod baseline;
 mod bystanders;
+mod charts;
 mod git;
 mod life;
 mod meter;
@@ -43,6 +44,8 @@ enum Scenario {
     Bystanders,
     /// 100 sources on a repository with a long history
     Git,
+    /// 150 sources of one chart from one registry
+    Charts,
     /// 30 minutes of commits and edits
     Soak,
 }
@@ -67,7 +70,7 @@ impl Size {
 pub(crate) fn run(Arguments { mut scenarios, small }: Arguments) -> anyhow::Result<()> {
     use Scenario::*;
     if scenarios.is_empty() {
-        scenarios = vec![W1000, W10000, Admission, Sources, Large, Bystanders, Git];
+        scenarios = vec![W1000, W10000, Admission, Sources, Large, Bystanders, Git, Charts];
     }
     let (table, size) = (&mut Table::default(), if small { Size::Small } else { Size::Full });
     for scenario in scenarios {
@@ -79,6 +82,7 @@ pub(crate) fn run(Arguments { mut scenarios, small }: Arguments) -> anyhow::Resu
             Large => scale::one_large_source(table, Workload::of("w", size.of(50_000))),
             Bystanders => bystanders::run(table, Workload::of("w", size.of(1_000)), size.of(20_000)),
             Git => git::run(table, size)?,
+            Charts => charts::run(table, size.of(150), Duration::from_secs(if small { 2 } else { 20 })),
             Soak => {
                 soak::run(table, Workload::of("w", size.of(1_000)), size.seconds(30 * 60) / if small { 3 } else { 1 })
             }

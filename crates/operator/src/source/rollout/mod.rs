@@ -459,7 +459,8 @@ impl Rollout {
             (_, Err(_)) => self.pause_until(backoff::after(backoff::pause(1))),
             (_, Ok(())) => {
                 let revision = status::short(status.applying_revision.as_deref().unwrap_or_default());
-                source.announce(Severity::Normal, "Approved", &format!("Commit {revision} approved")).await;
+                let what = if revision.bytes().all(|byte| byte.is_ascii_hexdigit()) { "Commit" } else { "Revision" };
+                source.announce(Severity::Normal, "Approved", &format!("{what} {revision} approved")).await;
             }
         }
     }
