@@ -21,9 +21,13 @@ pub(crate) fn is_of_running_revision(status: &GitSourceStatus, render: Rendered)
 }
 
 /// True if the annotation names `render`. A bare revision that is applied already is for its deletions, if any wait.
+/// A bare version of a chart that is applied already says nothing of a later commit.
 fn approves(source: &GitSource, status: &GitSourceStatus, render: Rendered) -> bool {
     let is_for_deletions = |text: &str| status.pending_deletion_count.is_some() && names_applied(status, text);
-    annotation(source, names::APPROVED).is_some_and(|text| is_called(text, render) && !is_for_deletions(text))
+    let is_old_version =
+        |text: &str| !render.revision.is_called(text) && charts(status.release.as_ref()).any(|it| it.version == text);
+    annotation(source, names::APPROVED)
+        .is_some_and(|text| is_called(text, render) && !is_for_deletions(text) && !is_old_version(text))
 }
 
 fn names_applied(status: &GitSourceStatus, text: &str) -> bool {
@@ -102,5 +106,6 @@ mod tests {
         ] {
             assert_eq!(waits("Strict", "1.1.0", approved, deletions), still_waits, "{approved}");
         }
+        assert!(waits("Strict", "1.0.0", "1.0.0", None));
     }
 }

@@ -80,9 +80,8 @@ impl Builder<'_> {
                             .iter()
                             .find(|other| other.digest == target.digest)
                             .and_then(|it| it.release.clone());
-                        return Ok(
-                            target.as_release(same.filter(|it| it.number.is_some()).unwrap_or_else(|| past.next(None)))
-                        );
+                        return Ok(target
+                            .into_release(same.filter(|it| it.number.is_some()).unwrap_or_else(|| past.next(None))));
                     }
                     // An outage must not pass for a change.
                     Err(error @ TargetError::Passing(_)) if !lookups.were_answered() => return Err(error),
@@ -109,7 +108,7 @@ impl Builder<'_> {
         if let Ok(Target { release: Some(release), .. }) = &result {
             self.fetched.dependencies.clone_from(&release.dependencies);
         }
-        (result.map(|target| target.as_recorded_in(self.past)), lookups)
+        (result.map(|target| target.with_digest_in(self.past)), lookups)
     }
 }
 

@@ -35,8 +35,11 @@ pub enum Known {
 /// The charts and artifacts on disk, and what their servers have said lately.
 pub struct Store {
     folder: PathBuf,
-    servers: parking_lot::Mutex<HashMap<String, (Instant, Arc<tokio::sync::Mutex<Server>>)>>,
+    /// Each with the time at which it was last used.
+    servers: parking_lot::Mutex<HashMap<String, (Instant, Turn)>>,
 }
+
+type Turn = Arc<tokio::sync::Mutex<Server>>;
 
 /// An answer, with the time at which it was asked for.
 struct Shared<T>(Option<(Instant, Result<T>)>);

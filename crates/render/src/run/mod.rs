@@ -1,9 +1,10 @@
 //! One render from start to end, and what its parts share.
 
+mod passes;
+
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use mooring_api::{ChartVersion, Release, Renderer};
 use mooring_core::mask::Mask;
@@ -12,10 +13,9 @@ use serde_json::Value;
 
 use crate::choose::{choose, locate};
 use crate::collect::{Collector, Rendered};
-use crate::error::{Diagnostic, Failure, Fault, RenderError};
+use crate::error::{Diagnostic, Failure, RenderError};
 use crate::helm::{Pass, Rewriter, Uses};
 use crate::job::{Capabilities, Details, HelmUse, Job};
-use crate::pairing::{FixedRenders, pair_with_fixed, pair_with_second};
 use crate::tree::{Tree, parent};
 use crate::{helm, jsonnet, kustomize, limits, plain, sops};
 
@@ -76,66 +76,6 @@ pub(crate) struct Run<'a> {
 }
 
 impl Run<'_> {
-    fn all_passes(&self, renderer: Renderer) -> Result<Rendered, RenderError> {
-        let mut real = self.once(renderer)?;
-        if self.uses().apis && !self.own_apis.borrow().is_empty() {
-            real = self.once(renderer)?;
-        }
-        let uses = self.uses();
-        if self.pass() == Pass::Unchanged && self.has_helm() {
-            // A numbered release sees fewer APIs.
-            self.note_use(|uses| uses.release |= uses.apis);
-            self.let_time_pass(uses.clock || uses.real_clock);
-            pair_with_second(&mut real, self.once(renderer)?)?;
-        // kustomize gives Helm values that are not seen here.
-        } else if uses.chance || self.has_helm() && renderer == Renderer::Kustomize {
-            let fixed = self.fixed_renders(renderer, &mut real)?;
-            let has_random_names = pair_with_fixed(&mut real, fixed, self.release.number.unwrap_or(1))?;
-            self.note_use(|uses| uses.release |= has_random_names);
-        }
-        Ok(real)
-    }
-
-    fn fixed_renders(&self, renderer: Renderer, real: &mut Rendered) -> Result<FixedRenders, RenderError> {
-        let in_pass = |pass| {
-            self.pass.set(pass);
-            // A stand-in is no secret, and masking it would hide ordinary text.
-            let mask = self.mask.borrow().clone();
-            self.once(renderer).inspect(|_| *self.mask.borrow_mut() = mask).map(|rendered| rendered.documents)
-        };
-        let Uses { clock, real_clock, .. } = self.uses();
-        let real_clock = real_clock || clock && renderer == Renderer::Kustomize;
-        let with_stand_ins = || {
-            let first = in_pass(Pass::Fixed)?;
-            let is_same =
-                first.len() == real.documents.len() && first.iter().zip(&real.documents).all(|(a, b)| a.equals(b));
-            self.let_time_pass(real_clock);
-            let again = (!is_same || real_clock).then(|| in_pass(Pass::Fixed)).transpose()?;
-            Ok(FixedRenders { first, again, later: clock.then(|| in_pass(Pass::FixedLater)).transpose()? })
-        };
-        let error: RenderError = match with_stand_ins() {
-            Ok(renders) => return Ok(renders),
-            Err(error) => error,
-        };
-        // With lookup, any failure of Helm may be the cluster's, so only a second one is put down to the stand-ins.
-        if error.fault() != Fault::Input && (!self.uses().lookup || in_pass(Pass::Fixed).is_ok()) {
-            return Err(error);
-        }
-        let message = "the chart rejects stand-ins for its random values, so a field that has one never follows Git";
-        real.notes.push(Diagnostic::at(&self.job.options.path, 0, message));
-        let first = in_pass(Pass::Real)?;
-        self.let_time_pass(clock || real_clock);
-        Ok(FixedRenders { first, again: Some(in_pass(Pass::Real)?), later: None })
-    }
-
-    /// Within one second, a time would pass for a fixed value.
-    fn let_time_pass(&self, reads_clock: bool) {
-        if reads_clock {
-            let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-            std::thread::sleep(Duration::from_secs(now.as_secs() + 1) - now);
-        }
-    }
-
     fn has_helm(&self) -> bool {
         self.capabilities.borrow().is_some()
     }
