@@ -90,7 +90,7 @@ impl Retreat {
         };
         let is_hash = |text: &str, length| text.len() == length && text.bytes().all(|byte| byte.is_ascii_hexdigit());
         let revision = match (entry, to.unwrap_or_default()) {
-            (Some(entry), _) => release::name_of(entry),
+            (Some(entry), _) => release::name_among(&history, entry),
             (None, to) if has_chart && versions::is_exact(to) => to.to_owned(),
             (None, to) if !is_git && to.strip_prefix("sha256:").is_some_and(|hex| is_hash(hex, 64)) => {
                 to.to_lowercase()
@@ -107,7 +107,10 @@ impl Retreat {
             }
         };
         let commit = release::split_name(&revision).0;
+        let has_other_chart =
+            entry.is_some_and(|it| it.release.as_ref().and_then(|it| it.chart.as_ref()) != status.chart.as_ref());
         let revert = fetched_revision
+            .filter(|_| !has_other_chart)
             .filter(|newest| is_git && is_hash(commit, 40) && newest != commit)
             .map(|newest| format!("git revert --no-edit {commit:.12}..{newest:.12}"));
         Ok(Self { entry: entry.cloned(), revision, revert })

@@ -149,10 +149,13 @@ impl Manifest {
         let directives =
             Directives::of(&object).ok().filter(|directives| directives != Directives::none()).map(Box::new);
         let (json, api_version) = (object.to_string(), object.text("/apiVersion").into());
-        let mut steady = fixed.unwrap_or(object);
+        let mut steady = fixed.unwrap_or_else(|| if generated.is_empty() { Value::Null } else { object.clone() });
         unexplained.iter().for_each(|path| path.set(&mut steady, Value::Null));
-        let recipes =
-            generated.iter().filter(|_| twins.fixed.is_some()).map(|path| Recipe::new(path, &steady, key)).collect();
+        let recipes = generated
+            .iter()
+            .filter(|_| twins.fixed.is_some())
+            .map(|path| Recipe::new(path, [&object, &steady], key))
+            .collect();
         let steady = (!generated.is_empty()).then(|| steady.to_string());
         Self {
             id: ObjectId { namespace: namespace.into(), ..document.id },

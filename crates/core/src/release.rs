@@ -229,6 +229,15 @@ pub fn name_of(entry: &HistoryEntry) -> String {
     }
 }
 
+/// A name that means no other row of `history`, though a version may have been pushed twice.
+pub fn name_among(history: &[HistoryEntry], entry: &HistoryEntry) -> String {
+    let name = name_of(entry);
+    let is_namesake = |other: &HistoryEntry| {
+        name_of(other) == name && !has_same_charts(other.release.as_ref(), entry.release.as_ref())
+    };
+    if history.iter().any(is_namesake) { exact_name(&entry.revision, &entry.digest) } else { name }
+}
+
 /// The charts from repositories whose versions a release has chosen.
 pub fn charts(release: Option<&Release>) -> impl Iterator<Item = &ChartVersion> {
     release.into_iter().flat_map(|release| release.chart.iter().chain(&release.dependencies))

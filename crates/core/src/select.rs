@@ -184,7 +184,8 @@ fn choose(
     };
     let choice = match (&status.rollback, last_applied) {
         (Some(rollback), _) => RevisionChoice::Rollback(
-            healthy_entry(status, rollback).map_or_else(|| rollback.to.clone(), release::name_of),
+            healthy_entry(status, rollback)
+                .map_or_else(|| rollback.to.clone(), |entry| release::name_among(&status.history, entry)),
         ),
         (None, Some(revision)) => RevisionChoice::LastApplied(revision.to_owned()),
         (None, None) => RevisionChoice::None,

@@ -108,7 +108,11 @@ impl Builder<'_> {
         if let Ok(Target { release: Some(release), .. }) = &result {
             self.fetched.dependencies.clone_from(&release.dependencies);
         }
-        (result.map(|target| target.with_digest_in(self.past)), lookups)
+        let finish = |mut target: Target| {
+            target.has_met_own_objects = lookups.met_own_objects;
+            target.with_digest_in(self.past)
+        };
+        (result.map(finish), lookups)
     }
 }
 

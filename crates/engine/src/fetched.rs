@@ -44,6 +44,11 @@ impl Fetched {
         Some(ChartVersion { name: name.clone(), version: version.clone(), digest: digest.clone() })
     }
 
+    /// Has a render take the versions that `release` has chosen for ranges.
+    pub fn use_dependencies_of(&mut self, release: &mooring_api::Release) {
+        self.dependencies.clone_from(&release.dependencies);
+    }
+
     pub(crate) fn package(&self) -> Option<&Package> {
         self.chart.as_ref().map(|chart| &chart.1)
     }

@@ -6,7 +6,7 @@ use std::time::Instant;
 use mooring_api::{GitSourceSpec, Reason, ReasonClass};
 use mooring_core::conditions::Finding;
 use mooring_core::id::Revision;
-use mooring_core::release::{Past, split_name};
+use mooring_core::release::{Past, short_name, split_name};
 use mooring_git::{Commit, GitError, Remote, RepositoryId};
 use mooring_registry::{Access, Known, Repository, Wanted};
 use mooring_render::Login;
@@ -221,6 +221,20 @@ impl Origin {
             }
             (None, split) => split,
         };
+        let had_chart =
+            recorded.map(|it| it.release.as_ref().and_then(|release| release.chart.as_ref()).map(|chart| &chart.name));
+        let is_of_other_origin = match had_chart {
+            Some(had) if !self.has_url() => had != self.chart.as_ref().map(|chart| &chart.0),
+            Some(_) => self.artifact.is_some() != id.starts_with("sha256:"),
+            None => false,
+        };
+        if is_of_other_origin {
+            let message = format!(
+                "{} is from what the spec named before; change spec.url or spec.helm.chart back",
+                short_name(name)
+            );
+            return Err(TargetError::Passing(Finding::new(Reason::RefNotFound, message)));
+        }
         if self.chart.is_none() && version.is_some() {
             return Err(TargetError::Passing(Finding::new(
                 Reason::RefNotFound,

@@ -202,7 +202,7 @@ fn a_suspended_source_does_nothing_until_it_is_resumed() {
 fn the_schema_refuses_what_it_can_and_status_names_the_rest() {
     let source = World::shared().source("invalid");
     for (spec, complaint) in [
-        (json!({}), "spec.url: Required"),
+        (json!({}), "set url, helm.chart or both"),
         (json!({"url": "u", "interval": "500ms"}), "1s or more"),
         (json!({"url": "u", "interval": "daily"}), "1s or more"),
         (json!({"url": "u", "path": "a/../../b"}), "must not contain '..'"),

@@ -157,3 +157,13 @@ fn a_call_among_the_values_counts_only_where_it_is_evaluated() {
     source.corrected(1);
     assert_eq!(colour_of(&source, "alert"), values("")["alert"]);
 }
+
+#[test]
+fn the_values_of_a_map_follow_git_in_whatever_order() {
+    let source = World::shared().source("map-order");
+    commit_chart(&source, &[("templates/a.yaml", &config_map("a", "{{ values .Values.m | join `,` }}"))]);
+    source.create(json!({}));
+    change(&source, json!({"m": {"a": "x", "b": "y"}}));
+    change(&source, json!({"m": {"a": "x", "b": "y", "c": "z"}}));
+    assert_mentions(&colour_of(&source, "a"), &["x", "y", "z"]);
+}

@@ -114,6 +114,16 @@ fn the_version_that_runs_is_enforced_while_its_registry_is_down_and_no_restart_m
     assert_eq!(colour_of(&source, "web"), "1.0.0 blue");
     source.sync();
     assert_eq!(colour_of(&source, "web"), "replaced");
+    source.mooring("rollback @ --yes --wait").exits(0);
+    assert_eq!(colour_of(&source, "web"), "1.0.0 blue");
+
+    source
+        .unannotate("pinned")
+        .set(json!({"url": source.repository.url(), "helm": null}))
+        .synced(&source.push(&config_map("web", "Git")));
+    let commit = source.repository.git("rev-parse HEAD");
+    source.set(only_chart(chart(&registry, "1.x"))).synced("1.0.0");
+    source.annotate("pinned", &commit).says("is from what the spec named before");
 }
 
 #[test]

@@ -64,8 +64,19 @@ fn a_password_that_is_looked_up_outlasts_restarts_and_upgrades() {
     let password = source.get("secrets/db")["data"].take();
     assert_restart_writes_nothing(&source);
     source.mooring("drift @").exits(0);
-    source.synced(&source.repository.write("values.yaml", "tag: two").commit());
+    assert_eq!(source.get("secrets/db")["data"], password);
+
+    // The password is changed by hand while the upgrade waits.
+    source.set(json!({"approval": "Manual"})).synced(&first);
+    let second = source.repository.write("values.yaml", "tag: two").commit();
+    source.stops_at(&second, "AwaitingApproval");
+    let password =
+        source.edit("secrets/db", "kubectl-edit", json!({"stringData": {"password": "rotated-word"}}))["data"].take();
+    source.annotate("approved", &second).synced(&second);
     assert_restart_writes_nothing(&source);
+    assert_eq!(source.get("secrets/db")["data"], password);
+    source.annotate("pinned", &first).reaches("Synced", "Pinned");
+    assert!(colour_of(&source, "sum").ends_with(" one"));
     assert_eq!(source.get("secrets/db")["data"], password);
 }
 

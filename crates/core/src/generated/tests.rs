@@ -97,6 +97,7 @@ fn without_a_record_a_value_stays_unless_its_fixed_text_differs() {
     assert!(stays("CCdd34", "qqqqqq", "set by hand, and longer"));
     assert!(stays("a key", "its inputs", "the old key"));
     assert!(!stays("CCdd34 debug", "qqqqqq debug", "AAbb12 info"));
+    assert!(!stays("two 0a1b", "two 9988", "one fixed"));
     assert!(!stays("time 2\ndebug", "time 0\ndebug", "time 1\ninfo"));
 }
 
@@ -121,4 +122,68 @@ fn one_more_certificate_renews_its_authority_and_no_other() {
     tie_certificates(&mut after);
     assert_ne!(before[0], after[0]);
     assert_eq!(before[1], after[1]);
+}
+
+#[test]
+fn any_generated_piece_stays_while_the_text_around_it_changes() {
+    let base64 = |text: &str| text::encode(text.to_owned(), 1);
+    let key = |body: &str| format!("-----BEGIN KEY-----\n  {body}\n  {body}\n  -----END KEY-----");
+    // The old piece, the new one, and what the fixed render has for both.
+    for (old, new, fixed) in [
+        (base64("AAbb12AAbb"), base64("CCdd34CCdd"), base64("qqqqqqqqqq")),
+        ("0a1b2c3d".into(), "4e5f6a7b".into(), "99887766".into()),
+        ("AAbb12 at 1790000001".into(), "CCdd34 at 1790000999".into(), "qqqqqq at 1927857906".into()),
+        (key("AAbb+12"), key("CCdd/34xyz"), "mooring-secret-1".into()),
+    ] {
+        let file = |piece: &str, level: &str| format!("key: {piece}\nlevel: {level}\n");
+        let live = applied(&entry(&file(&old, "info"), &file(&fixed, "info")));
+        assert_eq!(
+            carried(&[(&entry(&file(&new, "debug"), &file(&fixed, "debug")), Some(live))]),
+            [file(&old, "debug")]
+        );
+    }
+    let live = applied(&entry("sum=0a1b2c3d info", "sum=99887766 info"));
+    assert_eq!(carried(&[(&entry("sum=4e5f6a7b info", "sum=55443322 info"), Some(live))]), ["sum=4e5f6a7b info"]);
+    let live = applied(&entry("db://a:AAbb12@one", "db://a:qqqqqq@one"));
+    assert_eq!(carried(&[(&entry("db://b:CCdd34@two", "db://b:qqqqqq@two"), Some(live))]), ["db://b:AAbb12@two"]);
+}
+
+#[test]
+fn a_password_stays_with_its_user_when_another_is_put_before() {
+    let user = |name: &str, word: &str| format!("- name: {name}\n  password: {word}\n");
+    let live = applied(&entry(&user("old", "AAbb12"), &user("old", "qqqqqq")));
+    let both =
+        entry(&(user("new", "EEff56") + &user("old", "CCdd34")), &(user("new", "qqqqqq") + &user("old", "qqqqqq")));
+    assert_eq!(carried(&[(&both, Some(live))]), [user("new", "EEff56") + &user("old", "AAbb12")]);
+}
+
+#[test]
+fn a_later_object_gets_the_word_within_base64_of_its_own_and_in_capitals() {
+    let (first, live) = (entry("CCdd34", "qqqqqq"), applied(&entry("AAbb12", "qqqqqq")));
+    let basic = |word: &str| format!(r#"{{"auth": "{}"}}"#, text::encode(format!("user:{word}"), 1));
+    let objects =
+        [(&first, Some(live)), (&entry(&basic("CCdd34"), &basic("qqqqqq")), None), (&entry("CCDD34", "QQQQQQ"), None)];
+    assert_eq!(carried(&objects)[1..], [basic("AAbb12"), "AABB12".to_owned()]);
+}
+
+#[test]
+fn no_text_makes_it_panic_or_lose_what_git_says() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..3000 {
+        let mut text = || {
+            String::from_iter(
+                (0..rng.usize(..12))
+                    .map(|_| *rng.choice(&["qqqq", "é", "=", "\n", " ", "ab", "cXFx", "777", "$2a$"]).unwrap()),
+            )
+        };
+        let (old, new) =
+            (entry(&text(), &text()), entry(&format!("level: 2\n{}", text()), &format!("level: 2\n{}", text())));
+        let found = carried(&[(&new, Some(applied(&old)))]);
+        assert!(found[0].starts_with("level: 2\n"), "{found:?}");
+    }
+}
+
+#[test]
+fn a_word_that_is_valid_base64_by_chance_is_still_a_word() {
+    assert_eq!(Layers::of("QQQQQQQQ", "WXVGD1NQ").depth, 0);
 }

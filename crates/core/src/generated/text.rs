@@ -13,7 +13,11 @@ use crate::mask::decode_base64;
 const SHORTEST_WORD: usize = 3;
 const DEEPEST_ENCODING: usize = 3;
 /// How much text on each side of a word is compared in order to find it again.
-const CONTEXT: usize = 64;
+const CONTEXT: usize = 200;
+/// Comparing takes time by the square of this. A longer stretch between two differences counts as generated.
+const COMPARED_TOKENS: usize = 5000;
+/// By how much the length of a key or an escaped word may differ from one to the next.
+const SLACK: usize = 16;
 
 pub(super) fn decode_once(text: &str) -> Option<String> {
     String::from_utf8(decode_base64(text)?).ok().filter(|decoded| !decoded.is_empty())
@@ -33,7 +37,9 @@ pub(super) struct Layers {
 impl Layers {
     pub(super) fn of(fixed: &str, rendered: &str) -> Self {
         let mut layers = Self { fixed: fixed.to_owned(), rendered: rendered.to_owned(), depth: 0 };
+        // A random word in capitals is often valid base64 by chance.
         while layers.depth < DEEPEST_ENCODING
+            && (placeholders(&layers.fixed).is_empty() || align(&layers.fixed, &layers.rendered).is_none())
             && let Some((fixed, rendered)) = decode_once(&layers.fixed).zip(decode_once(&layers.rendered))
         {
             layers = Self { fixed, rendered, depth: layers.depth + 1 };
@@ -48,17 +54,95 @@ impl Layers {
 
     /// Where the real render has random words; `None` if it differs in anything else, such as a hash or a time.
     pub(super) fn words(&self) -> Option<Vec<Range<usize>>> {
-        let places = placeholders(&self.fixed).into_iter().zip(align(&self.fixed, &self.rendered)?);
-        let differing = places.filter(|(fixed, real)| self.fixed[fixed.clone()] != self.rendered[real.clone()]);
-        Some(Vec::from_iter(differing.map(|(_, real)| real))).filter(|words| !words.is_empty())
+        align(&self.fixed, &self.rendered)?;
+        Some(Vec::from_iter(self.pieces().into_iter().map(|(_, real)| real))).filter(|words| !words.is_empty())
     }
 
-    /// True if `value` has each line that is the same in both renders.
-    pub(super) fn has_fixed_lines_in(&self, value: &Value) -> bool {
-        let Some(live) = self.decode(value) else { return true };
-        let [fixed, live] = [&self.fixed, &live].map(|text| std::collections::HashSet::<&str>::from_iter(text.lines()));
-        self.rendered.lines().all(|line| !fixed.contains(line) || live.contains(line))
+    /// The generated parts, each as its place in the fixed and in the real render.
+    pub(super) fn pieces(&self) -> Vec<(Range<usize>, Range<usize>)> {
+        let Some(real) = align(&self.fixed, &self.rendered) else {
+            return differing_tokens(&self.fixed, &self.rendered);
+        };
+        let places = placeholders(&self.fixed).into_iter().zip(real);
+        places.filter(|(fixed, real)| self.fixed[fixed.clone()] != self.rendered[real.clone()]).collect()
     }
+
+    /// What `live` has for each of the pieces; `None` if the text between them is not the same.
+    pub(super) fn pieces_in(&self, live: &str) -> Option<Vec<Range<usize>>> {
+        align_at(&self.fixed, &Vec::from_iter(self.pieces().into_iter().map(|(fixed, _)| fixed)), live, true)
+    }
+
+    /// True if there is nothing but generated text, and perhaps punctuation.
+    pub(super) fn is_all_generated(&self) -> bool {
+        let generated: usize = self.pieces().into_iter().map(|(at, _)| count_alphanumerics(&self.fixed[at])).sum();
+        generated == count_alphanumerics(&self.fixed)
+    }
+}
+
+fn count_alphanumerics(text: &str) -> usize {
+    text.bytes().filter(u8::is_ascii_alphanumeric).count()
+}
+
+/// The characters of hashes, base64 and stand-ins.
+fn is_in_token(c: char) -> bool {
+    c.is_alphanumeric() || "+/$._-".contains(c)
+}
+
+/// Runs of such characters, and each other character by itself.
+fn tokens(text: &str) -> Vec<Range<usize>> {
+    let mut tokens = Vec::<Range<usize>>::new();
+    let mut was_in_token = false;
+    for (at, c) in text.char_indices() {
+        match tokens.last_mut().filter(|_| was_in_token && is_in_token(c)) {
+            Some(token) => token.end = at + c.len_utf8(),
+            None => tokens.push(at..at + c.len_utf8()),
+        }
+        was_in_token = is_in_token(c);
+    }
+    tokens
+}
+
+/// Where two texts differ, in whole tokens.
+fn differing_tokens(fixed: &str, rendered: &str) -> Vec<(Range<usize>, Range<usize>)> {
+    let [(own, old), (other, new)] = [fixed, rendered].map(|text| {
+        let tokens = tokens(text);
+        let texts = Vec::from_iter(tokens.iter().map(|token| &text[token.clone()]));
+        (Vec::from_iter(tokens.iter().map(|token| token.start).chain([text.len()])), texts)
+    });
+    let head = old.iter().zip(&new).take_while(|(one, other)| one == other).count();
+    let tail = old[head..].iter().rev().zip(new[head..].iter().rev()).take_while(|(one, other)| one == other).count();
+    let (old_rest, new_rest) = (head..old.len() - tail, head..new.len() - tail);
+    let changes = if old_rest.len().max(new_rest.len()) > COMPARED_TOKENS {
+        vec![(old_rest, new_rest)]
+    } else {
+        let steps = similar::capture_diff(similar::Algorithm::Myers, &old, old_rest, &new, new_rest);
+        let changes =
+            steps.iter().map(similar::DiffOp::as_tag_tuple).filter(|(tag, ..)| *tag != similar::DiffTag::Equal);
+        changes.map(|(_, old, new)| (old, new)).collect()
+    };
+    let mut pieces = Vec::<(Range<usize>, Range<usize>)>::new();
+    for (old, new) in changes {
+        // Padding belongs to the base64 before it.
+        let padding = fixed[own[old.end]..]
+            .bytes()
+            .zip(rendered[other[new.end]..].bytes())
+            .take_while(|pair| *pair == (b'=', b'='))
+            .count();
+        let (old, new) = (own[old.start]..own[old.end] + padding, other[new.start]..other[new.end] + padding);
+        match pieces.last_mut() {
+            // A value of several lines has line ends and spaces that match those around its stand-in by chance.
+            Some((last, last_new))
+                if last.end > old.start
+                    || last_new.end > new.start
+                    || (old.is_empty() || Range::is_empty(last))
+                        && count_alphanumerics(&fixed[last.end..old.start]) == 0 =>
+            {
+                (last.end, last_new.end) = (last.end.max(old.end), last_new.end.max(new.end));
+            }
+            _ => pieces.push((old, new)),
+        }
+    }
+    pieces
 }
 
 /// The runs of the characters that stand for random ones.
@@ -84,7 +168,11 @@ pub fn fill_placeholders(fixed: &str, filling: &str) -> Option<String> {
 
 /// What `text` has for each placeholder of `fixed`; `None` if the text between them is not the same.
 pub(super) fn align(fixed: &str, text: &str) -> Option<Vec<Range<usize>>> {
-    let runs = placeholders(fixed);
+    align_at(fixed, &placeholders(fixed), text, false)
+}
+
+/// The same for any parts of `fixed`, which may or may not stand for several lines.
+fn align_at(fixed: &str, runs: &[Range<usize>], text: &str, may_have_lines: bool) -> Option<Vec<Range<usize>>> {
     let head = &fixed[..runs.first().map_or(fixed.len(), |run| run.start)];
     let mut at = text.starts_with(head).then_some(head.len())?;
     let mut words = Vec::new();
@@ -97,7 +185,7 @@ pub(super) fn align(fixed: &str, text: &str) -> Option<Vec<Range<usize>>> {
             Some(_) => rest.find(literal)?,
         };
         // A word may be set by hand to one of another length, but lines that were added are not part of it.
-        if run.len() < fixed.len() && rest[..length].contains('\n') {
+        if !may_have_lines && run.len() < fixed.len() && rest[..length].contains('\n') {
             return None;
         }
         words.push(at..at + length);
@@ -109,35 +197,48 @@ pub(super) fn align(fixed: &str, text: &str) -> Option<Vec<Range<usize>>> {
 /// How many bytes two texts share beside a word, going outwards, and whether those reach over a whole neighbouring word
 /// or to the end of the line.
 fn shared(own: impl Iterator<Item = u8>, other: impl Iterator<Item = u8>) -> (usize, bool) {
-    let (mut length, mut is_in_word, mut is_whole) = (0, false, false);
+    let (mut length, mut is_in_word, mut is_whole, mut is_own_line) = (0, false, false, true);
     let sides = own.chain([b'\n']).zip(other.chain([b'\n']));
     for (byte, _) in sides.take(CONTEXT).take_while(|(own, other)| own == other) {
-        is_whole |= byte == b'\n' && length > 0 || is_in_word && !byte.is_ascii_alphanumeric();
+        is_whole |= is_own_line && (byte == b'\n' && length > 0 || is_in_word && !byte.is_ascii_alphanumeric());
         is_in_word |= byte.is_ascii_alphanumeric();
+        is_own_line &= byte != b'\n';
         length += 1;
-        if byte == b'\n' {
-            break;
-        }
     }
     (length, is_whole)
 }
 
-/// Where `live`, an earlier value of the field, has the word that `rendered` has at `word`. The text around it may have
-/// changed, so this takes the place of the same length with the most similar neighbours, and says how similar they are.
-pub(super) fn find_again(rendered: &str, word: Range<usize>, live: &str) -> Option<(usize, Range<usize>)> {
-    let (before, after) = (&rendered.as_bytes()[..word.start], &rendered.as_bytes()[word.end..]);
-    let is_alphanumeric = rendered[word.clone()].bytes().all(|byte| byte.is_ascii_alphanumeric());
-    let likeness = |start: usize| {
-        let end = start + word.len();
+/// Where `live`, an earlier value of the field, has what `rendered` has made up at `piece`, and how similar the text
+/// around it is there. That text may have changed, so this takes the best place of the same length. If `live` `is_known`
+/// to have such a piece, a slightly different length will do. A place that has only punctuation in common has no score.
+pub(super) fn find_again(
+    rendered: &str,
+    piece: Range<usize>,
+    live: &str,
+    is_known: bool,
+) -> Vec<(usize, Range<usize>)> {
+    let (before, own, after) =
+        (&rendered.as_bytes()[..piece.start], &rendered[piece.clone()], &rendered.as_bytes()[piece.end..]);
+    let is_alphanumeric = count_alphanumerics(own) == own.len();
+    let is_alone = before.last().is_none_or(|byte| *byte == b'\n') && after.first().is_none_or(|byte| *byte == b'\n');
+    let has_lines = own.contains('\n');
+    let is_like_it = |text: &str| {
+        if is_alphanumeric { count_alphanumerics(text) == text.len() } else { text.contains('\n') == has_lines }
+    };
+    let slack = if is_known && !own.chars().all(|c| is_in_token(c) || c == '=') { SLACK.min(own.len() / 2) } else { 0 };
+    let mut places = Vec::new();
+    for start in 0..live.len() {
         let (left, is_left_whole) =
             shared(before.iter().rev().copied(), live.as_bytes()[..start].iter().rev().copied());
-        let (right, is_right_whole) = shared(after.iter().copied(), live.as_bytes()[end..].iter().copied());
-        let is_alone =
-            before.last().is_none_or(|byte| *byte == b'\n') && after.first().is_none_or(|byte| *byte == b'\n');
-        let is_word =
-            |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || !is_alphanumeric && byte != b'\n');
-        (left > 0 && right > 0 && (is_left_whole || is_right_whole || is_alone) && is_word(live.get(start..end)?))
-            .then_some((left + right, start..end))
-    };
-    (0..=live.len().checked_sub(word.len())?).rev().filter_map(likeness).max_by_key(|(score, _)| *score)
+        for end in (start + own.len() - slack..=live.len().min(start + own.len() + slack)).filter(|_| left > 0) {
+            let (right, is_right_whole) = shared(after.iter().copied(), live.as_bytes()[end..].iter().copied());
+            let is_anchored = is_left_whole || is_right_whole || is_alone;
+            if right > 0 && live.get(start..end).is_some_and(is_like_it) {
+                places.push((if is_anchored { left + right } else { 0 }, start..end));
+            }
+        }
+    }
+    places.sort_by_key(|(score, place)| (std::cmp::Reverse(*score), place.len().abs_diff(own.len())));
+    places.truncate(8);
+    places
 }

@@ -64,6 +64,8 @@ pub struct Target {
     digest_without_delete_hooks: Option<String>,
     /// Whether another release number could give other objects.
     uses_release: bool,
+    /// Whether `lookup` has found one of the source's own objects.
+    pub(crate) has_met_own_objects: bool,
     /// What `lookup` did not find.
     hidden: Hidden,
     /// `None` if the files are the caller's.
@@ -181,6 +183,11 @@ impl Target {
     /// True if Helm has rendered it as before releases were numbered.
     pub fn is_unnumbered(&self) -> bool {
         self.release.as_ref().is_some_and(|release| release.number.is_none())
+    }
+
+    /// True if it has taken values from the source's live objects, which may change while it waits.
+    pub fn has_live_values(&self) -> bool {
+        self.has_met_own_objects || self.release.is_some() && self.everything().any(|it| !it.generated.is_empty())
     }
 
     /// True unless every release would have the same objects.

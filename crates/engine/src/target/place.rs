@@ -153,6 +153,7 @@ impl Target {
             release: None,
             digest_without_delete_hooks,
             uses_release: false,
+            has_met_own_objects: false,
             hidden: Hidden::Nothing,
             sequence: sequence.into(),
             versions,

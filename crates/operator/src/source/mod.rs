@@ -34,7 +34,7 @@ use mooring_api::{GitSource, GitSourceSpec, GitSourceStatus, Mode, Rollback, nam
 use mooring_core::conditions::Finding;
 use mooring_core::id::SourceId;
 use mooring_core::record::Record;
-use mooring_core::select::{self, Selector};
+use mooring_core::select::{self, RevisionChoice, Selector};
 use mooring_engine::{Agent, Origin};
 use tokio::sync::watch;
 use tracing::Instrument;
@@ -400,6 +400,10 @@ impl Reconciler {
         let is_new_choice =
             self.selector.select(facts, |latest| dependencies::unmet(&self.source, &self.neighbours, latest));
         let choice = &self.selector.selection().choice;
+        let may_be_stale = *choice == RevisionChoice::Latest && !has_new_render && !self.source.observes();
+        if may_be_stale && self.renders.check_live_values(status) {
+            return self.select_revision(agent);
+        }
         if self.renders.set_target(choice, (&self.source, agent), self.references.resolved(), status, Timestamp::now())
         {
             self.rollout.start_over(&self.renders);

@@ -42,7 +42,7 @@ pub(crate) fn lay_out(run: &Run, files: Files, stage: &Stage, place: &str) -> Re
     Layout { run, tree, stage, archives, above: Vec::new(), entries: 0 }.chart(folder, place)?;
     let define = || {
         let apis = if run.uses().apis { run.apis()? } else { Vec::new() };
-        stage.insist(&format!("{place}/templates/_mooring.tpl"), definitions(apis.iter()).as_bytes())
+        stage.insist(&format!("{place}/templates/_mooring.tpl"), definitions(run.pass(), apis.iter()).as_bytes())
     };
     if run.pass() != Pass::Unchanged {
         define().map_err(|failure| failure.at(&join(folder, CHART), 0))?;

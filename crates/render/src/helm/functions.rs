@@ -35,8 +35,9 @@ impl Pass {
 pub(crate) struct Uses {
     /// A function whose result may differ from one call to the next.
     pub(crate) chance: bool,
+    /// The clock or the order of a map, in which the real render may match the fixed one by chance.
     pub(crate) clock: bool,
-    /// The clock, where it cannot be replaced.
+    /// The clock, in a packaged chart that is not rewritten.
     pub(crate) real_clock: bool,
     pub(crate) lookup: bool,
     pub(crate) apis: bool,
@@ -49,8 +50,9 @@ pub(crate) struct Uses {
 /// These take one argument, and each has a template of its name.
 const WORDS: [&str; 6] = ["randAlphaNum", "randAlpha", "randAscii", "randNumeric", "randBytes", "shuffle"];
 /// These take any number, which are passed on as a list. Each is given with what follows that list.
-const OTHERS: [(&str, &str); 11] = [
-    ("randInt", " | include `mooring.least` | int"),
+const OTHERS: [(&str, &str); 12] = [
+    ("values", " | include `mooring.ordered` | fromJsonArray"),
+    ("randInt", " | include `mooring.middle` | int"),
     ("htpasswd", " | include `mooring.salted`"),
     ("bcrypt", " | include `mooring.salted`"),
     ("encryptAES", " | include `mooring.secret`"),
@@ -64,10 +66,10 @@ const OTHERS: [(&str, &str); 11] = [
 ];
 const UUID: &str = "(include `mooring.randAlpha` 36)";
 /// These are left as they are. `date` and its like take the present time for an argument that is no time.
-const UNSTEADY: [&str; 6] = ["values", "ago", "durationRound", "date", "dateInZone", "htmlDate"];
+const UNSTEADY: [&str; 5] = ["ago", "durationRound", "date", "dateInZone", "htmlDate"];
 
 /// The templates that the replaced calls use. `apis` are all that the cluster serves.
-pub(super) fn definitions<'a>(apis: impl Iterator<Item = &'a String>) -> String {
+pub(super) fn definitions<'a>(pass: Pass, apis: impl Iterator<Item = &'a String>) -> String {
     let is_plain = |api: &&String| api.chars().all(|c| c.is_ascii_alphanumeric() || "./-".contains(c));
     let apis = Value::from(Map::from_iter(apis.filter(is_plain).map(|api| (api.clone(), true.into()))));
     let letters = format!("{{{{ repeat (int .) `{LETTER}` }}}}");
@@ -76,6 +78,11 @@ pub(super) fn definitions<'a>(apis: impl Iterator<Item = &'a String>) -> String 
          {{{{ $authority := toJson . | regexFind `{CERTIFICATE}.{{16}}` | default (print `{CERTIFICATE}` $own) }}}}\
          {{{{ dict `Cert` (print $authority `-` $own) `Key` (print $authority `-` $own `-key`) | toJson }}}}"
     );
+    // Go gives the values of a map in any order, and so do the two fixed renders.
+    let add = if pass == Pass::FixedLater { "prepend" } else { "append" };
+    let ordered = format!(
+        "{{{{ $all := list }}}}{{{{ range index . 1 }}}}{{{{ $all = {add} $all . }}}}{{{{ end }}}}{{{{ toJson $all }}}}"
+    );
     let templates = [
         ("randAlphaNum", letters.clone()),
         ("randAlpha", letters.clone()),
@@ -83,7 +90,8 @@ pub(super) fn definitions<'a>(apis: impl Iterator<Item = &'a String>) -> String 
         ("randNumeric", format!("{{{{ repeat (int .) `{DIGIT}` }}}}")),
         ("randBytes", format!("{{{{ repeat (int .) `{LETTER}` | b64enc }}}}")),
         ("shuffle", "{{ . }}".to_owned()),
-        ("least", "{{ index . 1 }}".to_owned()),
+        ("middle", "{{ div (add (index . 1) (index . 2)) 2 }}".to_owned()),
+        ("ordered", ordered),
         ("salted", format!("{SALTED}{{{{ toJson . | sha256sum }}}}")),
         ("secret", "mooring-secret-{{ toJson . | sha256sum }}".to_owned()),
         ("certificate", certificate),
@@ -175,10 +183,13 @@ impl Rewriter<'_> {
             match first {
                 '(' => ends.push(""),
                 ')' if ends.len() > 1 => drop(ends.pop()),
-                '"' | '`' if token.contains("{{") => self.literal(token),
                 _ => {}
             }
-            let replaced = if is_in_word(first) { self.word(token, done.ends_with(')')) } else { None };
+            let replaced = match first {
+                '"' | '`' if self.is_template && token.contains("{{") => self.literal(token).map(|text| (text, "")),
+                _ if is_in_word(first) => self.word(token, done.ends_with(')')),
+                _ => None,
+            };
             done.push_str(replaced.as_ref().map_or(token, |(start, _)| start));
             if let Some(((_, end), last)) = replaced.filter(|(_, end)| !end.is_empty()).zip(ends.last_mut()) {
                 *last = end;
@@ -187,13 +198,12 @@ impl Rewriter<'_> {
         }
     }
 
-    /// A string in a template may be passed to `tpl` too.
-    fn literal(&mut self, text: &str) {
-        let words = || text.split(|c: char| !c.is_alphanumeric());
-        self.uses.real_clock |= words().any(|word| word == "now");
-        self.uses.chance |= words().any(|word| is_replaced(word) || UNSTEADY.contains(&word));
-        self.uses.lookup |= words().any(|word| word == "lookup");
-        self.uses.release |= words().any(is_about_release);
+    /// A string in a template may be passed to `tpl` too. Returns what to write in its place.
+    fn literal(&mut self, quoted: &str) -> Option<String> {
+        let text = &quoted[1..quoted.len() - 1];
+        let new = Rewriter { is_template: false, uses: self.uses, ..*self }.text(text);
+        // The replacements have backticks.
+        (new != text).then(|| if quoted.starts_with('`') { Value::from(new).to_string() } else { format!("\"{new}\"") })
     }
 
     /// What to write in place of a function's name or a chain of fields, and what after its arguments.
@@ -201,7 +211,7 @@ impl Rewriter<'_> {
         let (name, fields) = word.split_at(word.find('.').unwrap_or(word.len()));
         self.uses.release |= word.split('.').any(is_about_release) || word.ends_with(".Release");
         self.uses.lookup |= word == "lookup";
-        self.uses.clock |= name == "now";
+        self.uses.clock |= name == "now" || word == "values";
         self.uses.chance |= is_replaced(name) || UNSTEADY.contains(&word) || word == "keys" && !self.is_template;
         self.uses.calls_in_data |= is_replaced(name) && !self.is_template;
         self.uses.apis |= word.contains(".APIVersions");
@@ -264,6 +274,7 @@ mod tests {
                 r#"{{- print (list `mooring.htpasswd` "a)" (lower .p) | include `mooring.salted`) | b64enc -}}"#,
             ),
             ("{{ bcrypt .p -}}", "{{ list `mooring.bcrypt` .p | include `mooring.salted` -}}"),
+            ("{{ tpl `a\"{{ randAlpha 3 }}` . }}", r#"{{ tpl "a\"{{ include `mooring.randAlpha` 3 }}" . }}"#),
             ("{{ range keys .m }}", "{{ range keys .m | sortAlpha }}"),
             (
                 r#"{{ if $.Capabilities.APIVersions.Has "v1" }}"#,
@@ -272,13 +283,7 @@ mod tests {
         ] {
             assert_eq!(rewritten(text, Pass::Fixed, true).0, expected);
         }
-        for text in [
-            "now {{ .now }} {{ $now }} {{ .Values.keys }}",
-            "{{/* don't call now */}}",
-            "{{ `{{ now }}` }}",
-            "{{ now",
-            "{{ \"é",
-        ] {
+        for text in ["now {{ .now }} {{ $now }} {{ .Values.keys }}", "{{/* don't call now */}}", "{{ now", "{{ \"é"] {
             assert_eq!(rewritten(text, Pass::Fixed, true).0, text);
         }
     }

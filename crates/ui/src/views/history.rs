@@ -5,7 +5,7 @@ use std::sync::Arc;
 use maud::{Markup, html};
 use mooring_api::{GitSource, HistoryEntry, RevisionResult};
 use mooring_client::{Event, id_of};
-use mooring_core::release::name_of;
+use mooring_core::release::name_among;
 
 use super::parts::{Tone, ago, badge, commit, empty, plain, when_read};
 use super::toolbar::paged;
@@ -41,7 +41,7 @@ fn revision(app: &App, source: &GitSource, entry: &HistoryEntry) -> Markup {
         RevisionResult::Superseded => (Tone::Inactive, "Superseded"),
     };
     let latest = &status(source).history[0];
-    let name = name_of(entry);
+    let name = name_among(&status(source).history, entry);
     html! {
         tr data-key=(format!("{name} {}", entry.time.0)) {
             td { (badge(result)) }
@@ -54,7 +54,7 @@ fn revision(app: &App, source: &GitSource, entry: &HistoryEntry) -> Markup {
             }
             td.faint { (ago(entry.time.0)) }
             td { div.actions {
-                @if entry == latest { span.tag { "Latest" } } @else if name != name_of(latest) && !app.read_only && !source.spec.suspend {
+                @if entry == latest { span.tag { "Latest" } } @else if name != name_among(&status(source).history, latest) && !app.read_only && !source.spec.suspend {
                     button type="button" data-action="RollBack" data-source=(id_of(source)) data-about=(name) { "Roll back…" }
                 }
             } }

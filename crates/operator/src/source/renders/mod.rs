@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
-use mooring_api::{GitSourceSpec, GitSourceStatus};
+use mooring_api::{GitSourceSpec, GitSourceStatus, Release};
 use mooring_cluster::Catalog;
 use mooring_core::conditions::Finding;
 use mooring_core::id::Revision;
@@ -44,6 +44,8 @@ pub(super) struct Renders {
     poller: Poller,
     latest: Latest,
     has_new_render: bool,
+    /// The revision and the release of a render that is being made again.
+    chosen: Option<(Revision, Release)>,
     /// The render of a chosen revision other than the latest.
     other: Option<RenderJob>,
     /// Why that is not applied, if it waits for approval.
@@ -73,6 +75,7 @@ impl Renders {
             poller: Poller::default(),
             latest: Latest::Unknown,
             has_new_render: false,
+            chosen: None,
             other: None,
             unapproved: None,
             recovery: Recovery::new(source.stored_status()),
@@ -269,7 +272,16 @@ impl Renders {
         let from_cache = refs.origin.is_ok() && self.recovery.take_first_try();
         let recorded = self.recovery.recorded().cloned();
         let past = self.past(status, &refs);
-        let request = PollRequest { agent: agent.clone(), refs, recorded, rendered, past, earlier, sync_token };
+        let request = PollRequest {
+            agent: agent.clone(),
+            refs,
+            recorded,
+            rendered,
+            past,
+            chosen: self.chosen.clone(),
+            earlier,
+            sync_token,
+        };
         if from_cache { self.poller.start_recovery(request) } else { self.poller.start(request) }
     }
 
@@ -285,10 +297,29 @@ impl Renders {
     pub(super) fn check_release_number(&mut self, status: &GitSourceStatus) {
         let numbered = self.latest().filter(|it| it.release.is_some() && !select::is_last_begun(status, &it.digest));
         if numbered.is_some_and(|latest| !Past::of(status).admits(latest.rendered())) {
-            self.latest = Latest::Unknown;
-            self.poller.hurry();
-            self.changed();
+            self.render_latest_again();
         }
+    }
+
+    /// Has the latest revision rendered again if it is chosen only now, and has values from the cluster as it was then.
+    /// Returns true if so.
+    pub(super) fn check_live_values(&mut self, status: &GitSourceStatus) -> bool {
+        let is_target = |latest: &Arc<Target>| self.target.as_ref().is_some_and(|target| Arc::ptr_eq(target, latest));
+        let is_stale = self
+            .latest()
+            .is_some_and(|it| !is_target(it) && !select::is_last_begun(status, &it.digest) && it.has_live_values());
+        if is_stale {
+            self.render_latest_again();
+        }
+        is_stale
+    }
+
+    /// The versions that were chosen for ranges stay, since they may be what was approved.
+    fn render_latest_again(&mut self) {
+        self.chosen = self.latest().and_then(|latest| Some((latest.revision.clone(), latest.release.clone()?)));
+        self.latest = Latest::Unknown;
+        self.poller.hurry();
+        self.changed();
     }
 
     /// Takes in what a finished poll has brought.
@@ -309,6 +340,7 @@ impl Renders {
                 Err(TargetError::Passing(finding)) => Latest::Failed(None, finding),
             };
             self.has_new_render = true;
+            self.chosen = None;
             self.changed();
         }
         if let Some(Polled { revision: Some(_), asked, .. }) = &output.polled {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use mooring_api::{ChartVersion, Reason};
+use mooring_api::{ChartVersion, Reason, Release};
 use mooring_core::conditions::Finding;
 use mooring_core::id::Revision;
 use mooring_core::release::Past;
@@ -56,6 +56,8 @@ pub(super) struct PollRequest {
     /// The revision that need not be rendered again.
     pub(super) rendered: Option<Version>,
     pub(super) past: Past,
+    /// The release whose chart versions a render of this revision has to use.
+    pub(super) chosen: Option<(Revision, Release)>,
     /// The renders whose unchanged parts may be taken over.
     pub(super) earlier: Vec<Arc<Target>>,
     pub(super) sync_token: Option<String>,
@@ -209,7 +211,10 @@ async fn poll(mut request: PollRequest, since: Instant) -> Finished {
     }
     let (last, retry) = match fetched {
         Err(error) => (LastPoll::Failed(error.finding().clone()), Some(error.retry())),
-        Ok((origin, fetched)) => {
+        Ok((origin, mut fetched)) => {
+            if let Some((_, release)) = request.chosen.take().filter(|(revision, _)| *revision == fetched.revision()) {
+                fetched.use_dependencies_of(&release);
+            }
             let version = (polled.revision.insert(fetched.revision()).clone(), fetched.chart());
             let (description, mut retry) = (origin.describe(&fetched), None);
             if request.rendered.as_ref() != Some(&version) {
