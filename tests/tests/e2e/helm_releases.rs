@@ -81,6 +81,21 @@ fn a_password_that_is_looked_up_outlasts_restarts_and_upgrades() {
 }
 
 #[test]
+fn a_chart_that_refuses_an_upgrade_without_lookup_still_follows_git_and_keeps_its_password() {
+    let source = World::shared().source("no-lookup");
+    let first =
+        commit_chart(&source, &[("templates/db.yaml", LOOKED_UP), ("templates/a.yaml", &config_map("a", STATE))]);
+    source.create(json!({})).synced(&first);
+    let password = source.get("secrets/db")["data"].take();
+    let status = source.synced(&source.repository.write("values.yaml", "tag: two").commit());
+    assert_mentions(&status.0["notes"].to_string(), &["refuses an upgrade without lookup"]);
+    assert_eq!(
+        (source.get("secrets/db")["data"].take(), colour_of(&source, "a")),
+        (password, "two 2 true false".to_owned())
+    );
+}
+
+#[test]
 fn a_release_that_is_taken_over_from_helm_goes_on_from_its_revision() {
     let source = World::shared().source("helm-revision");
     let template = config_map("a", STATE) + &config_map("word", "{{ randAlpha 12 }}");

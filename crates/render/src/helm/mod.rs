@@ -68,7 +68,7 @@ pub(crate) fn render(run: &Run, folder: &str, objects: &mut Collector) -> Result
     }
     values.extend(run.job.supplies.values.iter().cloned().chain([options.helm.values.clone().into()]));
     let number = run.release().number;
-    let is_upgrade = number.is_some() && !run.release().install;
+    let is_upgrade = run.is_upgrade();
     let release = Release {
         name: options.helm.release_name.as_deref().unwrap_or("release-name"),
         namespace: &options.namespace,

@@ -34,6 +34,7 @@ pub fn render_with(job: Job, mut details: Details) -> Result<(Rendered, Option<H
         job,
         details,
         pass: Cell::new(if release.number.is_some() { Pass::Real } else { Pass::Unchanged }),
+        is_upgrade: Cell::new(release.number.is_some() && !release.install),
         release,
         mask: RefCell::new(job.supplies.mask.clone()),
         capabilities: RefCell::default(),
@@ -61,6 +62,8 @@ pub(crate) struct Run<'a> {
     pub(crate) job: Job<'a>,
     pub(crate) details: Details<'a>,
     release: Release,
+    /// What templates see as `.Release.IsUpgrade`.
+    is_upgrade: Cell<bool>,
     pass: Cell<Pass>,
     /// The secret values met so far.
     pub(crate) mask: RefCell<Mask>,
@@ -86,6 +89,10 @@ impl Run<'_> {
 
     pub(crate) fn release(&self) -> &Release {
         &self.release
+    }
+
+    pub(crate) fn is_upgrade(&self) -> bool {
+        self.is_upgrade.get()
     }
 
     pub(crate) fn uses(&self) -> Uses {

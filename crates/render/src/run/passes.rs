@@ -12,7 +12,7 @@ use crate::pairing::{FixedRenders, pair_with_fixed, pair_with_second};
 
 impl Run<'_> {
     pub(super) fn all_passes(&self, renderer: Renderer) -> Result<Rendered, RenderError> {
-        let mut real = self.once(renderer)?;
+        let mut real = self.once(renderer).or_else(|error| self.retry_as_install(renderer, error))?;
         if self.uses().apis && !self.own_apis.borrow().is_empty() {
             real = self.once(renderer)?;
         }
@@ -29,6 +29,22 @@ impl Run<'_> {
             self.note_use(|uses| uses.release |= has_random_names);
         }
         Ok(real)
+    }
+
+    /// Some charts refuse an upgrade unless `lookup` finds their passwords. Mooring keeps those without it.
+    fn retry_as_install(&self, renderer: Renderer, error: RenderError) -> Result<Rendered, RenderError> {
+        let lacks_lookup = self.uses().lookup && !self.job.options.helm.lookup;
+        if renderer != Renderer::Helm
+            || error.fault() != Fault::Input
+            || !lacks_lookup
+            || !self.is_upgrade.replace(false)
+        {
+            return Err(error);
+        }
+        let mut rendered = self.once(renderer).map_err(|_| error)?;
+        let message = "the chart refuses an upgrade without lookup, so it is rendered as an install";
+        rendered.notes.insert(0, Diagnostic::at(&self.job.options.path, 0, message));
+        Ok(rendered)
     }
 
     fn fixed_renders(&self, renderer: Renderer, real: &mut Rendered) -> Result<FixedRenders, RenderError> {
