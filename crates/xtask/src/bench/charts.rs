@@ -7,6 +7,7 @@ use mooring_tests::{Publisher, Registry, Status, World, tools, until};
 use serde_json::json;
 
 use super::baseline::{Baseline, apply_all};
+use super::meter::Meter;
 use super::rig::{Rig, settle, work};
 use super::table::{Table, time};
 use super::workload::Object;
@@ -110,7 +111,11 @@ pub(super) fn run(table: &mut Table, count: usize, interval: Duration) {
         registry.requests().len() - first,
         2,
     );
-    let (before, restart) = (rig.peak(&rig.meter), rig.restart(OBJECTS * count, || ()));
+    let with_helm = rig.peak(&rig.meter);
+    let alone = rig.meter.own_peak();
+    let restart = rig.restart(OBJECTS * count, || ());
     restart.report(table);
-    table.memory("Peak memory, without Helm's processes", before.max(restart.memory), 96);
+    let restarted = Meter::start(world.operator.id());
+    table.memory("Peak memory of the operator itself", alone.max(restarted.own_peak()), 96);
+    table.row("Peak memory with Helm's processes", format!("{} MiB", with_helm.max(restart.memory) >> 20)).print();
 }

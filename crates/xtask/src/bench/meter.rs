@@ -59,6 +59,11 @@ impl Meter {
         self.peak.load(Ordering::Relaxed).max(sample(self.process))
     }
 
+    /// The most resident bytes so far of the process alone.
+    pub(super) fn own_peak(&self) -> u64 {
+        bytes(&read(self.process, "status"), "VmHWM")
+    }
+
     pub(super) fn resident(&self) -> u64 {
         bytes(&read(self.process, "status"), "VmRSS")
     }
