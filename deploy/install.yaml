@@ -873,6 +873,46 @@ spec:
             description: How the cluster stands against Git.
             nullable: true
             properties:
+              activity:
+                description: The latest 20 changes of the spec, approvals and pins,
+                  newest first.
+                items:
+                  description: Something that was done to the GitSource.
+                  properties:
+                    fields:
+                      description: The fields of the spec that changed; absent if
+                        no operator was running then.
+                      items:
+                        type: string
+                      type: array
+                    revision:
+                      description: The revision that was pinned or approved, or whose
+                        deletions were approved.
+                      nullable: true
+                      type: string
+                    time:
+                      description: When the operator saw it.
+                      format: date-time
+                      type: string
+                    type:
+                      description: SpecChanged, Approved, DeletionsApproved, Pinned
+                        or Unpinned.
+                      enum:
+                      - SpecChanged
+                      - Approved
+                      - DeletionsApproved
+                      - Pinned
+                      - Unpinned
+                      type: string
+                    user:
+                      description: Who did it, where the admission webhook saw that.
+                      nullable: true
+                      type: string
+                  required:
+                  - time
+                  - type
+                  type: object
+                type: array
               applyingRevision:
                 description: 'The commit being applied: set before its first write,
                   and cleared after its last.'
@@ -1192,7 +1232,8 @@ spec:
                       nullable: true
                       type: string
                     author:
-                      description: The name of its author.
+                      description: The name of its author. Empty if the revision was
+                        applied already, and the spec, values or variables changed.
                       type: string
                     digest:
                       description: A keyed hash of its objects.
@@ -1274,7 +1315,8 @@ spec:
                         version.
                       type: string
                     subject:
-                      description: The first line of its message.
+                      description: The first line of its message, or else words for
+                        that change.
                       type: string
                     time:
                       description: When Mooring began to apply it.
@@ -1499,6 +1541,63 @@ spec:
                   for another.
                 nullable: true
                 type: string
+              planRelease:
+                description: How Helm rendered the revision that waits for approval,
+                  if Helm had a part.
+                nullable: true
+                properties:
+                  chart:
+                    description: The version of spec.helm.chart.
+                    nullable: true
+                    properties:
+                      digest:
+                        description: The digest of its OCI manifest or, for a dependency
+                          or an HTTP repository, of its archive.
+                        type: string
+                      name:
+                        description: The chart's name.
+                        type: string
+                      version:
+                        description: Its version.
+                        type: string
+                    required:
+                    - digest
+                    - name
+                    - version
+                    type: object
+                  dependencies:
+                    description: The versions that were chosen for the ranges in Chart.yaml
+                      or helmCharts.
+                    items:
+                      description: One version of a chart.
+                      properties:
+                        digest:
+                          description: The digest of its OCI manifest or, for a dependency
+                            or an HTTP repository, of its archive.
+                          type: string
+                        name:
+                          description: The chart's name.
+                          type: string
+                        version:
+                          description: Its version.
+                          type: string
+                      required:
+                      - digest
+                      - name
+                      - version
+                      type: object
+                    type: array
+                  install:
+                    description: What templates saw as .Release.IsInstall.
+                    type: boolean
+                  number:
+                    description: What templates saw as .Release.Revision. Absent for
+                      a revision that was applied before Mooring counted them.
+                    format: uint32
+                    minimum: 0
+                    nullable: true
+                    type: integer
+                type: object
               pruneBaseline:
                 description: What the guards against mass deletions and lost moves
                   compare with, while some deletions are undecided.
@@ -1753,6 +1852,37 @@ subjects:
   - kind: ServiceAccount
     name: mooring
     namespace: "mooring-system"
+---
+# The page and `mooring status` read the operator's Leases, to tell whether a status is current.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  namespace: "mooring-system"
+  name: mooring-leases
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/instance: "mooring"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  namespace: "mooring-system"
+  name: mooring-leases
+  labels:
+    app.kubernetes.io/name: mooring
+    app.kubernetes.io/instance: "mooring"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: mooring-leases
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
 ---
 apiVersion: v1
 kind: Service

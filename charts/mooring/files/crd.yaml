@@ -765,6 +765,42 @@ spec:
               description: How the cluster stands against Git.
               nullable: true
               properties:
+                activity:
+                  description: "The latest 20 changes of the spec, approvals and pins, newest first."
+                  items:
+                    description: Something that was done to the GitSource.
+                    properties:
+                      fields:
+                        description: "The fields of the spec that changed; absent if no operator was running then."
+                        items:
+                          type: string
+                        type: array
+                      revision:
+                        description: "The revision that was pinned or approved, or whose deletions were approved."
+                        nullable: true
+                        type: string
+                      time:
+                        description: When the operator saw it.
+                        format: date-time
+                        type: string
+                      type:
+                        description: "SpecChanged, Approved, DeletionsApproved, Pinned or Unpinned."
+                        enum:
+                          - SpecChanged
+                          - Approved
+                          - DeletionsApproved
+                          - Pinned
+                          - Unpinned
+                        type: string
+                      user:
+                        description: "Who did it, where the admission webhook saw that."
+                        nullable: true
+                        type: string
+                    required:
+                      - time
+                      - type
+                    type: object
+                  type: array
                 applyingRevision:
                   description: "The commit being applied: set before its first write, and cleared after its last."
                   nullable: true
@@ -1038,7 +1074,7 @@ spec:
                         nullable: true
                         type: string
                       author:
-                        description: The name of its author.
+                        description: "The name of its author. Empty if the revision was applied already, and the spec, values or variables changed."
                         type: string
                       digest:
                         description: A keyed hash of its objects.
@@ -1112,7 +1148,7 @@ spec:
                         description: "The commit, the artifact's digest or the chart's version."
                         type: string
                       subject:
-                        description: The first line of its message.
+                        description: "The first line of its message, or else words for that change."
                         type: string
                       time:
                         description: When Mooring began to apply it.
@@ -1325,6 +1361,58 @@ spec:
                   description: "The value of the annotation mooring.dev/approved that approves exactly this plan, where its revision could also stand for another."
                   nullable: true
                   type: string
+                planRelease:
+                  description: "How Helm rendered the revision that waits for approval, if Helm had a part."
+                  nullable: true
+                  properties:
+                    chart:
+                      description: The version of spec.helm.chart.
+                      nullable: true
+                      properties:
+                        name:
+                          description: "The chart's name."
+                          type: string
+                        digest:
+                          description: "The digest of its OCI manifest or, for a dependency or an HTTP repository, of its archive."
+                          type: string
+                        version:
+                          description: Its version.
+                          type: string
+                      required:
+                        - digest
+                        - name
+                        - version
+                      type: object
+                    dependencies:
+                      description: The versions that were chosen for the ranges in Chart.yaml or helmCharts.
+                      items:
+                        description: One version of a chart.
+                        properties:
+                          name:
+                            description: "The chart's name."
+                            type: string
+                          digest:
+                            description: "The digest of its OCI manifest or, for a dependency or an HTTP repository, of its archive."
+                            type: string
+                          version:
+                            description: Its version.
+                            type: string
+                        required:
+                          - digest
+                          - name
+                          - version
+                        type: object
+                      type: array
+                    install:
+                      description: What templates saw as .Release.IsInstall.
+                      type: boolean
+                    number:
+                      description: What templates saw as .Release.Revision. Absent for a revision that was applied before Mooring counted them.
+                      format: uint32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                  type: object
                 pruneBaseline:
                   description: "What the guards against mass deletions and lost moves compare with, while some deletions are undecided."
                   nullable: true

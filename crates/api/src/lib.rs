@@ -17,8 +17,8 @@ pub use rendering::{
     ChartRepository, Decryption, FieldsRef, HelmChart, HelmSpec, JsonnetSpec, Renderer, ValuesFrom, VarsFrom,
 };
 pub use rollout::{
-    Approval, ChartVersion, Dependency, HealthCheck, HistoryEntry, HookRun, Occasion, PlanSummary, PlannedAction,
-    PlannedObject, Release, RevisionResult, Rollback,
+    Activity, ActivityType, Approval, ChartVersion, Dependency, HealthCheck, HistoryEntry, HookRun, Occasion,
+    PlanSummary, PlannedAction, PlannedObject, Release, RevisionResult, Rollback,
 };
 pub use spec::{DeletionPolicy, GitRef, GitSource, GitSourceSpec, IgnoreRule, LocalRef, Mode, Verify, parse_interval};
 pub use status::{

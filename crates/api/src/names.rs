@@ -44,5 +44,13 @@ pub const SYNC_REQUESTED: &str = "mooring.dev/sync-requested";
 pub const APPROVED: &str = "mooring.dev/approved";
 /// Annotation on a GitSource: correct drift once.
 pub const REJECTED: &str = "mooring.dev/rejected";
+/// Annotation on a GitSource: the token in `rejected`, and hashes of the drift that its sender has seen.
+pub const REJECTED_DRIFT: &str = "mooring.dev/rejected-drift";
+/// The start of a value of `sync-requested` that does not run a failed hook again.
+pub const FETCH_ONLY: &str = "fetch:";
+/// The Lease of an operator that runs without leader election.
+pub const STANDALONE_LEASE: &str = "mooring-standalone";
+/// Annotation on an operator's Lease: the only namespaces that it watches, with commas between. Empty for all.
+pub const WATCHED_NAMESPACES: &str = "mooring.dev/watched-namespaces";
 /// Annotation on a GitSource or a live object: leave drift alone until this time.
 pub const HOLD_UNTIL: &str = "mooring.dev/hold-until";

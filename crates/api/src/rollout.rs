@@ -56,9 +56,9 @@ pub enum Approval {
 pub struct HistoryEntry {
     /// The commit, the artifact's digest or the chart's version.
     pub revision: String,
-    /// The name of its author.
+    /// The name of its author. Empty if the revision was applied already, and the spec, values or variables changed.
     pub author: String,
-    /// The first line of its message.
+    /// The first line of its message, or else words for that change.
     pub subject: String,
     /// When Mooring began to apply it.
     pub time: Time,
@@ -75,6 +75,49 @@ pub struct HistoryEntry {
     /// How Helm rendered it, if Helm had a part.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<Release>,
+}
+
+/// Something that was done to the GitSource.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Activity {
+    /// SpecChanged, Approved, DeletionsApproved, Pinned or Unpinned.
+    #[serde(rename = "type")]
+    pub type_: ActivityType,
+    /// When the operator saw it.
+    pub time: Time,
+    /// Who did it, where the admission webhook saw that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    /// The fields of the spec that changed; absent if no operator was running then.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fields: Vec<String>,
+    /// The revision that was pinned or approved, or whose deletions were approved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+}
+
+impl Activity {
+    /// An entry without fields or a revision.
+    pub fn new(type_: ActivityType, time: Time, user: Option<String>) -> Self {
+        Self { type_, time, user, fields: Vec::new(), revision: None }
+    }
+}
+
+/// What was done to a GitSource.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum ActivityType {
+    /// Its spec was changed.
+    SpecChanged,
+    /// A revision was approved.
+    Approved,
+    /// The deletions that waited were approved.
+    DeletionsApproved,
+    /// It was pinned to a revision.
+    Pinned,
+    /// Its pin was removed.
+    Unpinned,
 }
 
 /// What Helm was given for a revision, so that it can be rendered the same way again.

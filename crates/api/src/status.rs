@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ChartVersion, Condition, ConditionType, HistoryEntry, HookRun, PlanSummary, Release, Renderer, Rollback, Time,
+    Activity, ChartVersion, Condition, ConditionType, HistoryEntry, HookRun, PlanSummary, Release, Renderer, Rollback,
+    Time,
 };
 
 /// How the cluster stands against Git.
@@ -90,6 +91,9 @@ pub struct GitSourceStatus {
     /// The latest 20 revisions that changed something, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<HistoryEntry>,
+    /// The latest 20 changes of the spec, approvals and pins, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub activity: Vec<Activity>,
     /// What the revision that waits for approval would do.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan: Option<PlanSummary>,
@@ -97,6 +101,9 @@ pub struct GitSourceStatus {
     /// also stand for another.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan_id: Option<String>,
+    /// How Helm rendered the revision that waits for approval, if Helm had a part.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan_release: Option<Release>,
     /// How far the hooks of applyingRevision have come.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hooks: Option<HookRun>,
@@ -157,8 +164,10 @@ impl Default for GitSourceStatus {
             conflicts: Vec::new(),
             same_as_pinned: None,
             history: Vec::new(),
+            activity: Vec::new(),
             plan: None,
             plan_id: None,
+            plan_release: None,
             hooks: None,
             deletion_steps: None,
             rollback: None,

@@ -25,7 +25,12 @@ pub(crate) fn to_live(field: &DriftedField) -> Vec<Line> {
 }
 
 pub(crate) fn drifted(object: &DriftedObject) -> Vec<Line> {
-    let what = if object.change == Change::Missing { "is missing" } else { "differs from Git" };
+    let what = match (&object.corrected_at, object.change) {
+        (None, Change::Missing) => "is missing".to_owned(),
+        (None, Change::Modified) => "differs from Git".to_owned(),
+        (Some(time), Change::Missing) => format!("was deleted, and created again {}", ago(time.0)),
+        (Some(time), Change::Modified) => format!("was edited, and put back {}", ago(time.0)),
+    };
     let mut lines = vec![(STRONG, format!("{} {what}", ObjectId::from(&object.object)))];
     let deleter = object.user.as_ref().filter(|_| object.change == Change::Missing);
     lines.extend(deleter.map(|user| (FAINT, format!("      deleted by {user}"))));

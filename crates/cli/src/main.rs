@@ -9,8 +9,10 @@ mod look;
 mod operator;
 mod plan;
 mod process;
+mod question;
 mod render;
 mod setup;
+mod status;
 mod steer;
 mod terminal;
 mod ui;
@@ -74,16 +76,10 @@ enum Task {
                             mooring render environments/prod --var REGION=eu --age-key-file key.txt")]
     Render(Box<render::Arguments>),
     /// List the sources, or one source's objects with their health
-    #[command(after_help = "Examples:\n  mooring status -A\n  mooring status shop --watch")]
-    Status {
-        /// The GitSource, as NAME or NAMESPACE/NAME
-        name: Option<String>,
-        /// Print again at every change
-        #[arg(short, long)]
-        watch: bool,
-        #[command(flatten)]
-        scope: look::Scope,
-    },
+    #[command(
+        after_help = "Examples:\n  mooring status -A\n  mooring status shop --watch\n  mooring status shop deploy/web"
+    )]
+    Status(status::Arguments),
     /// Show every field that differs from Git; exit with 2 if any does
     #[command(after_help = "Examples:\n  mooring drift -A\n  mooring drift shop -o json")]
     Drift {
@@ -95,7 +91,7 @@ enum Task {
         #[command(flatten)]
         scope: look::Scope,
     },
-    /// List the revisions that a source has applied
+    /// List a source's revisions, changes of spec, approvals and corrected edits
     #[command(after_help = "Example:\n  mooring history shop")]
     History {
         /// How to print
@@ -138,7 +134,7 @@ impl Task {
             match self {
                 Self::Plan(arguments) => arguments.run(setup).await,
                 Self::Render(arguments) => render::run(*arguments, setup).map(|()| ExitCode::SUCCESS),
-                Self::Status { name, watch, scope } => look::status(setup, name, watch, scope).await,
+                Self::Status(arguments) => arguments.run(setup).await,
                 Self::Drift { name, all, scope } => look::drift(setup, name, all, scope).await,
                 Self::History { named, output } => look::history(setup, named, output).await,
                 Self::Orphans(scope) => look::orphans(setup, scope).await,

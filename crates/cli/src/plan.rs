@@ -80,9 +80,7 @@ impl Arguments {
         let plan = self.plan(setup).await.unwrap_or_else(failed);
         match self.output {
             Output::Text if plan.changes.is_empty() && !plan.errors.is_empty() => {}
-            Output::Text => {
-                terminal::print(&paint(blocks(&plan).into_iter().flatten().chain([(STRONG, summary(&plan))])))?
-            }
+            Output::Text => terminal::print(&paint(lines(&plan)))?,
             Output::Json => terminal::print_json(&plan)?,
             Output::Markdown => terminal::print(&markdown(&plan))?,
             Output::Yaml => {
@@ -106,19 +104,9 @@ fn verb(action: Action) -> String {
     format!("{action:?}").to_lowercase()
 }
 
-fn summary(plan: &Plan) -> String {
-    use Action::*;
-    let count =
-        |action| Some(plan.changes.iter().filter(|step| step.action == action).count()).filter(|count| *count > 0);
-    let parts = [Create, Change, Replace, Run, Delete, Hold, Keep]
-        .into_iter()
-        .filter_map(|action| Some(format!("{} to {}", count(action)?, verb(action))));
-    let parts = Vec::from_iter(parts.chain([format!("{} unchanged", plan.unchanged)])).join(", ");
-    match plan {
-        _ if !plan.errors.is_empty() => "The revision would be rejected.".to_owned(),
-        _ if plan.has_changes() => format!("Plan: {parts}."),
-        _ => format!("No changes: {parts}."),
-    }
+/// The whole plan, with its summary at the end.
+pub(crate) fn lines(plan: &Plan) -> impl Iterator<Item = Line> {
+    blocks(plan).into_iter().flatten().chain([(STRONG, plan.summary())])
 }
 
 /// The lines of each step. Where there are several sources, each has a heading.
@@ -178,5 +166,5 @@ fn markdown(plan: &Plan) -> String {
     } else {
         String::new()
     };
-    format!("**{}**\n{fenced}{cut}", summary(plan))
+    format!("**{}**\n{fenced}{cut}", plan.summary())
 }

@@ -3,17 +3,14 @@
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
-use jiff::Timestamp;
-use mooring_api::{Condition, ConditionType, GitSource, PlanSummary, Reason, names};
-use mooring_client::{Offer, Rejection, Retreat, id_of};
-use mooring_core::id::{ObjectId, Revision};
-use mooring_core::release::{short_name, split_name};
-use mooring_core::{prune, text};
+use mooring_api::{Condition, ConditionType, GitSource, Reason};
+use mooring_client::{Intent, Interruption, Offer, Request, id_of};
+use mooring_core::release::short_name;
 
 use crate::limits::duration;
+use crate::question::{Ask, Consent};
 use crate::setup::{Connection, Named, Setup};
-use crate::terminal::{self, BAD, FAINT, Line, PLAIN, STRONG, can_ask, confirm, paint, say};
-use crate::{diff, look};
+use crate::terminal::{aside, say};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -22,9 +19,8 @@ pub(crate) enum Command {
         after_help = "Examples:\n  mooring reject shop\n  mooring reject shop deploy/web --yes\n  mooring reject shop configmap/scratch"
     )]
     Reject {
-        /// Do not ask
-        #[arg(short, long)]
-        yes: bool,
+        #[command(flatten)]
+        consent: Consent,
         /// How long to wait for the operator
         #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = duration)]
         timeout: Duration,
@@ -43,14 +39,15 @@ pub(crate) enum Command {
         named: Named,
     },
     /// Let a waiting commit, or the waiting deletions, go ahead
-    #[command(after_help = "Examples:\n  mooring approve shop\n  mooring approve shop --revision 4f2c1d9 --yes --wait")]
+    #[command(
+        after_help = "Examples:\n  mooring approve shop --dry-run\n  mooring approve shop\n  mooring approve shop --revision 4f2c1d9 --yes --wait"
+    )]
     Approve {
-        /// Fail unless it is this commit that waits
+        /// Approve what waits at this revision, or fail [default: the deletions that wait, or else the revision]
         #[arg(long, value_name = "COMMIT")]
         revision: Option<String>,
-        /// Do not ask
-        #[arg(short, long)]
-        yes: bool,
+        #[command(flatten)]
+        consent: Consent,
         #[command(flatten)]
         wait: Wait,
         #[command(flatten)]
@@ -67,9 +64,8 @@ pub(crate) enum Command {
         /// Follow the ref again
         #[arg(long, conflicts_with = "to")]
         release: bool,
-        /// Do not ask
-        #[arg(short, long)]
-        yes: bool,
+        #[command(flatten)]
+        consent: Consent,
         #[command(flatten)]
         wait: Wait,
         #[command(flatten)]
@@ -83,15 +79,21 @@ pub(crate) enum Command {
         /// For how long
         #[arg(long = "for", value_name = "DURATION", default_value = "1h", value_parser = duration)]
         duration: Duration,
-        /// End the hold now
+        /// Fetch, and then end the hold
         #[arg(long, conflicts_with = "duration")]
         release: bool,
+        /// Do not ask before edits are put back
+        #[arg(short, long)]
+        yes: bool,
         #[command(flatten)]
         named: Named,
         /// Only this object, as KIND/NAME or KIND/NAMESPACE/NAME
         #[arg(help_heading = None)]
         object: Option<String>,
     },
+    /// Take back the requests and approvals that the operator has not carried out
+    #[command(after_help = "Example:\n  mooring withdraw shop")]
+    Withdraw(Named),
     /// Stop fetching, applying and watching
     #[command(after_help = "Example:\n  mooring suspend shop")]
     Suspend(Named),
@@ -153,10 +155,6 @@ impl Wait {
     }
 }
 
-fn ask_if_possible(yes: bool, question: &str) -> anyhow::Result<()> {
-    if yes || !can_ask() { Ok(()) } else { confirm(question) }
-}
-
 impl Command {
     pub(crate) async fn run(self, setup: &Setup) -> anyhow::Result<()> {
         let (Self::Reject { named, .. }
@@ -164,131 +162,94 @@ impl Command {
         | Self::Approve { named, .. }
         | Self::Rollback { named, .. }
         | Self::Hold { named, .. }
+        | Self::Withdraw(named)
         | Self::Suspend(named)
         | Self::Resume(named)) = &self;
         let (connection, source) = &named.open(setup).await?;
-        let (session, id) = (&connection.session, id_of(source));
-        match &self {
-            Self::Reject { object, yes, timeout, .. } => {
-                reject(connection, source, object.as_deref(), *yes, *timeout).await?
+        let Connection { session, tree, .. } = connection;
+        let id = id_of(source);
+        let (intent, question, wait) = match &self {
+            Self::Sync { wait, .. } if wait.wait => return wait.finish(connection, source).await,
+            Self::Sync { .. } => (Intent::Sync, None, None),
+            Self::Reject { object, consent, .. } => {
+                (Intent::Reject(object.clone()), Some((*consent, Ask::Always)), None)
             }
-            Self::Sync { wait, .. } if wait.wait => wait.finish(connection, source).await?,
-            Self::Sync { .. } => {
-                session.request_sync(source).await.map(|_| say(format!("A sync of {id} is requested.")))??
+            Self::Approve { revision, consent, wait, .. } => {
+                (approval(source, revision.as_deref())?, Some((*consent, Ask::IfPossible)), Some(wait))
             }
-            Self::Approve { revision, yes, wait, .. } => {
-                let offer = Offer::of(source).ok_or_else(|| anyhow!("nothing in {id} waits for approval"))?;
-                if revision.as_ref().is_some_and(|wanted| !names_offer(wanted, &offer)) {
-                    bail!("it is {} that waits, so nothing is approved", short_name(&offer.revision));
-                }
-                terminal::print(&paint(offer_lines(&offer)))?;
-                ask_if_possible(*yes, "Approve?")?;
-                session.approve(source, &offer).await?;
-                say("Approved.")?;
-                wait.finish(connection, source).await?;
+            Self::Rollback { release: true, consent, wait, .. } => {
+                (Intent::Unpin, Some((*consent, Ask::IfDestructive)), Some(wait))
             }
-            Self::Rollback { release: true, wait, .. } => {
-                if source.metadata.annotations.as_ref().is_none_or(|all| !all.contains_key(names::PINNED)) {
-                    bail!("{id} is not pinned; after an automatic rollback, push a fix or a revert");
-                }
-                session.pin(source, None).await?;
-                say(format!("{id} follows its ref again."))?;
-                wait.finish(connection, source).await?;
+            Self::Rollback { to, consent, wait, .. } => {
+                (Intent::RollBack(to.clone()), Some((*consent, Ask::IfPossible)), Some(wait))
             }
-            Self::Rollback { to, yes, wait, .. } => {
-                let Retreat { revision, entry, revert } = Retreat::of(source, to.as_deref(), connection.tree.as_ref())?;
-                say(format!("Rolling {id} back to {}", entry.as_ref().map_or(revision.clone(), look::describe)))?;
-                ask_if_possible(*yes, "Go ahead?")?;
-                session.pin(source, Some(&revision)).await?;
-                say(match revert {
-                    Some(_) => {
-                        "Pinned: new commits are not applied. To bring Git to the same state and follow it again:"
-                    }
-                    None => "Pinned: new revisions are not applied. To follow them again:",
-                })?;
-                revert.map_or(Ok(()), |revert| say(format!("  {revert} && git push")))?;
-                say(format!("  mooring rollback {id} --release"))?;
-                wait.finish(connection, source).await?;
-            }
-            Self::Hold { object, duration, release, .. } => {
-                let end = if *release { None } else { Some(Timestamp::now().checked_add(*duration)?) };
-                session.hold(source, object.as_deref(), end).await?;
-                let what = object.clone().unwrap_or(id.to_string());
-                say(end.map_or(format!("The hold on {what} has ended."), |end| {
-                    format!(
-                        "Changes to {what} are reported and left until {end:.0}. Keep them with `mooring accept {id}`."
-                    )
-                }))?;
-            }
-            Self::Suspend(_) => session
-                .suspend(source, true)
-                .await
-                .map(|()| say(format!("{id} is suspended: drift is neither seen nor corrected.")))??,
-            Self::Resume(_) => session.suspend(source, false).await.map(|()| say(format!("{id} is resumed.")))??,
+            Self::Hold { release: true, object, yes, .. } => (
+                Intent::EndHold(object.clone()),
+                Some((Consent { yes: *yes, dry_run: false }, Ask::IfDestructive)),
+                None,
+            ),
+            Self::Hold { object, duration, .. } => (Intent::Hold(object.clone(), *duration), None, None),
+            Self::Withdraw(_) => return withdraw(connection, source).await,
+            Self::Suspend(_) => (Intent::Suspend, None, None),
+            Self::Resume(_) => (Intent::Resume, None, None),
+        };
+        let mut proposal = session.propose(source, &intent, tree.as_ref()).await?;
+        if let Some((consent, ask)) = question {
+            let Some(agreed) = consent.obtain(connection, proposal, ask).await? else { return Ok(()) };
+            proposal = agreed;
         }
-        Ok(())
+        let mut has_timed_out = false;
+        let timeout = async {
+            let Self::Reject { timeout, .. } = &self else { return std::future::pending().await };
+            tokio::time::sleep(*timeout).await;
+            has_timed_out = true;
+            Interruption::Timeout
+        };
+        let done = session.carry_out(&proposal, timeout).await?;
+        if has_timed_out {
+            bail!("{} See `mooring status {id}` and `mooring withdraw {id}`.", done.message);
+        }
+        say(done.message)?;
+        if matches!(intent, Intent::RollBack(_)) {
+            match proposal.revert {
+                Some(revert) => {
+                    say("To bring Git to the same state and follow it again:")?;
+                    say(format!("  {revert} && git push"))?;
+                }
+                None => say("To follow them again:")?,
+            }
+            say(format!("  mooring rollback {id} --release"))?;
+        }
+        match wait {
+            Some(wait) => wait.finish(connection, source).await,
+            None => Ok(()),
+        }
     }
 }
 
-async fn reject(
-    connection: &Connection,
-    source: &GitSource,
-    object: Option<&str>,
-    yes: bool,
-    timeout: Duration,
-) -> anyhow::Result<()> {
-    let rejection = connection.session.rejection(source, object, connection.tree.as_ref()).await?;
-    let (question, done) = match &rejection {
-        Rejection::Correct(drifted) if drifted.is_empty() => return Ok(say("Nothing differs from Git.")?),
-        Rejection::Correct(drifted) => {
-            terminal::print(&paint(drifted.iter().flat_map(diff::drifted)))?;
-            ("Put Git's values back?", format!("Corrected {}.", text::count(drifted.len(), "object")))
-        }
-        Rejection::Delete { object, loses_data, .. } => {
-            let warning = if *loses_data { " Data or other objects go with it." } else { "" };
-            say(format!("{} is in no source, so nothing can bring it back.{warning}", ObjectId::from(object)))?;
-            ("Delete it?", "Deleted.".to_owned())
-        }
+/// Which of the things that wait is meant.
+fn approval(source: &GitSource, revision: Option<&str>) -> anyhow::Result<Intent> {
+    let (id, offers) = (id_of(source), Offer::all(source));
+    let first = offers.first().ok_or_else(|| anyhow!("nothing in {id} waits for approval"))?;
+    let Some(offer) = offers.iter().find(|offer| revision.is_none_or(|name| offer.is_called(name))) else {
+        let waiting = Vec::from_iter(offers.iter().map(|offer| short_name(&offer.revision)));
+        bail!("it is {} that waits, so nothing is approved", waiting.join(" and "));
     };
-    if !yes {
-        confirm(question)?;
+    if let Some(other) = offers.get(1).filter(|_| offer == first) {
+        let name = short_name(&other.revision);
+        aside("note", format!("{name} waits too; `mooring approve {id} --revision {name}` approves it alone"));
     }
-    within(timeout, source, connection.session.reject(source, &rejection)).await?;
-    Ok(say(done)?)
+    Ok(if offer.plan.is_some() { Intent::ApproveRevision } else { Intent::ApproveDeletions })
 }
 
-/// True if `name` is the revision that waits, or the plan's id.
-fn names_offer(name: &str, offer: &Offer) -> bool {
-    let ((revision, qualifier), (waiting, own)) = (split_name(name), split_name(&offer.revision));
-    Revision::new(waiting).is_called(revision) && (qualifier.is_none() || qualifier == own)
-}
-
-fn offer_lines(Offer { revision, plan, deletions, more_deletions }: &Offer) -> Vec<Line> {
-    let Some(PlanSummary { author, subject, create, change, delete, hooks, objects, .. }) = plan else {
-        let each = deletions
-            .iter()
-            .map(|it| (BAD, format!("  delete {}: {}", ObjectId::from(&it.object), prune::explain(it.reason))));
-        let more = (*more_deletions > 0).then(|| (FAINT, format!("  and {more_deletions} more")));
-        return [(STRONG, format!("These deletions wait at {}:", short_name(revision)))]
-            .into_iter()
-            .chain(each)
-            .chain(more)
-            .collect();
-    };
-    let each = objects
-        .iter()
-        .map(|it| (PLAIN, format!("  {} {}", format!("{:?}", it.action).to_lowercase(), ObjectId::from(&it.object))));
-    let sum = (STRONG, format!("{create} to create, {change} to change, {delete} to delete, {hooks} to run."));
-    [(
-        STRONG,
-        format!(
-            "{} waits: {subject}{}",
-            short_name(revision),
-            if author.is_empty() { String::new() } else { format!(" ({author})") }
-        ),
-    )]
-    .into_iter()
-    .chain(each)
-    .chain([sum])
-    .collect()
+async fn withdraw(Connection { session, .. }: &Connection, source: &GitSource) -> anyhow::Result<()> {
+    let standing = Request::standing(source);
+    if standing.is_empty() {
+        say(format!("No request to {} stands.", id_of(source)))?;
+    }
+    for request in standing {
+        let proposal = session.propose(source, &Intent::Withdraw(request), None).await?;
+        say(session.carry_out(&proposal, std::future::pending()).await?.message)?;
+    }
+    Ok(())
 }

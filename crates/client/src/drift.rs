@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use mooring_api::{ConditionType, DriftedField, DriftedObject, GitSource, Mode, ObjectRef, Reason};
-use mooring_core::drift::{Drift, Purpose};
+use mooring_core::drift::{Drift, DriftVersion, Purpose};
 use mooring_core::id::ObjectId;
 use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
@@ -39,6 +39,25 @@ pub struct ToleratedObject {
     pub fields: Vec<DriftedField>,
 }
 
+/// One object's drift, with what tells it from the drift after another edit.
+pub(crate) struct SeenDrift {
+    pub(crate) entry: DriftedObject,
+    pub(crate) version: DriftVersion,
+}
+
+impl SeenDrift {
+    fn listed(entry: DriftedObject) -> Self {
+        Self { version: DriftVersion::of_entry(&entry), entry }
+    }
+
+    fn compared(compared: Compared, listed: Option<&DriftedObject>, mask: &Mask) -> Self {
+        let (manifest, found) = &compared;
+        let version = found.as_ref().map(|found| DriftVersion::of_object(&manifest.id, found.sighting.fingerprint));
+        let entry = entry(compared, listed, mask);
+        Self { version: version.unwrap_or_else(|| DriftVersion::of_entry(&entry)), entry }
+    }
+}
+
 /// A manifest, and how its live object differs from it; `None` if the object is missing.
 pub(crate) type Compared = (Arc<Manifest>, Option<Box<Assessment>>);
 
@@ -69,7 +88,8 @@ fn purpose(source: &GitSource) -> Purpose {
 fn is_exact(object: &DriftedObject) -> bool {
     let mut values =
         object.fields.iter().flat_map(|field| field.desired.iter().chain(&field.live).chain([&field.path]));
-    object.more_fields.is_none() && !values.any(|value| value.ends_with('…') || value.contains("\\n"))
+    object.more_fields.is_none()
+        && !values.any(|value| value.starts_with('…') || value.ends_with('…') || value.contains("\\n"))
 }
 
 /// The entry for an object that was just compared. It keeps the time and message that status has `listed` for it.
@@ -135,32 +155,56 @@ impl Session {
         Ok((results, mask.with(&agent.live_secrets())))
     }
 
-    /// The source's drift. What status lists in full is taken from there, and the rest is compared now.
+    /// The source's drift. What a current status lists in full is taken from there, and the rest is compared now.
     pub async fn drift(&self, source: &GitSource, tree: Option<&WorkingTree>) -> DriftReport {
+        let (objects, gaps) = self.seen_drift(source, tree, |_| true).await;
+        DriftReport {
+            source: id_of(source).to_string(),
+            objects: objects.into_iter().map(|it| it.entry).collect(),
+            gaps,
+        }
+    }
+
+    /// The drift of the objects that `is_selected` accepts, and why there may be more.
+    pub(crate) async fn seen_drift(
+        &self,
+        source: &GitSource,
+        tree: Option<&WorkingTree>,
+        is_selected: impl Fn(&ObjectId) -> bool,
+    ) -> (Vec<SeenDrift>, Vec<String>) {
         let status = source.status.clone().unwrap_or_default();
-        let is_current = status.condition(ConditionType::Drifted).is_some_and(|drifted| drifted.status != "Unknown");
+        let is_current = status.condition(ConditionType::Drifted).is_some_and(|drifted| drifted.status != "Unknown")
+            && self.staleness(source).await.is_none();
         let drift = status.drift.unwrap_or_default();
         let lists_all = is_current && drift.count as usize == drift.objects.len();
-        let listed = drift.objects.into_iter().map(|object| (ObjectId::from(&object.object), object));
-        let (mut objects, inexact): (BTreeMap<_, _>, BTreeMap<_, _>) =
-            listed.partition(|(_, object)| is_current && is_exact(object));
+        let listed = drift.objects.into_iter().map(|it| (ObjectId::from(&it.object), SeenDrift::listed(it)));
+        let (mut objects, mut inexact): (BTreeMap<_, _>, BTreeMap<_, _>) =
+            listed.filter(|(id, _)| is_selected(id)).partition(|(_, seen)| is_current && is_exact(&seen.entry));
 
         let mut gaps = Vec::new();
         if !lists_all || !inexact.is_empty() {
-            let wanted = |id: &ObjectId| inexact.contains_key(id) || !lists_all && !objects.contains_key(id);
+            let wanted =
+                |id: &ObjectId| inexact.contains_key(id) || !lists_all && is_selected(id) && !objects.contains_key(id);
             match self.compare_with_desired_state(source, tree, wanted).await {
                 Ok((results, mask)) => {
+                    let mut denied = 0;
                     for (id, result) in results {
-                        let listed = inexact.get(&id);
+                        let listed = inexact.remove(&id);
                         let object = match result {
-                            Ok(compared) => Some(entry(compared, listed, &mask)),
+                            Ok(compared) => {
+                                Some(SeenDrift::compared(compared, listed.as_ref().map(|it| &it.entry), &mask))
+                            }
                             Err(error) => {
-                                gaps.push(error.message);
-                                listed.cloned()
+                                denied += usize::from(error.reason() == Some(Reason::Forbidden));
+                                if error.reason() != Some(Reason::Forbidden) || denied == 1 {
+                                    gaps.push(error.message);
+                                }
+                                listed
                             }
                         };
                         objects.extend(object.map(|object| (id, object)));
                     }
+                    gaps.extend((denied > 1).then(|| format!("you may not compare {denied} objects in all")));
                 }
                 Err(error) => {
                     gaps.push(format!("this is only what status has: {error}"));
@@ -168,7 +212,7 @@ impl Session {
                 }
             }
         }
-        DriftReport { source: id_of(source).to_string(), objects: objects.into_values().collect(), gaps }
+        (objects.into_values().collect(), gaps)
     }
 
     /// What differs from Git without being drift. Also returns why there may be more.

@@ -1,8 +1,9 @@
-//! The Events of a source.
+//! The Events of a source, or of any object.
 
 use jiff::Timestamp;
 use mooring_api::GitSource;
 use mooring_cluster::{Query, Resource};
+use mooring_core::id::ObjectId;
 use mooring_core::object::Object;
 use mooring_core::observed::Detail;
 use serde_json::Value;
@@ -10,8 +11,9 @@ use serde_json::Value;
 use crate::error::Result;
 use crate::{Session, id_of};
 
-/// Something that happened to a source.
-#[derive(Clone, Debug)]
+/// Something that happened to a source or one of its objects.
+#[derive(Clone, Debug, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Event {
     /// When it was last seen.
     pub time: Timestamp,
@@ -26,13 +28,19 @@ pub struct Event {
 impl Session {
     /// The Events that the cluster still has, the newest first.
     pub async fn events(&self, source: &GitSource) -> Result<Vec<Event>> {
-        let id = id_of(source);
+        self.events_of(&self.shared.object_id(&id_of(source))).await
+    }
+
+    /// The same for any object. The caller must mask the messages.
+    pub(crate) async fn events_of(&self, id: &ObjectId) -> Result<Vec<Event>> {
         let mut events = Vec::new();
         let fields =
-            vec![("involvedObject.kind", "GitSource".to_owned()), ("involvedObject.name", id.name.to_string())];
-        let query = Query { namespace: id.namespace.to_string(), labels: None, fields };
+            vec![("involvedObject.kind", id.kind.kind.to_string()), ("involvedObject.name", id.name.to_string())];
+        // Kubernetes puts the Events of a cluster-scoped object into the namespace `default`.
+        let namespace = if id.namespace.is_empty() { "default" } else { &id.namespace };
+        let query = Query { namespace: namespace.to_owned(), labels: None, fields };
         let each = |event: Value| {
-            let time = ["/lastTimestamp", "/metadata/creationTimestamp"]
+            let time = ["/series/lastObservedTime", "/lastTimestamp", "/metadata/creationTimestamp"]
                 .iter()
                 .find_map(|pointer| event.text(pointer).parse().ok());
             events.push(Event {

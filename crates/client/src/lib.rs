@@ -4,30 +4,49 @@
 //! Renders block, so the futures have to run on a multi-threaded Tokio runtime.
 
 mod accept;
+mod actions;
 mod deprecated;
+mod diagnosis;
 mod drift;
 mod error;
 mod events;
 mod fields;
-mod members;
+mod liveness;
+mod objects;
+mod offer;
 mod orphans;
+mod owned;
+mod permission;
 mod plan;
 mod recipe;
+mod rejection;
 mod renders;
 mod requests;
+mod rollback;
 mod session;
+mod timeline;
 mod tree;
+mod unmanaged;
 
 pub use accept::{Accepted, Outcome, Wish};
+pub use actions::{Done, Intent, Proposal, describe_pin};
 #[allow(deprecated)]
-pub use deprecated::{Stray, Strays};
+pub use deprecated::{Inventory, Member, Stray, Strays};
+pub use diagnosis::{Diagnosis, ObjectEvent, PodState};
 pub use drift::{DriftReport, ToleratedObject};
 pub use error::Error;
 pub use events::Event;
-pub use members::{Health, Inventory, Member};
+pub use liveness::{Liveness, Staleness};
+pub use objects::{Health, ObjectList, ObjectRow, ObjectState};
+pub use offer::Offer;
 pub use orphans::{OrphanReport, UnownedObject};
+pub use permission::Permission;
 pub use plan::{Action, Plan, Step, against_base};
 pub use recipe::{Extras, Subject};
-pub use requests::{Offer, Rejection, Retreat};
+pub use rejection::{Interruption, Rejection};
+pub use requests::Request;
+pub use rollback::Retreat;
 pub use session::{Session, id_of};
+pub use timeline::{TimelineEntry, timeline};
 pub use tree::WorkingTree;
+pub use unmanaged::UnmanagedReport;

@@ -2,17 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use mooring_api::{GitSource, Mode, ObjectRef, names};
+use mooring_api::{ObjectRef, names};
 use mooring_cluster::{Query, Resource};
 use mooring_core::id::ObjectId;
 use mooring_core::observed::Detail;
 use mooring_core::unmanaged;
-use mooring_engine::{Declaration, Target, survey};
+use mooring_engine::survey;
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::error::Result;
-use crate::members::known_namespaces;
 use crate::{Session, WorkingTree, id_of};
 
 /// An object that no GitSource manages.
@@ -68,11 +67,9 @@ impl Session {
         for source in &sources {
             let id = id_of(source);
             let owned = by_owner.remove(&id).unwrap_or_default();
-            let observed = self.declare_observed(source, tree).await.unwrap_or_else(|error| {
-                report.gaps.insert(format!("the objects that {id} observes count as unmanaged: {error}"));
-                Vec::new()
-            });
-            let used = unmanaged::namespaces(&source.spec, owned.iter().map(|(id, _)| id).chain(&observed));
+            // If it cannot be rendered, the search for unmanaged objects says so.
+            let observed = self.observed(source, tree).await.unwrap_or_default();
+            let used = unmanaged::namespaces(&source.spec, owned.iter().map(|(id, _)| id).chain(&*observed));
             managed.extend(
                 used.into_iter()
                     .filter(|used| is_selected(used) || is_selected(&id.namespace))
@@ -88,39 +85,12 @@ impl Session {
             }
         }
         self.report_progress("Looking for unmanaged objects".to_owned());
-        let found = self.shared.unmanaged(&self.shared.cluster, &managed.keys().cloned().collect()).await?;
-        report.gaps.extend(found.gap());
-        let unowned =
-            |(id, object): (ObjectId, _)| Some(UnownedObject { object, source: managed.get(&*id.namespace)?.clone() });
-        report.unmanaged = found.found.into_iter().filter_map(unowned).collect();
+        let found = self.unmanaged_in(&managed.keys().cloned().collect(), &sources, tree).await?;
+        report.gaps.extend(found.gaps);
+        let unowned = |object: ObjectRef| {
+            Some(UnownedObject { source: managed.get(object.namespace.as_ref()?)?.clone(), object })
+        };
+        report.unmanaged = found.objects.into_iter().filter_map(unowned).collect();
         Ok(report)
-    }
-
-    /// The unmanaged objects in one source's namespaces.
-    pub async fn unmanaged(&self, source: &GitSource, tree: Option<&WorkingTree>) -> Result<Vec<ObjectRef>> {
-        let owned = self.owned(source, &known_namespaces(source), Detail::Metadata, |_, _, _| ()).await?;
-        let observed = self.declare_observed(source, tree).await?;
-        let namespaces = unmanaged::namespaces(&source.spec, owned.found.iter().map(|(id, ())| id).chain(&observed));
-        Ok(self
-            .shared
-            .unmanaged(&self.shared.cluster, &namespaces)
-            .await?
-            .found
-            .into_iter()
-            .map(|(_, object)| object)
-            .collect())
-    }
-
-    /// Records what a source in Observe mode declares. Its objects have no owner annotation, and would otherwise count as
-    /// unmanaged.
-    async fn declare_observed(&self, source: &GitSource, tree: Option<&WorkingTree>) -> Result<Vec<ObjectId>> {
-        if source.spec.mode != Mode::Observe {
-            return Ok(Vec::new());
-        }
-        let all: Vec<std::sync::Arc<Target>> =
-            self.desired_state(source, &self.recipe(source).await?, tree).await?.into_iter().map(Into::into).collect();
-        let ids = all.iter().flat_map(|target| target.manifests.keys()).cloned().collect();
-        self.shared.peers.declare(&id_of(source), Some(Declaration { all, ..Declaration::default() }));
-        Ok(ids)
     }
 }

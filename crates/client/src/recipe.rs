@@ -7,6 +7,7 @@ use mooring_cluster::Catalog;
 use mooring_core::id::{GroupKind, ObjectId, SourceId};
 use mooring_core::marks::Key;
 use mooring_core::release::{Hidden, Past, Recorded};
+use mooring_core::schema::violations;
 use mooring_engine::{Facts, Fetched, Files, Inputs, Origin, Parts, Referenced, RenderPool, Settings, Target};
 use mooring_render::{Capabilities, Rendered, Supplies};
 use serde_json::{Value, json};
@@ -82,14 +83,13 @@ pub(crate) fn source_for_path(tree: &WorkingTree, path: &str, namespace: &str) -
 /// Reads a GitSource's manifest. An unknown field is an error, so that a misspelt one is not silently dropped.
 pub(crate) fn parse_source(mut object: Value) -> Result<GitSource> {
     let invalid = |message| Error::with_reason(Reason::InvalidSpec, message);
-    let mut unknown = None;
-    let spec = serde_ignored::deserialize(object["spec"].take(), |path| {
-        unknown = Some(format!("spec.{path}").replace("?.", ""))
-    });
-    let spec = spec.map_err(|error| invalid(format!("its spec cannot be read: {error}")))?;
-    if let Some(path) = unknown {
-        return Err(invalid(format!("a GitSource has no field {path}")));
+    let crd = mooring_api::crd();
+    let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+    if let Some(mistake) = violations(&json!({"spec": object["spec"]}), schema, schema).into_iter().next() {
+        return Err(invalid(mistake));
     }
+    let spec = serde_json::from_value(object["spec"].take())
+        .map_err(|error| invalid(format!("its spec cannot be read: {error}")))?;
     let metadata = serde_json::from_value(object["metadata"].take())
         .map_err(|error| invalid(format!("its metadata cannot be read: {error}")))?;
     Ok(GitSource { metadata, spec, status: None })
@@ -142,6 +142,11 @@ impl Material<'_> {
     /// The same, as the release that follows `past`.
     pub(crate) fn after(self, past: &Past) -> Self {
         Self { release: past.next(None), hidden: Hidden::Nothing, ..self }
+    }
+
+    /// The same, as this release.
+    pub(crate) fn for_release(self, release: Release) -> Self {
+        Self { release, ..self }
     }
 
     /// The same, as a release on record was rendered.

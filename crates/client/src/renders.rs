@@ -13,6 +13,14 @@ fn past(source: &GitSource) -> Past {
     source.status.as_ref().map(Past::of).unwrap_or_default()
 }
 
+/// Changes whenever [`Session::declared_state`] may.
+pub(crate) fn revisions_key(source: &GitSource) -> String {
+    let status = source.status.as_ref();
+    let revisions =
+        status.map(|it| (&it.synced_revision, &it.synced_digest, &it.applying_revision, &it.fetched_revision));
+    format!("{:?} {:?} {revisions:?}", source.metadata.uid, source.metadata.generation)
+}
+
 impl Session {
     /// Reads the Secrets and ConfigMaps that the source refers to, as far as the caller is allowed to.
     pub(crate) async fn recipe(&self, source: &GitSource) -> Result<Recipe> {
@@ -91,6 +99,37 @@ impl Session {
             None => material.after(&past),
         };
         self.with_live_values(source, self.render_material(source, recipe, &material)?).await
+    }
+
+    /// Renders the revision that waits for approval, as the operator has.
+    pub(crate) async fn render_waiting(
+        &self,
+        source: &GitSource,
+        name: &str,
+        tree: Option<&WorkingTree>,
+    ) -> Result<Target> {
+        let recipe = self.recipe(source).await?;
+        let release = source.status.as_ref().and_then(|status| status.plan_release.clone());
+        // The chart's version is that of the plan, which may be neither on record nor the newest.
+        let chart = release.as_ref().and_then(|release| release.chart.as_ref()).filter(|chart| chart.version != name);
+        let name = chart.map_or(name.to_owned(), |chart| format!("{name}@{}", chart.version));
+        let material = Material::of(self.fetch(source, &recipe, &name, tree).await?);
+        let material = match release {
+            Some(release) => material.for_release(release),
+            None => material.after(&past(source)),
+        };
+        self.with_live_values(source, self.render_material(source, &recipe, &material)?).await
+    }
+
+    /// The desired state or, until a first revision is begun, the latest one.
+    pub(crate) async fn declared_state(&self, source: &GitSource, tree: Option<&WorkingTree>) -> Result<Vec<Target>> {
+        let recipe = self.recipe(source).await?;
+        let mut targets = self.desired_state(source, &recipe, tree).await?;
+        let fetched = source.status.as_ref().and_then(|status| status.fetched_revision.as_deref());
+        if let Some(latest) = fetched.filter(|_| targets.is_empty()) {
+            targets.push(self.render_revision(source, &recipe, latest, tree).await?);
+        }
+        Ok(targets)
     }
 
     /// Gives a render the generated values that the cluster has, as the operator would.

@@ -8,10 +8,11 @@ use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, ResourceExt};
 use mooring_api::GitSource;
-use mooring_cluster::{Cluster, Query, Resource};
+use mooring_cluster::{ApiError, Cluster, Query, Resource};
 use mooring_core::fields::People;
 use mooring_core::id::{ObjectId, SourceId};
 use mooring_core::marks::Key;
+use mooring_core::mask::Mask;
 use mooring_core::observed::Detail;
 use mooring_core::order::Obstacle;
 use mooring_engine::{Agent, RenderPool, Settings, Shared};
@@ -19,6 +20,8 @@ use serde_json::Value;
 
 use crate::Extras;
 use crate::error::{Error, Result};
+use crate::liveness::Leases;
+use crate::unmanaged::Declarations;
 
 const NOT_INSTALLED: &str = "this cluster has no GitSources; check --context, or install Mooring";
 
@@ -26,6 +29,8 @@ const NOT_INSTALLED: &str = "this cluster has no GitSources; check --context, or
 pub struct Session {
     pub(crate) shared: Arc<Shared>,
     pub(crate) extras: Extras,
+    pub(crate) leases: Leases,
+    pub(crate) declarations: Declarations,
 }
 
 /// A GitSource's namespace and name.
@@ -59,11 +64,23 @@ pub(crate) fn decode(object: Value) -> Result<GitSource> {
         .map_err(|error| format!("a GitSource cannot be read: {error}; upgrade this program"))?)
 }
 
+fn watch_failure(error: watcher::Error) -> Error {
+    use watcher::Error::*;
+    let cause = match error {
+        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => {
+            ApiError::from(error).show(&Mask::default())
+        }
+        WatchError(status) => status.message,
+        other => other.to_string(),
+    };
+    Error::new(format!("cannot watch GitSources: {cause}"))
+}
+
 impl Session {
     /// Creates a session. No request is sent yet.
     pub fn new(cluster: Cluster, pool: RenderPool, people: People, extras: Extras) -> Self {
         let shared = Shared::new(cluster, Key::absent(), extras.operator_namespace.clone(), people, pool);
-        Self { shared: shared.into(), extras }
+        Self { shared: shared.into(), extras, leases: Leases::default(), declarations: Declarations::default() }
     }
 
     /// The same session, without progress messages.
@@ -107,7 +124,7 @@ impl Session {
 
     /// One GitSource. If it is missing, the error names another namespace that has one of that name.
     pub async fn source(&self, id: &SourceId) -> Result<GitSource> {
-        if let Some(source) = self.find(id).await? {
+        if let Some(source) = self.unless_silent(self.find(id)).await? {
             return Ok(source);
         }
         let all = match self.list_sources("").await {
@@ -125,7 +142,7 @@ impl Session {
 
     /// The GitSources in a namespace, or in all namespaces if `namespace` is empty.
     pub async fn sources(&self, namespace: &str) -> Result<Vec<GitSource>> {
-        self.list_sources(namespace).await?.ok_or_else(|| Error::new(NOT_INSTALLED))
+        self.unless_silent(self.list_sources(namespace)).await?.ok_or_else(|| Error::new(NOT_INSTALLED))
     }
 
     /// `None` if the cluster does not have the CRD.
@@ -156,7 +173,7 @@ impl Session {
         let apply_events = move |events: Vec<watcher::Result<Event<GitSource>>>| {
             let mut failure = None;
             for event in events {
-                failure = event.as_ref().err().map(|error| Error::new(format!("cannot watch GitSources: {error}")));
+                failure = None;
                 match event {
                     Ok(Event::Init) => {
                         known.clear();
@@ -169,7 +186,7 @@ impl Session {
                     Ok(Event::Delete(source)) => {
                         known.remove(&id_of(&source));
                     }
-                    Err(_) => {}
+                    Err(error) => failure = Some(watch_failure(error)),
                 }
             }
             std::future::ready(

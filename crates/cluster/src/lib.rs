@@ -1,5 +1,6 @@
 //! Requests to the API server, discovery and shared watches. It decides nothing, and shows no server text unmasked.
 
+mod access;
 mod client;
 mod discovery;
 mod error;
@@ -15,4 +16,4 @@ pub use error::ApiError;
 pub use fence::Fence;
 pub use objects::{Query, Run};
 pub use warnings::with_warnings;
-pub use watch::{Notices, Scope, Subscription, WatchKey, WatchState, Watches};
+pub use watch::{Listener, Notices, Scope, Subscription, WatchKey, WatchState, Watches};

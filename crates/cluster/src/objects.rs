@@ -3,6 +3,8 @@
 use std::fmt::Write;
 
 use http::Method;
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
 use mooring_api::names;
 use mooring_core::drift::without_refused_nulls;
 use mooring_core::id::ObjectId;
@@ -60,12 +62,15 @@ pub(crate) fn escape(text: &str) -> impl std::fmt::Display {
     utf8_percent_encode(text, RESERVED)
 }
 
+fn group_path(resource: &Resource) -> String {
+    format!("/{}/{}", if resource.kind.group.is_empty() { "api" } else { "apis" }, resource.api_version)
+}
+
 fn collection(resource: &Resource, namespace: &str) -> String {
-    let root = if resource.kind.group.is_empty() { "api" } else { "apis" };
-    let Resource { api_version, plural, .. } = resource;
+    let (group, plural) = (group_path(resource), &resource.plural);
     match namespace {
-        "" => format!("/{root}/{api_version}/{plural}"),
-        _ => format!("/{root}/{api_version}/namespaces/{}/{plural}", escape(namespace)),
+        "" => format!("{group}/{plural}"),
+        _ => format!("{group}/namespaces/{}/{plural}", escape(namespace)),
     }
 }
 
@@ -104,6 +109,28 @@ impl Cluster {
             Err(error) if error.is_not_found() && error.obstacle() != mooring_core::order::Obstacle::NoKind => Ok(None),
             result => result.map(Some),
         }
+    }
+
+    /// Like [`Self::get`], with the time by the server's clock.
+    pub async fn get_with_time(
+        &self,
+        resource: &Resource,
+        id: &ObjectId,
+    ) -> Result<(Option<Value>, Timestamp), ApiError> {
+        let answer = self.relay(location(resource, id), None).await?;
+        let object = match answer.status().as_u16() {
+            200 => Some(serde_json::from_slice(answer.body())?),
+            404 => None,
+            code => return Err(ApiError::from_response(code, answer.body())),
+        };
+        let date = answer.headers().get(http::header::DATE).map_or(&[][..], |date| date.as_bytes());
+        let now = DateTimeParser::new().parse_timestamp(date);
+        Ok((object, now.map_err(|_| ApiError::unanswered("the API server's answer has no date"))?))
+    }
+
+    /// The OpenAPI document of a resource's group and version.
+    pub async fn openapi(&self, resource: &Resource) -> Result<Value, ApiError> {
+        self.call(Call::get(format!("/openapi/v3{}", group_path(resource)), JSON)).await
     }
 
     /// Applies `body` on the server, with force and strict validation, and returns the result. Nulls that the server

@@ -183,6 +183,11 @@ impl Writes {
         self.of_field(&FieldPath::of(&["metadata", "annotations", name]), None, live, key)
     }
 
+    /// The request that gave a top-level field of the spec the value that `live` has.
+    pub fn of_spec_field(&self, name: &str, live: &Value, key: &Key) -> Option<&Write> {
+        self.of_field(&FieldPath::of(&["spec", name]), None, live, key)
+    }
+
     fn of_field(&self, path: &FieldPath, manager: Option<&str>, live: &Value, key: &Key) -> Option<&Write> {
         if self.writes.is_empty() {
             return None;

@@ -7,6 +7,8 @@ use crate::text;
 
 /// The most that one condition says.
 pub const MESSAGE_BYTES: usize = 6 * 1024;
+/// A message names a file and an object before its cause, and the summary has to reach that.
+const SUMMARY_BYTES: usize = 400;
 /// The most that a status takes as JSON, with room to spare below 64 KiB.
 const STATUS_BYTES: usize = 60 * 1024;
 
@@ -115,12 +117,12 @@ pub fn derive_for(status: &mut GitSourceStatus, outcome: Outcome, wait: bool, no
         Some(blocker) => &blocker.message,
         None => &ready.message,
     };
-    status.summary = Some(text::line(headline, 140));
+    status.summary = Some(text::line(headline, SUMMARY_BYTES));
     status.conditions = [ready].into_iter().chain(parts).chain([drifted]).chain(activity).collect();
 }
 
 /// What a suspended source says.
-pub const SUSPENDED: &str = "Suspended; set spec.suspend to false to resume";
+pub const SUSPENDED: &str = "Suspended; `mooring resume` starts it again";
 
 /// Shortens the lists of `status`, the longest first, until it fits. The counts stay true.
 pub fn fit(status: &mut GitSourceStatus) {

@@ -1,14 +1,19 @@
 //! The record of revisions, and when one counts as healthy or failed.
 
-use mooring_api::{ConditionType, GitSourceStatus, HistoryEntry, ReasonClass, RevisionResult};
+use std::collections::BTreeSet;
+
+use mooring_api::{ConditionType, GitSourceSpec, GitSourceStatus, HistoryEntry, ReasonClass, RevisionResult};
 
 use crate::marks::Key;
 use crate::release::has_same_charts;
 
 const ENTRIES: usize = 20;
 
+/// The subject of an entry whose revision was applied already, so that its author had no part in the change.
+pub const INPUTS_CHANGED: &str = "Change of spec, values or variables";
+
 /// A commit with another version of a chart is another revision.
-fn is_same_revision(one: &HistoryEntry, other: &HistoryEntry) -> bool {
+pub fn is_same_revision(one: &HistoryEntry, other: &HistoryEntry) -> bool {
     one.revision == other.revision && has_same_charts(one.release.as_ref(), other.release.as_ref())
 }
 
@@ -29,6 +34,13 @@ pub fn record(history: &mut Vec<HistoryEntry>, entry: HistoryEntry, key: &Key) {
     }
     history.insert(0, entry);
     history.truncate(ENTRIES);
+}
+
+/// The names of the top-level fields in which two specs differ.
+pub fn changed_fields(before: &GitSourceSpec, after: &GitSourceSpec) -> Vec<String> {
+    let [before, after] = [before, after].map(|spec| serde_json::json!(spec));
+    let names = [&before, &after].into_iter().filter_map(|spec| spec.as_object()).flat_map(|spec| spec.keys());
+    Vec::from_iter(BTreeSet::from_iter(names.filter(|name| before[*name] != after[*name]).cloned()))
 }
 
 /// The revision to go back to from the latest.

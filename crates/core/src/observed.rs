@@ -21,6 +21,12 @@ pub enum Detail {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fingerprint([u8; 16]);
 
+impl Fingerprint {
+    pub(crate) fn hex(self) -> String {
+        format!("{:032x}", u128::from_be_bytes(self.0))
+    }
+}
+
 /// One version of a live object.
 #[derive(Clone, Debug)]
 pub struct ObservedObject {

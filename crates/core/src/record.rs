@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use mooring_api::{
-    DriftedObject, GitSource, GitSourceSpec, GitSourceStatus, HistoryEntry, HookRun, PendingDeletion, PlanSummary,
-    Renderer, RevisionResult, Rollback, Time, Unmanaged,
+    Activity, DriftedObject, GitSource, GitSourceSpec, GitSourceStatus, HistoryEntry, HookRun, PendingDeletion,
+    PlanSummary, Release, Renderer, RevisionResult, Rollback, Time, Unmanaged,
 };
 
 use crate::history::{self, Signs};
@@ -14,9 +14,10 @@ use crate::id::{GroupKind, ObjectId, Revision, SourceId};
 use crate::marks::{Digest, Key};
 use crate::mask::Mask;
 use crate::select::{self, Latest, Rendered, RevisionChoice};
-use crate::{prune, text};
+use crate::{approval, prune, text};
 
 /// The most entries of each list in status.
+const ACTIVITY: usize = 20;
 const CORRECTIONS: usize = 20;
 const CONFLICTS: usize = 20;
 const PENDING_DELETIONS: usize = 200;
@@ -188,6 +189,12 @@ impl Record {
         }
     }
 
+    /// Notes a change of the spec, an approval or a pin.
+    pub fn add_activity(&mut self, activity: Activity) {
+        self.status.activity.insert(0, activity);
+        self.status.activity.truncate(ACTIVITY);
+    }
+
     /// Notes who pinned the source to the revision that was begun last.
     pub fn pinned_by(&mut self, user: String) {
         if let Some(entry) = self.status.history.first_mut() {
@@ -217,8 +224,10 @@ impl Record {
 
     /// Notes all that a restarted operator needs to go on with a rollout. It has to be stored before the first write.
     pub fn begin(&mut self, begin: Begin, now: Timestamp, key: &Key) {
-        let Begin { render, choice, credit: (author, subject), hooks, staying, leaving } = begin;
+        let Begin { render, choice, credit, hooks, staying, leaving } = begin;
         let status = &mut self.status;
+        let is_applied = status.applying_revision.is_none() && approval::is_of_running_revision(status, render);
+        let (author, subject) = if is_applied { (String::new(), history::INPUTS_CHANGED.to_owned()) } else { credit };
         status.prune_baseline = prune::baseline(status, staying, leaving);
         let (revision, digest) = (render.revision.to_string(), render.digest.to_owned());
         let entry = HistoryEntry {
@@ -367,6 +376,12 @@ impl Record {
         let (plan, id) = plan.unzip();
         self.status.plan = plan;
         self.status.plan_id = id.flatten();
+        self.status.plan_release = None;
+    }
+
+    /// Notes how Helm rendered the revision in that plan, so that an approver can render the same.
+    pub fn set_plan_release(&mut self, release: Option<Release>) {
+        self.status.plan_release = release;
     }
 
     /// Sets the objects that nothing manages.
@@ -426,6 +441,20 @@ mod tests {
         assert_eq!(counts(&record), (1, false, Some("first"), 1));
         assert!(record.retry_hook("2".into()));
         assert_eq!(counts(&record), (1, false, None, 0));
+    }
+
+    #[test]
+    fn a_change_to_the_applied_revision_is_not_credited_to_its_author() {
+        let author = |revision: &str| {
+            let status = json!({"syncedRevision": "aaaaaaa", "syncedDigest": "old"});
+            let mut record = Record::new(serde_json::from_value(status).unwrap(), None);
+            let render = Rendered { revision: &Revision::new(revision), digest: "new", release: None };
+            let (choice, credit) = (&RevisionChoice::Latest, ("Ann".to_owned(), "Fix".to_owned()));
+            let begin = Begin { render, choice, credit, hooks: None, staying: 1, leaving: 0 };
+            record.begin(begin, Timestamp::UNIX_EPOCH, &Key::new(b"test"));
+            record.status().history[0].author.clone()
+        };
+        assert_eq!(["aaaaaaa", "bbbbbbb"].map(author), ["", "Ann"]);
     }
 
     #[test]

@@ -41,6 +41,17 @@ pub fn is_unmanaged(id: &ObjectId, object: &Value) -> bool {
     is_reported(&id.kind) && !(is_given || by_machines || has_keeper || object.is_terminating())
 }
 
+/// The role that a RoleBinding grants, if one of `accounts` is among its subjects.
+pub fn role_granted_to(id: &ObjectId, binding: &Value, accounts: &BTreeSet<ObjectId>) -> Option<ObjectId> {
+    let is_one_of_them = |subject: &Value| {
+        let namespace = subject["namespace"].as_str().unwrap_or(&id.namespace);
+        accounts.contains(&ObjectId::new(GroupKind::new("", subject.text("/kind")), namespace, subject.text("/name")))
+    };
+    let kind = GroupKind::new(&id.kind.group, binding.text("/roleRef/kind"));
+    let role = ObjectId::new(kind, &id.namespace, binding.text("/roleRef/name"));
+    binding.list("/subjects").iter().any(is_one_of_them).then_some(role)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
-use mooring_api::{ObjectRef, Reason};
+use mooring_api::{GitSource, ObjectRef, Reason};
 use mooring_cluster::{ApiError, Cluster, Query, Resource};
-use mooring_core::id::{GroupKind, ObjectId};
+use mooring_core::id::{GroupKind, ObjectId, SourceId};
 use mooring_core::object::Object;
 use mooring_core::observed::Detail;
 use mooring_core::order::Obstacle;
 use mooring_core::{text, unmanaged};
 use serde_json::Value;
 
-use crate::{Agent, Destination, Shared};
+use crate::{Agent, Destination, Reference, Settings, Shared};
 
 const CONCURRENT_LISTS: usize = 8;
 
@@ -72,6 +72,17 @@ impl Agent {
     pub async fn unmanaged(&self, namespaces: &BTreeSet<String>) -> Result<Survey<ObjectRef>, ApiError> {
         self.shared.unmanaged_in(&self.destination, &self.cluster, namespaces).await
     }
+
+    /// The same, without what `sources` need in order to run.
+    pub async fn unmanaged_beside(
+        &self,
+        sources: &[&GitSource],
+        namespaces: &BTreeSet<String>,
+    ) -> Result<Survey<ObjectRef>, ApiError> {
+        let mut survey = self.unmanaged(namespaces).await?;
+        self.shared.leave_out_prerequisites(&self.cluster, sources, &mut survey.found).await?;
+        Ok(survey)
+    }
 }
 
 impl Shared {
@@ -82,6 +93,41 @@ impl Shared {
         namespaces: &BTreeSet<String>,
     ) -> Result<Survey<ObjectRef>, ApiError> {
         self.unmanaged_in(self.local(), reader, namespaces).await
+    }
+
+    /// Takes out of `found` what `sources` need in order to run: the objects that their specs name, their
+    /// ServiceAccounts, and the RoleBindings and Roles of those.
+    pub async fn leave_out_prerequisites(
+        &self,
+        reader: &Cluster,
+        sources: &[&GitSource],
+        found: &mut Vec<(ObjectId, ObjectRef)>,
+    ) -> Result<(), ApiError> {
+        let catalog = self.local().discovery.catalog();
+        let mut needed = BTreeSet::new();
+        for GitSource { metadata, spec, .. } in sources {
+            let [namespace, name] = [&metadata.namespace, &metadata.name].map(|it| it.as_deref().unwrap_or_default());
+            needed.extend(Reference::all(spec, namespace, &catalog).0.into_iter().map(|reference| reference.id));
+            let account =
+                Settings::new(&SourceId::new(namespace, name), spec, &self.namespace).ok().and_then(|it| it.account);
+            needed.extend(account.map(|name| ObjectId::new(GroupKind::new("", "ServiceAccount"), namespace, &name)));
+        }
+        let bindings = Resource::well_known("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings");
+        let with_rbac =
+            found.iter().filter(|(id, _)| id.kind.group == bindings.kind.group).map(|(id, _)| &id.namespace);
+        let mut lists = Vec::new();
+        for namespace in BTreeSet::from_iter(with_rbac) {
+            lists.push((
+                bindings.clone(),
+                Query { namespace: namespace.to_string(), ..Query::default() },
+                Detail::Whole,
+            ));
+        }
+        let pick = |_: &Resource, id: &ObjectId, binding: Value| unmanaged::role_granted_to(id, &binding, &needed);
+        let grants = survey(reader, lists, pick).await?.found;
+        needed.extend(grants.into_iter().flat_map(|(binding, role)| [binding, role]));
+        found.retain(|(id, _)| !needed.contains(id));
+        Ok(())
     }
 
     async fn unmanaged_in(

@@ -1,16 +1,19 @@
-//! Leader election. Clocks are never compared: a Lease has expired once it has been seen unchanged for its duration.
+//! The operator's Lease, which elects a leader and shows users that one is running.
+//!
+//! Clocks are never compared: a Lease has expired once it has been seen unchanged for its duration.
 
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use mooring_api::names;
 use mooring_cluster::{ApiError, Cluster, Fence, Resource, Run};
 use mooring_core::id::ObjectId;
 use mooring_core::mask::Mask;
 use mooring_core::object::Object;
+use mooring_core::presence::LEASE_DURATION as DURATION;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-const DURATION: Duration = Duration::from_secs(15);
 /// How long the leader may start writes after it sent a renewal. The rest of the duration lets in-flight writes finish.
 const WRITE_WINDOW: Duration = Duration::from_secs(10);
 const RENEW_INTERVAL: Duration = Duration::from_secs(3);
@@ -81,6 +84,7 @@ impl Lease {
             Some(seen) => self.replace(seen, spec).await?,
             None => {
                 let mut lease = blank(&self.id);
+                lease["metadata"]["annotations"] = self.annotations(&Value::Null);
                 lease["spec"] = spec;
                 self.cluster.create(&resource(), &lease).await?
             }
@@ -89,11 +93,37 @@ impl Lease {
         Ok(stored)
     }
 
+    fn annotations(&self, seen: &Value) -> Value {
+        let mut annotations = seen["metadata"]["annotations"].clone();
+        annotations[names::WATCHED_NAMESPACES] = self.cluster.namespaces().join(",").into();
+        annotations
+    }
+
     async fn replace(&self, seen: &Value, spec: Value) -> Result<Value, ApiError> {
-        let version = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": seen.resource_version()});
-        self.cluster
-            .patch(&resource(), &self.id, &json!([version, {"op": "add", "path": "/spec", "value": spec}]), Run::Real)
-            .await
+        let patch = json!([
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": seen.resource_version()},
+            {"op": "add", "path": "/metadata/annotations", "value": self.annotations(seen)},
+            {"op": "add", "path": "/spec", "value": spec},
+        ]);
+        self.cluster.patch(&resource(), &self.id, &patch, Run::Real).await
+    }
+
+    /// Renews the Lease for ever, whoever holds it. Without an election it only shows that an operator is running.
+    pub(crate) async fn keep_showing(&self) {
+        let mut known = None;
+        let mut last_error = None;
+        loop {
+            let last = known.take();
+            let renew = async { self.take(if last.is_some() { last } else { self.read().await? }.as_ref()).await };
+            match timeout(WRITE_WINDOW / 2, renew).await {
+                Ok(Ok(stored)) => known = Some(stored),
+                Ok(Err(error)) if !error.is_conflict() && last_error.as_ref() != Some(&error) => {
+                    tracing::warn!(cause = last_error.insert(error).show(&Mask::default()), "cannot renew {}", self.id)
+                }
+                _ => {}
+            }
+            sleep(if known.is_some() { RENEW_INTERVAL } else { POLL }).await;
+        }
     }
 
     /// Waits until this process is the leader. `standing_by` is called each time another leader is seen.

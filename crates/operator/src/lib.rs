@@ -144,11 +144,13 @@ pub async fn run_with(
     let Some(key) = stopping.run_until_cancelled(key::load(&cluster, &config.namespace)).await else { return Ok(()) };
     let material = key?;
     let shard = shard::Shard::new(config.selector, config.leader_elect);
-    let lease = shard.name.as_ref().map(|name| lease::Lease::new(cluster.clone(), lease::id(&config.namespace, name)));
     let mut namespaces = std::collections::BTreeSet::from_iter(config.watch_namespaces);
     namespaces.extend((!namespaces.is_empty()).then(|| config.namespace.clone()));
     let unfenced = cluster.within(namespaces.into_iter().collect());
-    let cluster = lease.iter().fold(unfenced.clone(), |cluster, lease| cluster.behind(lease.fence.clone()));
+    let lease_name = shard.name.as_deref().unwrap_or(mooring_api::names::STANDALONE_LEASE);
+    let own_lease = lease::Lease::new(unfenced.clone(), lease::id(&config.namespace, lease_name));
+    let election = shard.name.is_some().then_some(&own_lease);
+    let cluster = election.iter().fold(unfenced.clone(), |cluster, lease| cluster.behind(lease.fence.clone()));
     let (events, events_sent) = Events::start(cluster.clone());
     let workshop = Workshop {
         helper: config.helper.program.clone(),
@@ -182,7 +184,7 @@ pub async fn run_with(
     let serving = admission.as_ref().map(|admission| admission.serve(&context, material.bytes(), &mut background));
     let identity = OptionFuture::from(serving).await.transpose()?;
     let work = async {
-        if let Some(lease) = &lease {
+        if let Some(lease) = election {
             let standing_by = || ready.store(true, Ordering::Relaxed);
             stopping.run_until_cancelled(lease.acquire(standing_by)).await?;
             background.spawn(relay::listen(context.clone()));
@@ -203,11 +205,12 @@ pub async fn run_with(
         };
         tokio::select! {
             () = sources => None,
-            Some(()) = OptionFuture::from(lease.as_ref().map(|lease| lease.keep_renewing(!context.shard.is_one_of_several()))) => Some(Error::LeaseLost),
+            Some(()) = OptionFuture::from(election.map(|lease| lease.keep_renewing(!context.shard.is_one_of_several()))) => Some(Error::LeaseLost),
         }
     };
     let failure = tokio::select! {
         failure = work => failure,
+        () = own_lease.keep_showing(), if election.is_none() => None,
         () = material.keep_secret(&context) => Some(Error::KeyReplaced),
     };
     background.shutdown().await;
@@ -215,6 +218,6 @@ pub async fn run_with(
     if failure.is_none() {
         let _ = tokio::time::timeout(EVENTS_GRACE, events_sent).await;
     }
-    OptionFuture::from(lease.as_ref().map(lease::Lease::release)).await;
+    own_lease.release().await;
     failure.map_or(Ok(()), Err)
 }

@@ -64,6 +64,11 @@ pub fn read_values(text: &str) -> Result<Value, String> {
     settings(text.as_bytes()).map_err(AtLine::describe)
 }
 
+/// Reads the documents of a YAML or JSON file. The error names the line, and quotes nothing.
+pub fn read_documents(bytes: &[u8]) -> Result<Vec<Value>, String> {
+    documents(bytes).map_err(AtLine::describe)
+}
+
 /// Reads all documents. Returns how many bytes aliases added.
 pub(crate) fn read(bytes: &[u8], sink: &mut Sink) -> usize {
     let text = match text(bytes) {

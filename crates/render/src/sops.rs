@@ -1,6 +1,6 @@
 //! Files that are encrypted with SOPS, by the real program, which also checks their MAC.
 
-use mooring_core::mask::{Mask, decode_base64};
+use mooring_core::mask::{ENCRYPTED_STAND_IN, Mask, decode_base64};
 use serde_json::Value;
 
 use crate::error::Failure;
@@ -64,15 +64,12 @@ pub(crate) fn decrypt(run: &Run, name: &str, bytes: &[u8]) -> Result<Option<Vec<
     Ok(Some(plain))
 }
 
-/// Starts the stand-in for an encrypted value. With its hash it is valid as base64 and as a name.
-const STAND_IN: &str = "sops0sealed0";
-
 /// The file as decrypting would lay it out. A stand-in changes when the ciphertext does.
 fn with_stand_ins(name: &str, format: &str, text: &str) -> Result<String, Failure> {
     let mut pieces = text.split(CIPHERTEXT);
     let mut text = pieces.next().unwrap_or_default().to_owned();
     for (sealed, rest) in pieces.map(|piece| piece.split_once(']').unwrap_or((piece, ""))) {
-        text.extend([STAND_IN, &blake3::hash(sealed.as_bytes()).to_hex()[..12], rest]);
+        text.extend([ENCRYPTED_STAND_IN, &blake3::hash(sealed.as_bytes()).to_hex()[..12], rest]);
     }
     if matches!(format, "dotenv" | "ini") {
         let lines = text.lines().take_while(|line| *line != "[sops]").filter(|line| !line.starts_with("sops_"));
@@ -95,7 +92,7 @@ pub(crate) fn is_encrypted(text: &str) -> bool {
 
 /// Whether a stand-in has found its way into the object.
 pub(crate) fn has_stand_in(object: &Value) -> bool {
-    has_text(object, STAND_IN)
+    has_text(object, ENCRYPTED_STAND_IN)
 }
 
 fn explain(Failure(fault, said): Failure) -> Failure {

@@ -21,7 +21,8 @@ function morph(old, fresh) {
     return;
   }
   for (const name of old.getAttributeNames()) {
-    if (!fresh.hasAttribute(name) && name !== "open") old.removeAttribute(name);
+    const isSetHere = name === "open" || (name === "aria-busy" && old.matches("button"));
+    if (!fresh.hasAttribute(name) && !isSetHere) old.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
@@ -47,6 +48,33 @@ function morphChildren(old, fresh) {
   }
 }
 
+/** @type {() => HTMLElement[]} */
+const rows = () => [.../** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll("[data-row]"))];
+
+/** @type {(element: Element | null) => Element | null | undefined} */
+const rowOf = (element) => element?.closest("tr, article, .node");
+
+/**
+ * What had the focus last outside the dialog, and in which row.
+ * @type {{element: HTMLElement, row: number} | undefined}
+ */
+let place;
+
+document.addEventListener("focusin", ({ target }) => {
+  if (!(target instanceof HTMLElement) || dialog.contains(target)) return;
+  place = { element: target, row: rows().findIndex((row) => rowOf(row) === rowOf(target)) };
+});
+
+/**
+ * If what had the focus is gone, as a row is after its drift was rejected, the row that follows gets it.
+ * @type {() => void}
+ */
+function keepFocus() {
+  if (!place || dialog.open || place.element.isConnected || document.activeElement !== document.body) return;
+  const all = rows();
+  (all[Math.min(place.row, all.length - 1)] ?? byId("main")).focus({ preventScroll: true });
+}
+
 /** @type {EventSource | undefined} */
 let stream;
 
@@ -66,6 +94,7 @@ function follow() {
     byId("offline").hidden = true;
     morphChildren(byId("live"), parse(event.data));
     if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus({ preventScroll: true });
+    keepFocus();
   };
 }
 
@@ -75,34 +104,54 @@ let toastTimer = 0;
 function toast(...content) {
   byId("toast").replaceChildren(...content);
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => byId("toast").replaceChildren(), 6000);
+  toastTimer = setTimeout(() => byId("toast").replaceChildren(), 8000);
 }
 
+/** Counts the clicks on actions, so that only the latest one's question is shown. */
+let latestAsk = 0;
+/** The ticket of the question in the dialog, from its confirmation until that is answered. */
+let confirmed = "";
+
 /**
- * The answer is a question for the dialog, or a word that all is done.
+ * The answer is a question for the dialog, or a word on what was done.
  * @type {(path: string, fields: URLSearchParams, button: HTMLElement) => Promise<void>}
  */
 async function send(path, fields, button) {
-  if (document.body.classList.contains("working")) return;
-  document.body.classList.add("working");
+  if (button.hasAttribute("aria-busy")) return;
+  const ask = path === "ask" ? ++latestAsk : latestAsk;
+  const ticket = fields.get("ticket") ?? "";
+  confirmed = ticket;
   button.setAttribute("aria-busy", "true");
+  const slow = setTimeout(() => toast("Working on it…"), 700);
   try {
     const answer = parse(await (await fetch(path, { method: "POST", body: fields })).text());
-    dialog.close();
-    if (answer.firstElementChild instanceof HTMLFormElement) {
-      dialog.replaceChildren(answer.firstElementChild);
-      dialog.showModal();
-    } else {
+    byId("toast").replaceChildren();
+    if (ticket && confirmed === ticket) {
+      confirmed = "";
+      dialog.close();
+    }
+    if (!(answer.firstElementChild instanceof HTMLFormElement)) {
       toast(...answer.childNodes);
+    } else if (ask === latestAsk) {
+      dialog.replaceChildren(answer.firstElementChild);
+      if (!dialog.open) dialog.showModal();
     }
   } catch {
     dialog.close();
     byId("offline").hidden = false;
   } finally {
-    document.body.classList.remove("working");
+    clearTimeout(slow);
     button.removeAttribute("aria-busy");
   }
 }
+
+// Closing the dialog before its action is done ends that action.
+dialog.addEventListener("close", () => {
+  if (dialog.open) return;
+  if (confirmed) void fetch("cancel", { method: "POST", body: new URLSearchParams({ ticket: confirmed }) });
+  confirmed = "";
+  keepFocus();
+});
 
 document.addEventListener("click", (event) => {
   const button = event.target instanceof Element ? event.target.closest("button") : null;
@@ -141,14 +190,19 @@ document.addEventListener("input", (event) => {
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || dialog.open) return;
   if (event.target instanceof HTMLInputElement) {
-    if (event.key === "Escape") byId("main").focus({ preventScroll: true });
+    if (event.key !== "Escape") return;
+    // Chromium would empty the box.
+    event.preventDefault();
+    byId("main").focus({ preventScroll: true });
   } else if (event.key === "/") {
     event.preventDefault();
     document.getElementById("search")?.focus();
   } else if (event.key === "j" || event.key === "k") {
-    const rows = [.../** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll("[data-row]"))];
-    const at = rows.findIndex((row) => row.closest("tr, article, .node")?.contains(document.activeElement));
-    rows[Math.max(0, at + (event.key === "j" ? 1 : -1))]?.focus();
+    const at = rows().findIndex((row) => rowOf(row)?.contains(document.activeElement));
+    rows()[Math.max(0, at + (event.key === "j" ? 1 : -1))]?.focus();
+  } else if (event.key === "Enter" && event.target instanceof HTMLTableCellElement) {
+    event.preventDefault();
+    /** @type {HTMLElement | null | undefined} */ (rowOf(event.target)?.querySelector("a, button:enabled"))?.click();
   }
 });
 

@@ -11,6 +11,7 @@ mod location;
 mod routes;
 mod summary;
 mod views;
+mod watched;
 
 use std::net::SocketAddr;
 use std::sync::Arc;

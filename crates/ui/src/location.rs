@@ -1,6 +1,6 @@
 //! The view, search and page that the user has open. All of it is in the URL, so that reloading and going back work.
 
-use mooring_core::id::SourceId;
+use mooring_core::id::{ObjectId, SourceId};
 use serde::Deserialize;
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
@@ -12,6 +12,8 @@ pub(crate) enum View {
     Graph,
     History,
     Unmanaged,
+    /// One object, with its Pods and Events.
+    Object,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -20,6 +22,8 @@ pub(crate) struct Location {
     /// `NAMESPACE/NAME`, or empty for all.
     pub(crate) source: String,
     pub(crate) view: View,
+    /// For the view of one object, `KIND/NAMESPACE/NAME`.
+    pub(crate) object: String,
     pub(crate) search: String,
     /// The name of a filter, or empty.
     pub(crate) only: String,
@@ -31,9 +35,18 @@ pub(crate) fn source_id(text: &str) -> Option<SourceId> {
     text.split_once('/').map(|(namespace, name)| SourceId::new(namespace, name))
 }
 
+/// The ways in which a person may write an object.
+pub(crate) fn spellings(id: &ObjectId) -> [String; 3] {
+    [id.to_string(), format!("{}/{}", id.kind.kind, id.name), id.argument()]
+}
+
 impl Location {
     pub(crate) fn of(source: &SourceId, view: View) -> Self {
         Self { source: source.to_string(), view, ..Self::default() }
+    }
+
+    pub(crate) fn of_object(source: &SourceId, object: &ObjectId) -> Self {
+        Self { object: object.argument(), ..Self::of(source, View::Object) }
     }
 
     pub(crate) fn searching(self, search: &str) -> Self {
@@ -47,6 +60,7 @@ impl Location {
         let parts = [
             ("source", self.source.clone()),
             ("view", view),
+            ("object", self.object.clone()),
             ("search", self.search.clone()),
             ("only", self.only.clone()),
             ("page", page),

@@ -40,6 +40,7 @@ pub(crate) fn all(app: Arc<App>) -> Router {
         .route("/{token}/live", get(live))
         .route("/{token}/ask", post(actions::ask))
         .route("/{token}/confirm", post(actions::confirm))
+        .route("/{token}/cancel", post(actions::cancel))
         .route("/{token}/page.js", asset("text/javascript; charset=utf-8", include_str!("../page/page.js")))
         .route("/{token}/page.css", asset("text/css; charset=utf-8", STYLES))
         .route("/{token}/icon.svg", asset("image/svg+xml", include_str!("../page/icon.svg")))

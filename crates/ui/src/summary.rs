@@ -8,6 +8,8 @@ use mooring_core::drift::Hold;
 /// Ordered by urgency: the state that most needs attention comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum SummaryState {
+    /// No operator keeps the status current, or it cannot be read.
+    OutOfDate,
     Failing,
     Waiting,
     Drifted,
@@ -23,7 +25,7 @@ pub(crate) fn status(source: &GitSource) -> &GitSourceStatus {
     source.status.as_ref().unwrap_or(&NONE)
 }
 
-pub(crate) fn annotation<'a>(source: &'a GitSource, name: &str) -> Option<&'a str> {
+fn annotation<'a>(source: &'a GitSource, name: &str) -> Option<&'a str> {
     source.metadata.annotations.as_ref()?.get(name).map(String::as_str)
 }
 
@@ -44,7 +46,8 @@ pub(crate) fn is_waiting_or_paused(condition: &Condition) -> bool {
 }
 
 impl SummaryState {
-    pub(crate) const ALL: [Self; 8] = [
+    pub(crate) const ALL: [Self; 9] = [
+        Self::OutOfDate,
         Self::Failing,
         Self::Waiting,
         Self::Drifted,
@@ -82,6 +85,7 @@ impl SummaryState {
 
     pub(crate) fn label(self) -> &'static str {
         match self {
+            Self::OutOfDate => "Out of date",
             Self::Failing => "Failing",
             Self::Waiting => "Needs approval",
             Self::Drifted => "Drifted",

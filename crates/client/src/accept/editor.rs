@@ -10,7 +10,6 @@ use serde_json::Value;
 
 use crate::error::{Error, Result};
 use crate::recipe::Recipe;
-use crate::session::default_namespace;
 use crate::{Session, WorkingTree};
 
 /// Makes unsaved changes to a working tree. Each change returns the files that it has touched.
@@ -95,12 +94,7 @@ impl<'a> TreeEditor<'a> {
     }
 
     /// Adds an object. It names its namespace only if that is not the source's default.
-    pub(super) fn add(&mut self, id: &ObjectId, mut object: Value) -> Result<Vec<String>> {
-        if default_namespace(self.source) == Some(&id.namespace)
-            && let Some(metadata) = object["metadata"].as_object_mut()
-        {
-            metadata.remove("namespace");
-        }
+    pub(super) fn add(&mut self, id: &ObjectId, object: Value) -> Result<Vec<String>> {
         let object = literal(&object);
         let stem = format!("{}-{}", id.name, id.kind.kind);
         let (file, bytes) = match self.renderer() {

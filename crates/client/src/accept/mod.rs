@@ -19,6 +19,7 @@ use self::editor::TreeEditor;
 use crate::drift::{diff, mask_of, request};
 use crate::error::{Error, Result};
 use crate::fields::{fields, masked};
+use crate::session::default_namespace;
 use crate::{Session, WorkingTree};
 
 const SECRET_ADVICE: &str = "a Secret's values are never written in the clear; change it in Git with sops";
@@ -113,7 +114,7 @@ impl Session {
             agent.read_secrets(desired.iter().flat_map(|it| it.manifests.values()).map(|it| &**it), &mask).await;
             let mask = mask.with(&agent.live_secrets());
             for id in unmanaged {
-                results.push(self.accept_unmanaged(&id, &mut editor, &mask).await?);
+                results.push(self.accept_unmanaged(source, &id, &mut editor, &mask).await?);
             }
             return editor.check().map(|()| results);
         }
@@ -228,7 +229,13 @@ impl Session {
         Err(Error::new(format!("no manifest was found that gives the live {paths}; edit {} by hand", manifest.origin)))
     }
 
-    async fn accept_unmanaged(&self, id: &ObjectId, editor: &mut TreeEditor<'_>, mask: &Mask) -> Result<Accepted> {
+    async fn accept_unmanaged(
+        &self,
+        source: &GitSource,
+        id: &ObjectId,
+        editor: &mut TreeEditor<'_>,
+        mask: &Mask,
+    ) -> Result<Accepted> {
         let resource =
             self.shared.discovery.catalog().resource(&id.kind, None).ok_or_else(|| format!("{id} is not served"))?;
         let object = id.to_ref(&resource.api_version);
@@ -240,7 +247,13 @@ impl Session {
             if let Some(owner) = self.existing_owner(id, &live).await? {
                 return Err(Error::new(format!("it belongs to the GitSource {owner}")));
             }
-            Ok(export(id, &self.without_defaults(id, &live).await?))
+            let mut manifest = export(id, &self.without_defaults(id, &live).await?);
+            if default_namespace(source) == Some(&id.namespace)
+                && let Some(metadata) = manifest["metadata"].as_object_mut()
+            {
+                metadata.remove("namespace");
+            }
+            Ok(manifest)
         };
         Ok(match clean.await.map(|clean| (masked(id, clean.clone(), mask), clean)) {
             Ok((shown, clean)) => {

@@ -4,6 +4,7 @@ mod base;
 mod cluster;
 mod moves;
 mod rename;
+mod schemas;
 
 use mooring_api::{DeletionGuard, DriftedField, GitSourceSpec, ObjectRef, Reason};
 use mooring_core::drift::Purpose;
@@ -12,13 +13,14 @@ use mooring_core::generated;
 use mooring_core::id::ObjectId;
 use mooring_core::manifest::Manifest;
 use mooring_core::marks::Key;
-use mooring_core::mask::Mask;
+use mooring_core::mask::{ENCRYPTED_STAND_IN, Mask};
 use mooring_core::prune::{Decision, explain};
 use mooring_engine::Target;
 use serde::Serialize;
 use serde_json::Value;
 
 pub use base::against_base;
+pub(crate) use cluster::Revision;
 
 use crate::error::{Error, Result};
 use crate::fields::{fields, masked};
@@ -96,9 +98,29 @@ impl Plan {
         self.changes.iter().any(|step| step.action != Action::Keep)
     }
 
+    /// The counts of its actions, as a sentence.
+    pub fn summary(&self) -> String {
+        use Action::*;
+        let count = |action| self.changes.iter().filter(|step| step.action == action).count();
+        let counts = [Create, Change, Replace, Run, Delete, Hold, Keep].map(|action| (count(action), action));
+        let parts = counts
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, action)| format!("{count} to {action:?}").to_lowercase());
+        let parts = Vec::from_iter(parts.chain([format!("{} unchanged", self.unchanged)])).join(", ");
+        match self {
+            _ if !self.errors.is_empty() => "The revision would be rejected.".to_owned(),
+            _ if self.has_changes() => format!("Plan: {parts}."),
+            _ => format!("No changes: {parts}."),
+        }
+    }
+
     fn finish(mut self) -> Self {
         self.changes.sort_by_cached_key(|step| (step.source.clone(), step.action, step.id()));
         rename::mark_renames(&mut self.changes);
+        if self.changes.iter().any(|step| serde_json::json!(step).to_string().contains(ENCRYPTED_STAND_IN)) {
+            self.notes.push(format!("{ENCRYPTED_STAND_IN}… stands for an encrypted value, and changes when that does"));
+        }
         self
     }
 }

@@ -16,8 +16,13 @@ pub(super) struct Sibling {
 }
 
 /// Which objects of `source` may have moved to one of `siblings` between a commit in `since` and the working tree.
-/// Without such commits, every path counts as changed.
-pub(super) fn possible_moves(source: &GitSource, siblings: &[Sibling], since: &[&Commit], tree: &WorkingTree) -> Moves {
+/// Without such commits or the tree, every path counts as changed.
+pub(super) fn possible_moves(
+    source: &GitSource,
+    siblings: &[Sibling],
+    since: &[&Commit],
+    tree: Option<&WorkingTree>,
+) -> Moves {
     let id = id_of(source);
     let mut strictest = None;
     let mut path_changed = false;
@@ -27,8 +32,9 @@ pub(super) fn possible_moves(source: &GitSource, siblings: &[Sibling], since: &[
         strictest = strictest.max(fallback);
         if fallback == Some(Fallback::WaitIfPathChanged) {
             let path = other.spec.path.as_deref().unwrap_or_default();
-            path_changed =
-                path_changed || since.is_empty() || since.iter().any(|commit| tree.differs_from(commit, path));
+            path_changed = path_changed
+                || since.is_empty()
+                || since.iter().any(|commit| tree.is_none_or(|tree| tree.differs_from(commit, path)));
         }
     }
     suspected(strictest, path_changed)

@@ -10,11 +10,13 @@ use std::time::Duration;
 
 use futures::{AsyncBufReadExt, StreamExt};
 use mooring_api::names;
+use mooring_core::id::ObjectId;
 use mooring_core::mask::Mask;
 use mooring_core::object::Object;
 use mooring_core::observed::Detail;
 use parking_lot::Mutex;
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -22,7 +24,7 @@ use super::store::Store;
 use super::{Scope, WatchKey, WatchState};
 use crate::client::{Call, JSON, within_deadline};
 use crate::objects::{escape, parse_item};
-use crate::{ApiError, Cluster, Query};
+use crate::{ApiError, Cluster, Query, Resource};
 
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 /// The server ends a watch after some time in this range, and it is renewed.
@@ -36,6 +38,50 @@ const OVERDUE: Duration = Duration::from_secs(15);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
+/// Receives what one list and its watch show.
+pub trait Listener: Sync {
+    /// An object exists in this version. Returns its id, unless it is of no interest.
+    fn put(&self, object: &Value) -> Option<ObjectId>;
+    /// An object is gone.
+    fn remove(&self, object: &Value);
+    /// A list is complete, and had only these of the objects of interest.
+    fn retain(&self, listed: &HashSet<ObjectId>);
+    /// The watch is in this state. Returns true if that is news.
+    fn set_state(&self, state: WatchState) -> bool;
+}
+
+/// The share of one namespace in a watch of the operator.
+struct Part<'a> {
+    store: &'a Mutex<Store>,
+    index: usize,
+    namespace: &'a str,
+}
+
+impl Listener for Part<'_> {
+    fn put(&self, object: &Value) -> Option<ObjectId> {
+        self.store.lock().put(object)
+    }
+
+    fn remove(&self, object: &Value) {
+        self.store.lock().remove(object);
+    }
+
+    fn retain(&self, listed: &HashSet<ObjectId>) {
+        self.store.lock().sweep(self.namespace, listed);
+    }
+
+    fn set_state(&self, state: WatchState) -> bool {
+        self.store.lock().set_state(self.index, state)
+    }
+}
+
+impl Cluster {
+    /// Lists and watches objects until this is dropped. After a failure it lists them again.
+    pub async fn follow(&self, resource: &Resource, query: &Query, detail: Detail, listener: &dyn Listener) {
+        keep_going(Follower { cluster: self, resource, query, detail, listener }).await;
+    }
+}
+
 pub(super) async fn follow(cluster: Cluster, key: WatchKey, store: Arc<Mutex<Store>>) {
     let query = match &key.scope {
         Scope::Marked => Query { labels: Some(names::SOURCE_LABEL.to_owned()), ..Query::default() },
@@ -48,17 +94,16 @@ pub(super) async fn follow(cluster: Cluster, key: WatchKey, store: Arc<Mutex<Sto
     };
     let queries = cluster.spread(&key.resource, &query);
     store.lock().expect_parts(queries.len());
-    let followers = queries.into_iter().enumerate().map(|(part, query)| Follower {
-        cluster: cluster.clone(),
-        key: key.clone(),
-        query,
-        part,
-        store: store.clone(),
-    });
-    futures::future::join_all(followers.map(keep_going)).await;
+    let mut parts = Vec::new();
+    let (cluster, resource, store) = (&cluster, &*key.resource, &*store);
+    for (index, query) in queries.iter().enumerate() {
+        let part = Part { store, index, namespace: &query.namespace };
+        parts.push(async move { cluster.follow(resource, query, resource.detail, &part).await });
+    }
+    futures::future::join_all(parts).await;
 }
 
-async fn keep_going(follower: Follower) {
+async fn keep_going(follower: Follower<'_>) {
     let mut pause = FIRST_PAUSE;
     loop {
         let begun = Instant::now();
@@ -68,8 +113,8 @@ async fn keep_going(follower: Follower) {
         }
         // After a compaction a new list is routine, and begins at once.
         if !(error.is_expired() && pause == FIRST_PAUSE) {
-            if follower.store.lock().set_state(follower.part, WatchState::Down(error.clone())) {
-                tracing::warn!(kind = %follower.key.resource.kind, cause = error.show(&Mask::default()), "watch is down");
+            if follower.listener.set_state(WatchState::Down(error.clone())) {
+                tracing::warn!(kind = %follower.resource.kind, cause = error.show(&Mask::default()), "watch is down");
             }
             sleep(pause.mul_f64(0.75 + fastrand::f64() / 2.0)).await;
         }
@@ -77,13 +122,12 @@ async fn keep_going(follower: Follower) {
     }
 }
 
-struct Follower {
-    cluster: Cluster,
-    key: WatchKey,
-    query: Query,
-    /// Which of the watch's namespaces this is.
-    part: usize,
-    store: Arc<Mutex<Store>>,
+struct Follower<'a> {
+    cluster: &'a Cluster,
+    resource: &'a Resource,
+    query: &'a Query,
+    detail: Detail,
+    listener: &'a dyn Listener,
 }
 
 #[derive(Deserialize)]
@@ -105,13 +149,12 @@ fn silence() -> ApiError {
     ApiError::unanswered("the connection went silent")
 }
 
-impl Follower {
+impl Follower<'_> {
     async fn list_and_watch(&self) -> Result<std::convert::Infallible, ApiError> {
-        let resource = &self.key.resource;
         let mut listed = HashSet::new();
-        let each = |object| listed.extend(self.store.lock().put(&object));
-        let mut version = self.cluster.list_once(resource, &self.query, resource.detail, each).await?;
-        self.store.lock().sweep(&self.query.namespace, &listed);
+        let each = |object| listed.extend(self.listener.put(&object));
+        let mut version = self.cluster.list_once(self.resource, self.query, self.detail, each).await?;
+        self.listener.retain(&listed);
         drop(listed);
         let mut end = End::Regular;
         loop {
@@ -126,13 +169,13 @@ impl Follower {
     async fn watch(&self, version: &mut String, before: End) -> Result<End, ApiError> {
         let seconds =
             fastrand::u64(if self.cluster.has_pings() { RENEWAL_SECONDS } else { RENEWAL_SECONDS_WITHOUT_PINGS });
-        let (resource, from) = (&self.key.resource, escape(version).to_string());
+        let from = escape(version).to_string();
         let uri = format!(
             "{}watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={from}",
-            self.query.uri(resource)
+            self.query.uri(self.resource)
         );
         let mut request =
-            self.cluster.request(&Call::get(uri, if resource.detail == Detail::Whole { JSON } else { METADATA }))?;
+            self.cluster.request(&Call::get(uri, if self.detail == Detail::Whole { JSON } else { METADATA }))?;
         // Newer servers compress each event apart, and the client would decode only the first.
         request.headers_mut().insert(http::header::ACCEPT_ENCODING, http::HeaderValue::from_static("identity"));
         let client = self.cluster.operator_client();
@@ -141,13 +184,13 @@ impl Follower {
             Ok(stream) => stream?,
             Err(_) => {
                 if before == End::CutOff {
-                    self.store.lock().set_state(self.part, WatchState::Down(silence()));
+                    self.listener.set_state(WatchState::Down(silence()));
                 }
                 answer.await?
             }
         };
         let mut lines = pin!(stream.lines());
-        self.store.lock().set_state(self.part, WatchState::Up);
+        self.listener.set_state(WatchState::Up);
         let deadline = Instant::now() + Duration::from_secs(seconds) + OVERDUE;
         while let Some(line) = timeout_at(deadline, lines.next()).await.map_err(|_| silence())? {
             // A ping may have gone unanswered, or a proxy has cut an idle connection. The next request shows which.
@@ -159,8 +202,8 @@ impl Follower {
             let object = parse_item(event.object)?;
             object.resource_version().clone_into(version);
             match event.type_ {
-                "ADDED" | "MODIFIED" => drop(self.store.lock().put(&object)),
-                "DELETED" => self.store.lock().remove(&object),
+                "ADDED" | "MODIFIED" => drop(self.listener.put(&object)),
+                "DELETED" => self.listener.remove(&object),
                 _ => {}
             }
         }

@@ -10,6 +10,7 @@ mod subscription;
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
+pub use follow::Listener;
 use mooring_core::id::ObjectId;
 #[cfg(doc)]
 use mooring_core::observed::ObservedObject;

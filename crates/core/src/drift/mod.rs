@@ -13,6 +13,7 @@ mod foresee;
 mod ignore;
 mod once;
 mod plain;
+mod rejection;
 mod replicas;
 mod report;
 mod response;
@@ -24,6 +25,7 @@ pub use foresee::will_be_drift;
 pub use ignore::IgnoreRules;
 pub use once::with_marks_of;
 pub use plain::is_untouched;
+pub use rejection::DriftVersion;
 pub use replicas::{
     AUTOSCALERS, Autoscaler, autoscaler_is_in_charge, declared_scale_target, scale_target, without_autoscalers,
 };

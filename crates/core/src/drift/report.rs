@@ -16,6 +16,8 @@ use crate::text;
 
 const FIELDS: usize = 20;
 const VALUE_BYTES: usize = 160;
+/// How much of a long value is shown before the first difference.
+const LEAD_BYTES: usize = 30;
 const PATH_BYTES: usize = 300;
 
 /// One object's drift, with values masked and cut: safe to show anywhere.
@@ -39,18 +41,20 @@ impl Drift {
 
     /// The object of `manifest` has these differences.
     pub fn modified(manifest: &Manifest, differences: &[Difference], mask: &Mask, since: Timestamp) -> Self {
-        let show = |value: &Value| match value {
-            _ if manifest.id.kind.is_secret() => MASKED.to_owned(),
-            Value::String(text) => mask.show(text, VALUE_BYTES),
-            other => mask.show(&other.to_string(), VALUE_BYTES),
-        };
-        let field = |difference: &Difference| DriftedField {
-            path: difference.path.show(mask, PATH_BYTES),
-            desired: difference.desired.as_ref().map(show),
-            live: difference.live.as_ref().map(show),
-            manager: difference.manager.as_deref().map(|manager| text::line(manager, 128)),
-            user: None,
-            time: difference.time.map(Time),
+        let field = |difference: &Difference| {
+            let values = [&difference.desired, &difference.live].map(Option::as_ref);
+            let [desired, live] = match manifest.id.kind.is_secret() {
+                true => values.map(|value| value.map(|_| MASKED.to_owned())),
+                false => excerpts(values, mask),
+            };
+            DriftedField {
+                path: difference.path.show(mask, PATH_BYTES),
+                desired,
+                live,
+                manager: difference.manager.as_deref().map(|manager| text::line(manager, 128)),
+                user: None,
+                time: difference.time.map(Time),
+            }
         };
         Self(DriftedObject {
             change: Change::Modified,
@@ -172,6 +176,24 @@ impl fmt::Display for Drift {
     }
 }
 
+/// Both values, masked and cut. If their starts would be the same, they begin shortly before the first difference.
+fn excerpts(values: [Option<&Value>; 2], mask: &Mask) -> [Option<String>; 2] {
+    let texts = values.map(|value| value.map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned)));
+    let starts = texts.each_ref().map(|text| Some(mask.show(text.as_ref()?, VALUE_BYTES)));
+    let common =
+        |one: &str, other: &str| one.bytes().zip(other.bytes()).take_while(|(one, other)| one == other).count();
+    match (&texts, &starts) {
+        ([Some(desired), Some(live)], [Some(one), Some(other)])
+            if (one.ends_with('…') || other.ends_with('…')) && common(one, other) > VALUE_BYTES / 2 =>
+        {
+            let whole = [desired, live].map(|text| mask.hide(text));
+            let from = whole[0].floor_char_boundary(common(&whole[0], &whole[1]).saturating_sub(LEAD_BYTES));
+            whole.map(|text| Some(text::line(&format!("…{}", &text[from..]), VALUE_BYTES)))
+        }
+        _ => starts,
+    }
+}
+
 /// A masked value is known to be the same only by its time. The API server's may be a second before the webhook's.
 fn is_same_write(field: &DriftedField, old: &DriftedField) -> bool {
     let times = field.time.as_ref().zip(old.time.as_ref());
@@ -241,6 +263,17 @@ mod tests {
         assert_eq!(seen("red").following(Some(first.clone())), (first.clone(), false));
         let (next, is_news) = seen("green").following(Some(first));
         assert_eq!((next.since(), is_news), (Timestamp::MIN, true));
+    }
+
+    #[test]
+    fn a_long_value_is_shown_from_just_before_its_change() {
+        let mut mask = Mask::default();
+        mask.add("hunter2");
+        let git: String = (0..50).map(|line| format!("é{line}: hunter2\n")).collect();
+        let [desired, live] = excerpts([Some(&json!(git)), Some(&json!(git.replace("é30:", "é30 changed:")))], &mask);
+        assert!(desired.as_ref().unwrap().contains(r"é29: ***\né30: ***"), "{desired:?}");
+        assert!(live.as_ref().unwrap().contains(r"é29: ***\né30 changed: ***"), "{live:?}");
+        assert!(live.unwrap().starts_with('…'));
     }
 
     #[test]

@@ -103,6 +103,11 @@ impl Outline {
         }
     }
 
+    /// True if one of its fields names this object.
+    pub fn refers_to(&self, id: &ObjectId) -> bool {
+        self.uses.contains(id)
+    }
+
     /// Takes secret values out of what is shown of it.
     pub fn masked(self, mask: &Mask) -> Self {
         Self { service: self.service.map(|service| mask.show(&service, 200)), ..self }

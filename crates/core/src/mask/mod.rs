@@ -18,6 +18,8 @@ pub use self::history::MaskHistory;
 
 /// What stands in for a secret value.
 pub const MASKED: &str = "***";
+/// Starts the stand-in for a value that cannot be decrypted. With its hash it is valid as base64 and as a name.
+pub const ENCRYPTED_STAND_IN: &str = "sops0sealed0";
 
 /// A value shorter than this is masked only where it stands alone, or `1` would garble every number.
 const SHORT: usize = 6;

@@ -33,7 +33,8 @@ const IS_OTHER_WRITER: &str = "!['system:kube-', 'system:node:', 'system:apiserv
     && !(has(request.options.fieldManager) && request.options.fieldManager == 'mooring') \
     && !(has(request.options.preconditions) && has(request.options.preconditions.uid) \
     && has(request.options.preconditions.resourceVersion))";
-const IS_APPROVAL_OR_PIN: &str = "['mooring.dev/approved', 'mooring.dev/pinned'].exists(name, \
+/// A change of the spec, an approval or a pin.
+const IS_RECORDED_IN_HISTORY: &str = "object.spec != oldObject.spec || ['mooring.dev/approved', 'mooring.dev/pinned'].exists(name, \
     has(object.metadata.annotations) && name in object.metadata.annotations \
     && !(has(oldObject.metadata.annotations) && name in oldObject.metadata.annotations \
     && oldObject.metadata.annotations[name] == object.metadata.annotations[name]))";
@@ -82,7 +83,7 @@ fn webhooks(identity: &Identity, namespaces: &[String]) -> [Value; 4] {
             "sources",
             (names::GROUP, "gitsources"),
             &["UPDATE"],
-            &[IS_OTHER_WRITER, IS_APPROVAL_OR_PIN],
+            &[IS_OTHER_WRITER, IS_RECORDED_IN_HISTORY],
             json!({}),
         ),
     ]

@@ -5,6 +5,7 @@
 //!
 //! The parts have private state, get what they need as arguments, and return values. Only this file connects them.
 
+mod activity;
 mod delete_hooks;
 mod dependencies;
 mod drift;
@@ -35,10 +36,11 @@ use mooring_core::conditions::Finding;
 use mooring_core::id::SourceId;
 use mooring_core::record::Record;
 use mooring_core::select::{self, RevisionChoice, Selector};
-use mooring_engine::{Agent, Origin};
+use mooring_engine::{Agent, Origin, Target};
 use tokio::sync::watch;
 use tracing::Instrument;
 
+use self::activity::Edits;
 use self::drift::{Corrected, LiveObjects};
 use self::env::Env;
 use self::neighbours::Neighbours;
@@ -78,6 +80,7 @@ struct Reconciler {
     teardown: Teardown,
     requests: Requests,
     pinner: Pinner,
+    edits: Edits,
     unmanaged: UnmanagedScan,
     publisher: Publisher,
     metrics: SourceMetrics,
@@ -154,6 +157,7 @@ impl Reconciler {
             teardown: Teardown::default(),
             requests: Requests::default(),
             pinner: Pinner::default(),
+            edits: Edits::new(&source),
             unmanaged: UnmanagedScan::default(),
             publisher: Publisher::new(&source, now),
             metrics: SourceMetrics::new(source.context().metrics.clone(), source.id(), stored),
@@ -164,6 +168,7 @@ impl Reconciler {
     /// Does one batch of each phase that has work. Returns true if there may be more at once.
     async fn reconcile(&mut self) -> bool {
         self.take_source_changes();
+        self.edits.record(&self.source, &mut self.record).await;
         self.take_poll();
         self.take_watch_events();
         if !self.keep_finalizer().await {
@@ -204,6 +209,7 @@ impl Reconciler {
     fn take_source_changes(&mut self) {
         let Some(before) = self.source.take_previous() else { return };
         self.record.take_spec(self.source.object(), Some(&before.spec));
+        self.edits.add(&before, self.source.object());
         if before.spec != *self.source.spec() {
             self.take_spec(&before.spec);
         }
@@ -299,7 +305,9 @@ impl Reconciler {
     fn take_requests(&mut self) {
         if self.requests.take_sync(&self.source, self.record.status()) {
             self.renders.refresh();
-            self.rollout.retry_hook(&self.renders, &mut self.record, Timestamp::now());
+            if self.requests.retries_hook() {
+                self.rollout.retry_hook(&self.renders, &mut self.record, Timestamp::now());
+            }
         }
         if self.rollout.has_revision(&self.live) {
             self.requests.take_rejection(&self.source, self.record.status(), self.live.tracked_mut());
@@ -432,17 +440,7 @@ impl Reconciler {
                     self.rollout.pause_until(self.publisher.not_before());
                 }
             }
-            Advance::RemoveApproval => {
-                let names_it = |text: &str| mooring_core::release::is_called(text.trim(), target.rendered());
-                if self.source.annotation(names::APPROVED).is_some_and(names_it)
-                    && let Some(user) = users::of_annotation(&self.source, names::APPROVED).await
-                {
-                    self.record.approved_by(user);
-                }
-                let result = self.source.remove_approval().await.map_err(|error| error.show(self.renders.mask()));
-                self.rollout.approval_removed(&self.source, self.record.status(), result).await;
-                self.take_source_changes();
-            }
+            Advance::RemoveApproval => self.use_up_approval(&target).await,
             Advance::Synced => {
                 self.renders.synced(&target, self.record.status());
                 self.live.synced(&mut self.record, Timestamp::now());
@@ -451,6 +449,25 @@ impl Reconciler {
             }
         }
         advance != Advance::None
+    }
+
+    /// Removes the approval, and records it if it was for `target`.
+    async fn use_up_approval(&mut self, target: &Target) {
+        let names_it = |text: &str| mooring_core::release::is_called(text.trim(), target.rendered());
+        let is_for_target = self.source.annotation(names::APPROVED).is_some_and(names_it);
+        let user = if is_for_target { users::of_annotation(&self.source, names::APPROVED).await } else { None };
+        if let Some(user) = &user {
+            self.record.approved_by(user.clone());
+        }
+        let result = self.source.remove_approval().await.map_err(|error| error.show(self.renders.mask()));
+        if is_for_target
+            && result.is_ok()
+            && let Some(type_) = self.rollout.approved()
+        {
+            activity::approved(&mut self.record, target.revision.as_str(), type_, user);
+        }
+        self.rollout.approval_removed(&self.source, self.record.status(), result).await;
+        self.take_source_changes();
     }
 
     fn scan_for_unmanaged(&mut self, agent: &Arc<Agent>) {
@@ -464,7 +481,7 @@ impl Reconciler {
         if is_settled && self.unmanaged.is_due(status, self.live.tracked()) {
             // What this source declares does not count as unmanaged.
             self.declare();
-            self.unmanaged.start(agent, self.source.spec(), status, self.live.tracked());
+            self.unmanaged.start(agent, &self.source, status, self.live.tracked());
         }
     }
 

@@ -98,7 +98,8 @@ impl Preview {
 
     /// Keeps `status.plan` true.
     pub(super) fn update(&mut self, env: Env, live: &LiveObjects, record: &mut Record) {
-        let (Some(latest), Some(Blocked::Approval)) = (env.renders.latest(), &env.selection.blocked) else {
+        let blocked = env.renders.latest().filter(|_| env.selection.blocked == Some(Blocked::Approval));
+        let Some(waiting) = blocked.or(env.renders.unapproved()) else {
             // Right after a start, nothing better is known than what status says.
             if !matches!(env.renders.last_poll(), LastPoll::None) {
                 record.set_plan(None);
@@ -106,8 +107,9 @@ impl Preview {
             *self = Self::default();
             return;
         };
-        let has_other_id = record.status().plan_id != approval::id(env.source.object(), latest.rendered());
-        if record.status().plan.as_ref().is_some_and(|plan| plan.revision != latest.revision.as_str() || has_other_id) {
+        let has_other_id = record.status().plan_id != approval::id(env.source.object(), waiting.rendered());
+        if record.status().plan.as_ref().is_some_and(|plan| plan.revision != waiting.revision.as_str() || has_other_id)
+        {
             record.set_plan(None);
         }
         if !live.watches().is_settled() || env.renders.recovery().is_matching() {
@@ -115,8 +117,8 @@ impl Preview {
         }
         let status = record.status();
         let basis = Basis {
-            revision: latest.revision.to_string(),
-            digest: latest.digest.clone(),
+            revision: waiting.revision.to_string(),
+            digest: waiting.digest.clone(),
             generation: status.observed_generation,
             synced_digest: status.synced_digest.clone(),
             applying_revision: status.applying_revision.clone(),
@@ -126,26 +128,27 @@ impl Preview {
         let has_changed = |(id, read): &(ObjectId, _)| version(live, id) != *read;
         if self.basis.as_ref() != Some(&basis) || self.job.is_idle() && self.versions.iter().any(has_changed) {
             *self = Self { basis: Some(basis), is_stale: true, ..Self::default() };
-            self.read_objects(env, latest, live, record);
+            self.read_objects(env, waiting, live, record);
         }
         if let Some(findings) = self.job.take() {
             self.findings = findings.unwrap_or_default();
         }
         if self.job.is_idle() && std::mem::take(&mut self.is_stale) {
-            let id = approval::id(env.source.object(), latest.rendered());
-            record.set_plan(Some((self.summarise(env, latest, live, record), id)));
+            let id = approval::id(env.source.object(), waiting.rendered());
+            record.set_plan(Some((self.summarise(env, waiting, live, record), id)));
+            record.set_plan_release(waiting.release.clone());
         }
     }
 
-    fn read_objects(&mut self, env: Env, latest: &Arc<Target>, live: &LiveObjects, record: &Record) {
+    fn read_objects(&mut self, env: Env, waiting: &Arc<Target>, live: &LiveObjects, record: &Record) {
         let catalog = env.source.destination().discovery().catalog();
-        let ids = record.kinds().flat_map(|kind| live.watches().owned(&kind, |id| !latest.declares(id)));
+        let ids = record.kinds().flat_map(|kind| live.watches().owned(&kind, |id| !waiting.declares(id)));
         let located = ids.filter_map(|id| Some(PruneCandidate { resource: catalog.resource(&id.kind, None)?, id }));
         let objects: Vec<_> = located.filter(|_| env.source.spec().prune).collect();
         self.versions = objects.iter().map(|object| (object.id.clone(), version(live, &object.id))).collect();
         // Only the hooks of a first revision depend on what is there already.
-        let is_first = !latest.hooks.is_empty() && record.status().history.is_empty();
-        let new = latest.manifests.values().filter(|it| is_first && it.awaits.is_none() && !live.is_owned(&it.id));
+        let is_first = !waiting.hooks.is_empty() && record.status().history.is_empty();
+        let new = waiting.manifests.values().filter(|it| is_first && it.awaits.is_none() && !live.is_owned(&it.id));
         let change = |manifest: &Arc<_>| Change {
             manifest: Arc::clone(manifest),
             previous: None,
@@ -157,17 +160,17 @@ impl Preview {
             return;
         }
         let agent = env.agent.clone();
-        let latest = latest.clone();
+        let waiting = waiting.clone();
         self.job.start(async move {
             // If they cannot be read, the approver is shown the most that could be deleted.
             let unread =
                 |_| objects.iter().map(|object| Candidate::of(object.id.clone(), &Value::Null, None)).collect();
-            let candidates = agent.inspect_all(&objects, &latest).await.unwrap_or_else(unread);
-            Findings { candidates, adopted: adopted(&agent, &new, &latest.mask).await }
+            let candidates = agent.inspect_all(&objects, &waiting).await.unwrap_or_else(unread);
+            Findings { candidates, adopted: adopted(&agent, &new, &waiting.mask).await }
         });
     }
 
-    fn deletions(&mut self, env: Env, latest: &Target, live: &LiveObjects, record: &Record) -> Vec<ObjectId> {
+    fn deletions(&mut self, env: Env, waiting: &Target, live: &LiveObjects, record: &Record) -> Vec<ObjectId> {
         let status = record.status();
         for candidate in &mut self.findings.candidates {
             candidate.wanted_by = env.source.destination().peers().wanted_by(env.source.id(), &candidate.id);
@@ -175,7 +178,7 @@ impl Preview {
         let rules = Rules {
             trigger: Trigger::Commit,
             enabled: env.source.spec().prune,
-            survivors: prune::survivors(status, live.count_owned(latest), self.findings.candidates.len()),
+            survivors: prune::survivors(status, live.count_owned(waiting), self.findings.candidates.len()),
             unread: 0,
             // The list does not tell a deletion that waits from one that does not.
             moves: Moves::Known,
@@ -186,10 +189,10 @@ impl Preview {
         decided.filter(|(_, decision)| !matches!(decision, Decision::Keep(_))).map(|(it, _)| it.id.clone()).collect()
     }
 
-    fn summarise(&mut self, env: Env, latest: &Target, live: &LiveObjects, record: &Record) -> PlanSummary {
+    fn summarise(&mut self, env: Env, waiting: &Target, live: &LiveObjects, record: &Record) -> PlanSummary {
         let status = record.status();
         let mut actions = BTreeSet::new();
-        for manifest in latest.manifests.values().filter(|manifest| !live.is_applied(manifest, status)) {
+        for manifest in waiting.manifests.values().filter(|manifest| !live.is_applied(manifest, status)) {
             let action = if live.is_owned(&manifest.id) { PlannedAction::Change } else { PlannedAction::Create };
             actions.insert((action, manifest.id.clone()));
         }
@@ -199,25 +202,25 @@ impl Preview {
         let adopted = &self.findings.adopted;
         let writes = actions.iter().any(|(_, id)| adopted.get(id) != Some(&false));
         let finds_existing = change > 0 || adopted.keys().any(|id| Stage::of(&id.kind) > Stage::Definitions);
-        let run = hook_run((env, latest), status, live, (writes, finds_existing));
-        actions.extend(self.deletions(env, latest, live, record).into_iter().map(|id| (PlannedAction::Delete, id)));
+        let run = hook_run((env, waiting), status, live, (writes, finds_existing));
+        actions.extend(self.deletions(env, waiting, live, record).into_iter().map(|id| (PlannedAction::Delete, id)));
 
         let catalog = env.source.destination().discovery().catalog();
         let listed = |(action, id): &(PlannedAction, ObjectId)| {
-            let manifest = latest.manifests.get(id).or(live.tracked().manifest(id));
+            let manifest = waiting.manifests.get(id).or(live.tracked().manifest(id));
             let served = || catalog.resource(&id.kind, None).map(|resource| resource.api_version.clone());
             let version = manifest.map(|manifest| manifest.api_version.to_string()).or_else(served);
             PlannedObject { object: id.to_ref(&version.unwrap_or_default()), action: *action }
         };
-        let (author, subject) = latest.credit(env.mask());
+        let (author, subject) = waiting.credit(env.mask());
         PlanSummary {
-            revision: latest.revision.to_string(),
+            revision: waiting.revision.to_string(),
             author,
             subject,
             create: count(&actions, PlannedAction::Create),
             change,
             delete: count(&actions, PlannedAction::Delete),
-            hooks: to_run(&latest.hooks, run.map(|run| run.occasion)).len() as u32,
+            hooks: to_run(&waiting.hooks, run.map(|run| run.occasion)).len() as u32,
             objects: actions.iter().take(LISTED).map(listed).collect(),
         }
     }

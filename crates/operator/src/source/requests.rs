@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 
 use mooring_api::{GitSourceStatus, names};
+use mooring_core::drift::{Drift, DriftVersion};
 use mooring_core::id::ObjectId;
+use mooring_core::observed::Fingerprint;
 use mooring_core::record::Record;
 use mooring_core::text;
 
@@ -16,8 +18,15 @@ const TOKEN_BYTES: usize = 256;
 #[derive(Default)]
 pub(super) struct Requests {
     sync: Option<Sync>,
-    /// The token being carried out, and the objects that are still to be corrected for it.
-    rejection: Option<(String, HashSet<ObjectId>)>,
+    rejection: Option<Rejection>,
+}
+
+struct Rejection {
+    token: String,
+    /// The objects that are still to be corrected for it.
+    objects: HashSet<ObjectId>,
+    /// The drift that its sender has seen, if the request says.
+    seen: Option<HashSet<DriftVersion>>,
 }
 
 struct Sync {
@@ -38,6 +47,11 @@ impl Requests {
         is_new
     }
 
+    /// True if the requested sync is also to run a failed hook again.
+    pub(super) fn retries_hook(&self) -> bool {
+        self.sync.as_ref().is_some_and(|sync| !sync.token.starts_with(names::FETCH_ONLY))
+    }
+
     /// The token of a requested sync that has not been fetched for yet.
     pub(super) fn sync_to_fetch(&self) -> Option<String> {
         self.sync.as_ref().filter(|sync| !sync.is_fetched).map(|sync| sync.token.clone())
@@ -54,24 +68,36 @@ impl Requests {
     pub(super) fn take_rejection(&mut self, source: &Source, status: &GitSourceStatus, tracked: &mut TrackedObjects) {
         let annotation = source.annotation(names::REJECTED).unwrap_or_default();
         let mut words = annotation.split([' ', ',', '\n']).filter(|word| !word.is_empty());
-        let Some(token) = words.next().map(|token| text::line(token, TOKEN_BYTES)) else { return };
+        let Some(token) = words.next().map(|token| text::line(token, TOKEN_BYTES)) else {
+            // It has been withdrawn.
+            self.rejection = None;
+            return;
+        };
         if self.rejection.is_some() || status.last_handled_rejection.as_ref() == Some(&token) || !tracked.is_idle() {
             return;
         }
         let named: Vec<_> = words.collect();
-        let is_meant = |id: &&ObjectId| named.is_empty() || named.iter().any(|name| id.is_called(name));
+        let seen = source.annotation(names::REJECTED_DRIFT).and_then(|text| DriftVersion::parse_all(text, &token));
+        // The versions tell their objects, also those whose names cannot be written in a list.
+        let is_meant = |id: &&ObjectId| seen.is_some() || named.is_empty() || named.iter().any(|it| id.is_called(it));
         let objects: HashSet<_> = tracked.drifted().keys().filter(is_meant).cloned().collect();
         objects.iter().for_each(|id| tracked.mark_dirty(id));
-        self.rejection = Some((token, objects));
+        self.rejection = Some(Rejection { token, objects, seen });
     }
 
-    pub(super) fn is_rejected(&self, id: &ObjectId) -> bool {
-        self.rejection.as_ref().is_some_and(|(_, objects)| objects.contains(id))
+    /// True if this very drift is to be corrected. `live` is the object that it was found in.
+    pub(super) fn is_rejected(&self, drift: &Drift, live: Option<Fingerprint>) -> bool {
+        let id = drift.id();
+        let was_seen = |seen: &HashSet<DriftVersion>| {
+            seen.contains(&DriftVersion::of_entry(drift.entry()))
+                || live.is_some_and(|live| seen.contains(&DriftVersion::of_object(&id, live)))
+        };
+        self.rejection.as_ref().is_some_and(|it| it.objects.contains(&id) && it.seen.as_ref().is_none_or(was_seen))
     }
 
     pub(super) fn rejection_done(&mut self, id: &ObjectId) {
-        if let Some((_, objects)) = &mut self.rejection {
-            objects.remove(id);
+        if let Some(rejection) = &mut self.rejection {
+            rejection.objects.remove(id);
         }
     }
 
@@ -80,8 +106,8 @@ impl Requests {
         if let Some(sync) = self.sync.take_if(|sync| sync.is_fetched && rollout_is_at_rest) {
             record.sync_handled(sync.token);
         }
-        if let Some((token, _)) = self.rejection.take() {
-            record.rejection_handled(token);
+        if let Some(rejection) = self.rejection.take() {
+            record.rejection_handled(rejection.token);
         }
     }
 }

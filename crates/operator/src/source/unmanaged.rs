@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mooring_api::{GitSourceSpec, GitSourceStatus, ObjectRef, Unmanaged};
+use mooring_api::{GitSourceStatus, ObjectRef, Unmanaged};
 use mooring_cluster::ApiError;
 use mooring_core::mask::Mask;
 use mooring_core::record::Record;
@@ -11,6 +11,7 @@ use mooring_engine::{Agent, Survey};
 
 use super::drift::TrackedObjects;
 use super::job::Job;
+use super::object::Source;
 
 const LISTED: usize = 20;
 
@@ -55,13 +56,18 @@ impl UnmanagedScan {
     pub(super) fn start(
         &mut self,
         agent: &Arc<Agent>,
-        spec: &GitSourceSpec,
+        source: &Source,
         status: &GitSourceStatus,
         tracked: &TrackedObjects,
     ) {
-        let namespaces = unmanaged::namespaces(spec, tracked.manifests().map(|manifest| &manifest.id));
+        let namespaces = unmanaged::namespaces(source.spec(), tracked.manifests().map(|manifest| &manifest.id));
         let agent = agent.clone();
-        self.job.start(async move { agent.unmanaged(&namespaces).await });
+        let nearby =
+            source.context().sources.matching(|id, _| id == source.id() || namespaces.contains(&*id.namespace));
+        self.job.start(async move {
+            let nearby = Vec::from_iter(nearby.iter().map(|(_, source)| &**source));
+            agent.unmanaged_beside(&nearby, &namespaces).await
+        });
         self.basis = Some((tracked.audits_begun(), status.synced_revision.clone()));
     }
 }

@@ -1,4 +1,4 @@
-//! Putting users' names to drift, approvals and pins. Without the admission webhook, none of this does anything.
+//! Putting users' names to drift, approvals, pins and changes of spec. Without the admission webhook, none of this does anything.
 
 use jiff::{SignedDuration, Timestamp};
 use mooring_api::{DriftedObject, Time, names};
@@ -81,6 +81,18 @@ pub(super) async fn of_annotation(source: &Source, name: &str) -> Option<String>
     log.refresh(context, &id).await;
     let object = json!({"metadata": source.object().metadata});
     log.known(context, &id).of_annotation(name, &object, &context.shared.key).map(|write| write.user.clone())
+}
+
+/// Who gave one of these fields of the GitSource's spec its present value.
+pub(super) async fn of_spec(source: &Source, fields: &[String]) -> Option<String> {
+    let (context, id) = (source.context(), source.object_id());
+    let log = context.writes.as_ref()?;
+    log.refresh(context, &id).await;
+    // The hashes are of the values as they are stored, which the typed spec does not keep.
+    let stored = context.shared.cluster.get(&context.shared.git_sources, &id).await.ok()??;
+    let writes = log.known(context, &id);
+    let found = fields.iter().filter_map(|name| writes.of_spec_field(name, &stored, &context.shared.key));
+    found.max_by_key(|write| write.time).map(|write| write.user.clone())
 }
 
 /// Looks up who pinned the source, once for each pin and entry of history.

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use maud::{Markup, html};
-use mooring_api::GitSource;
-use mooring_client::{Inventory, id_of};
-use mooring_core::dependency::dependencies;
+use mooring_api::{ConditionType, GitSource, Reason};
+use mooring_client::{ObjectList, ObjectRow, ObjectState, id_of};
+use mooring_core::dependency::{dependencies, shortfall};
 use mooring_core::graph::{Edge, Graph, Node, depths};
 use mooring_core::id::SourceId;
 use mooring_core::sequence::Part;
@@ -14,20 +14,20 @@ use mooring_core::text;
 use serde_json::json;
 
 use super::drawing::{GraphLabels, NodeBox, drawing};
-use super::objects::{self, State};
-use super::overview;
-use super::parts::{Tone, copyable, empty, when_read};
+use super::parts::{Tone, copyable, empty, state_of, when_read};
 use super::toolbar::{nothing_found, paged, toolbar};
+use super::{objects, overview};
 use crate::app::App;
 use crate::location::{Location, View};
-use crate::summary::SummaryState;
+use crate::summary::status;
 
 const PAGE: usize = 60;
 
 struct Objects<'a> {
     source: SourceId,
     graph: &'a Graph,
-    states: Vec<State>,
+    rows: &'a [ObjectRow],
+    is_rolling_out: bool,
 }
 
 impl GraphLabels for Objects<'_> {
@@ -37,10 +37,17 @@ impl GraphLabels for Objects<'_> {
             kind: id.kind.kind.to_string(),
             name: id.name.to_string(),
             title: id.to_string(),
-            state: self.states.get(node).map_or((Tone::Unknown, "Not applied"), |state| (*state).into()),
+            state: self.rows.get(node).map_or((Tone::Unknown, "Not in this source"), state_of),
             href: Location::of(&self.source, View::Graph).searching(&id.to_string()).href(),
             step: *step,
         }
+    }
+
+    fn blocks(&self, edge: Edge) -> bool {
+        let state = |node: usize| self.rows.get(node).map(|row| row.state);
+        let is_unmet =
+            state(edge.to).is_some_and(|state| state <= ObjectState::NotApplied && state != ObjectState::DeletionWaits);
+        edge.declared && is_unmet && (self.is_rolling_out || state(edge.from) == Some(ObjectState::NotApplied))
     }
 
     fn step_title(&self, step: usize) -> String {
@@ -73,24 +80,17 @@ impl GraphLabels for Objects<'_> {
 }
 
 pub(super) fn between_objects(app: &Arc<App>, location: &Location, source: &Arc<GitSource>) -> Markup {
-    when_read(&app.inventory(source), "the objects", |inventory @ Inventory { graph, .. }| {
-        let labels = Objects { source: id_of(source), graph, states: objects::states(source, inventory) };
-        let mut found = Vec::from_iter(
-            (0..graph.nodes.len()).filter(|node| location.matches_search(|| objects::search_text(&graph.nodes[*node]))),
-        );
-        // A link searches for one object's full name, which may be a prefix of others. An exact match wins.
-        let named = found
-            .iter()
-            .copied()
-            .find(|node| !location.search.is_empty() && graph.nodes[*node].id.to_string() == location.search);
-        found.retain(|node| named.is_none_or(|named| named == *node));
+    when_read(&app.objects(source), "the objects", |list @ ObjectList { graph, rows, .. }| {
+        let labels =
+            Objects { source: id_of(source), graph, rows, is_rolling_out: status(source).applying_revision.is_some() };
+        let mut found = objects::search(location, list);
         found.sort_by_key(|node| {
             (graph.nodes[*node].service.is_none(), &graph.nodes[*node].service, &graph.nodes[*node].id.namespace)
         });
         let (shown, pages) = paged(location, &found, PAGE);
         html! {
-            (objects::gap(inventory))
-            @if graph.nodes.is_empty() { (objects::no_objects()) } @else {
+            (objects::incomplete(list))
+            @if graph.nodes.is_empty() { (objects::no_objects(list)) } @else {
                 (toolbar(location, "Search objects", 0, &[]))
                 @if found.is_empty() { (nothing_found(location)) } @else {
                     (drawing(&labels, shown, &graph.edges, "Discovered: a field refers to the other"))
@@ -101,24 +101,39 @@ pub(super) fn between_objects(app: &Arc<App>, location: &Location, source: &Arc<
     })
 }
 
-struct Sources {
+struct Sources<'a> {
+    app: &'a App,
     /// Includes sources that are named as a dependency but were not found.
     nodes: Vec<(SourceId, Option<Arc<GitSource>>)>,
     steps: Vec<usize>,
     operator_namespace: String,
 }
 
-impl GraphLabels for Sources {
+impl GraphLabels for Sources<'_> {
     fn node_box(&self, node: usize) -> NodeBox {
         let (id, source) = &self.nodes[node];
         NodeBox {
             kind: id.namespace.to_string(),
             name: id.name.to_string(),
             title: id.to_string(),
-            state: source.as_ref().map_or((Tone::Unknown, "Not found"), |source| SummaryState::of(source).into()),
+            state: source.as_ref().map_or((Tone::Unknown, "Not found"), |source| self.app.state(source).into()),
             href: Location::of(id, View::List).href(),
             step: self.steps[node],
         }
+    }
+
+    fn blocks(&self, edge: Edge) -> bool {
+        let synced =
+            self.nodes[edge.from].1.as_ref().and_then(|source| status(source).condition(ConditionType::Synced));
+        let Some(wait) =
+            synced.filter(|synced| edge.declared && Reason::of(synced) == Some(Reason::DependencyNotReady))
+        else {
+            return false;
+        };
+        let (id, dependency) = &self.nodes[edge.to];
+        // One that is ready may still be at another commit, which only the message tells.
+        let is_named = wait.message.split([' ', ',', ';', ':']).any(|word| word == &*id.name || word == id.to_string());
+        is_named || shortfall(dependency.as_deref(), None, false).is_some()
     }
 
     fn step_title(&self, step: usize) -> String {
@@ -168,11 +183,12 @@ pub(super) fn between_sources(app: &App, location: &Location) -> Markup {
     }));
     let nodes = Vec::from_iter(ids.iter().map(|id| ((*id).clone(), app.source(id))));
     let search_text = |(id, source): &(SourceId, Option<Arc<GitSource>>)| {
-        source.as_deref().map_or(id.to_string(), overview::search_text)
+        source.as_deref().map_or(id.to_string(), |source| overview::search_text(source, app.state(source)))
     };
     let found = Vec::from_iter((0..nodes.len()).filter(|node| location.matches_search(|| search_text(&nodes[*node]))));
     let alone = all.len().saturating_sub(nodes.iter().filter(|(_, source)| source.is_some()).count());
     let labels = Sources {
+        app,
         steps: depths(nodes.len(), edges.iter()),
         nodes,
         operator_namespace: app.session.tools().1.operator_namespace.clone(),

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use maud::{Markup, html};
 use mooring_core::graph::Edge;
 
-use super::parts::{Tone, plain};
+use super::parts::{Tone, badge, plain};
 use crate::layout::{HEIGHT, Layout, WIDTH, layout, left};
 
 /// One box.
@@ -22,6 +22,8 @@ pub(super) struct NodeBox {
 /// Supplies the labels and links for the nodes of a graph.
 pub(super) trait GraphLabels {
     fn node_box(&self, node: usize) -> NodeBox;
+    /// True if something waits because of this edge now.
+    fn blocks(&self, edge: Edge) -> bool;
     fn step_title(&self, step: usize) -> String;
     /// Shows how to declare an edge that was only discovered.
     fn how_to_declare(&self, edge: Edge) -> Markup;
@@ -60,10 +62,16 @@ pub(super) fn drawing(labels: &impl GraphLabels, focus: &[usize], all: &[Edge], 
     let steps = Vec::from_iter(BTreeSet::from_iter(boxes.iter().map(|node_box| node_box.step)));
     let columns = Vec::from_iter(boxes.iter().map(|node_box| steps.partition_point(|step| *step < node_box.step)));
     let Layout { corners, paths, size: (width, height) } = layout(&columns, &edges);
-    let sort = |edge: &Edge| if edge.declared { "declared" } else { "discovered" };
+    let sort = |edge: Edge| match edge.declared {
+        true if labels.blocks(edge) => "blocking",
+        true => "declared",
+        false => "discovered",
+    };
+    let sorts = Vec::from_iter(originals.iter().copied().map(sort));
+    let blocking = sorts.contains(&"blocking").then_some(("blocking", "Blocking: it is waiting now"));
     html! {
         p.legend {
-            @for (sort, words) in [("declared", "Declared: it waits for the other"), ("discovered", discovered)] {
+            @for (sort, words) in [("declared", "Declared: it waits for the other"), ("discovered", discovered)].into_iter().chain(blocking) {
                 span { svg width="34" height="10" aria-hidden="true" { path.edge.(sort) d="M0 5H33" marker-end=(format!("url(#{sort})")) {} } (words) }
             }
             span { "Steps are applied from left to right." }
@@ -71,13 +79,13 @@ pub(super) fn drawing(labels: &impl GraphLabels, focus: &[usize], all: &[Edge], 
         div.canvas tabindex="0" role="group" aria-label="The graph; the table beneath has the same in words" {
             svg #graph width=(width) height=(height) {
                 defs {
-                    @for (sort, shape) in [("declared", "M0 0L8 4L0 8z"), ("discovered", "M1 0L8 4L1 8")] {
+                    @for (sort, shape) in [("declared", "M0 0L8 4L0 8z"), ("blocking", "M0 0L8 4L0 8z"), ("discovered", "M1 0L8 4L1 8")] {
                         marker id=(sort) markerUnits="userSpaceOnUse" markerWidth="9" markerHeight="9" refX="8" refY="4" orient="auto" { path d=(shape) {} }
                     }
                 }
                 @for (column, step) in steps.iter().enumerate() { text.step x=(left(column)) y="16" { (labels.step_title(*step)) } }
-                @for (edge, path) in edges.iter().zip(paths) {
-                    path.edge.(sort(edge)) d=(path) data-ends=(format!("{} {}", edge.from, edge.to)) marker-end=(format!("url(#{})", sort(edge))) {
+                @for ((edge, path), sort) in edges.iter().zip(paths).zip(&sorts) {
+                    path.edge.(sort) d=(path) data-ends=(format!("{} {}", edge.from, edge.to)) marker-end=(format!("url(#{sort})")) {
                         title { (plain(&boxes[edge.from].title)) " → " (plain(&boxes[edge.to].title)) }
                     }
                 }
@@ -98,12 +106,12 @@ pub(super) fn drawing(labels: &impl GraphLabels, focus: &[usize], all: &[Edge], 
         @if !edges.is_empty() {
             table.rows.edges {
                 thead { tr { @for name in ["This", "Needs", "How", if edges.iter().all(|edge| edge.declared) { "" } else { "To declare it" }] { th scope="col" { (name) } } } }
-                tbody { @for (edge, original) in edges.iter().zip(originals) {
+                tbody { @for ((edge, original), sort) in edges.iter().zip(originals).zip(&sorts) {
                     @let [from, to] = [edge.from, edge.to].map(|node| &boxes[node]);
                     tr data-key=(format!("{} {}", from.title, to.title)) {
-                        th scope="row" { span.faint { (plain(&from.kind)) " " } (plain(&from.name)) }
-                        td { span.faint.narrow { "needs " } span.faint { (plain(&to.kind)) " " } (plain(&to.name)) }
-                        td { span.tag.(sort(edge)) { (sort(edge)) } }
+                        th scope="row" { span.faint { (plain(&from.kind)) " " } (plain(&from.name)) " " (badge(from.state)) }
+                        td { span.faint.narrow { "needs " } span.faint { (plain(&to.kind)) " " } (plain(&to.name)) " " (badge(to.state)) }
+                        td { span.tag.(sort) { (sort) } }
                         td { @if !edge.declared { (labels.how_to_declare(original)) } }
                     }
                 } }

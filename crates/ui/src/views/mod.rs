@@ -1,10 +1,13 @@
 //! Renders the HTML of each view.
 
+mod buttons;
 mod dependencies;
 mod drawing;
 pub(crate) mod drift;
+pub(crate) mod fields;
 mod history;
 pub(crate) mod notices;
+mod object;
 mod objects;
 mod overview;
 pub(crate) mod parts;
@@ -16,7 +19,7 @@ use std::sync::Arc;
 
 use maud::{DOCTYPE, Markup, html};
 
-use self::parts::{Tone, empty, notice, plain};
+use self::parts::{empty, plain};
 use crate::app::App;
 use crate::location::{Location, View, source_id};
 
@@ -46,7 +49,8 @@ pub(crate) fn document(app: &Arc<App>, location: &Location) -> Markup {
 /// The part of the document that is updated while the page is open.
 pub(crate) fn content(app: &Arc<App>, location: &Location) -> Markup {
     let section = if location.source.is_empty() { location.view } else { View::List };
-    let watch_error = app.watch_error.lock().clone();
+    let source = source_id(&location.source).and_then(|id| app.source(&id));
+    let is_cut_off = app.liveness().outage().is_some();
     html! {
         header.top {
             a.brand href="./" { img src="icon.svg" alt="" width="20" height="20"; "Mooring" }
@@ -61,11 +65,9 @@ pub(crate) fn content(app: &Arc<App>, location: &Location) -> Markup {
                 span title="The API server" { (plain(app.session.server())) }
             }
         }
-        main #main tabindex="-1" {
-            @if let Some(cause) = watch_error {
-                (notice(Tone::Bad, "This may be out of date", html! { p { (plain(&cause)) } }, html! {}))
-            }
-            @match source_id(&location.source).and_then(|id| app.source(&id)) {
+        main #main .stale[is_cut_off] tabindex="-1" {
+            div data-key="staleness" { (notices::staleness(app, source.as_ref())) }
+            @match source {
                 Some(source) => (source::page(app, location, &source)),
                 None if !location.source.is_empty() => (empty("There is no such source", html! {
                     code { (plain(&location.source)) } " has been deleted, or is not in the namespace that this page shows. " a href="./" { "See all sources." }

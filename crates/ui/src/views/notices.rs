@@ -1,23 +1,57 @@
 //! The banners that say what a source is waiting for or failing on, each with the action that resolves it.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use maud::{Markup, html};
-use mooring_api::{Condition, ConditionType, GitSource, PlanSummary, Reason, names};
-use mooring_client::{Offer, id_of};
+use mooring_api::{Condition, ConditionType, GitSource, PendingDeletion, PlanSummary, Reason};
+use mooring_client::{Offer, Request, Staleness, describe_pin, id_of};
 use mooring_core::dependency::dependencies;
 use mooring_core::{prune, text};
 
-use super::parts::{Tone, button, commit, notice, object_name, plain, utc_time};
+use super::buttons::{Button, buttons};
+use super::parts::{Tone, ago, commit, notice, object_name, plain, sentence, utc_time};
 use crate::actions::Action;
 use crate::app::App;
 use crate::location::{Location, View};
-use crate::summary::{annotation, held_until, is_waiting_or_paused, status};
+use crate::summary::{held_until, is_waiting_or_paused, status};
 
 /// How many objects of a pending approval the banner lists. The dialog lists all.
 const OBJECTS_IN_NOTICE: usize = 5;
 
-pub(super) fn all(app: &App, source: &GitSource) -> Markup {
+/// Why what is shown of one source, or else of all, may be out of date.
+pub(super) fn staleness(app: &App, only: Option<&Arc<GitSource>>) -> Markup {
+    let liveness = app.liveness();
+    let banner = |Staleness { title, message, since, .. }: &Staleness, affected: Option<usize>| {
+        let body = html! {
+            p { (sentence(message)) }
+            p {
+                @if let Some(count) = affected { "This concerns " (text::count(count, "source")) ". " }
+                @if let Some(since) = since { "What is shown was last known to be current " (ago(*since)) ", at " (since.strftime("%R UTC")) "." }
+            }
+        };
+        notice(Tone::Bad, title, body, html! {})
+    };
+    if let Some(outage) = liveness.outage() {
+        return banner(&outage, None);
+    }
+    let all = app.sources();
+    let mut causes = BTreeMap::new();
+    for found in only.map_or(&*all, std::slice::from_ref).iter().filter_map(|source| liveness.staleness(source)) {
+        causes.entry(found.message.clone()).or_insert((found, 0)).1 += 1;
+    }
+    html! {
+        @if let Some(cause) = &*app.watch_error.lock() {
+            (notice(Tone::Bad, "This may be out of date", html! { p { (sentence(cause)) } }, html! {}))
+        }
+        @for (found, count) in causes.values() { (banner(found, only.is_none().then_some(*count))) }
+        @if let Some(caveat) = liveness.caveat() { p.faint.lead { (sentence(&caveat)) } }
+    }
+}
+
+pub(super) fn all(app: &Arc<App>, source: &GitSource) -> Markup {
     let status = status(source);
-    let button = |action, label| button(app, source, (action, label), None);
+    let button = |action, label| buttons(app, source, [Button::new(action, label)]);
     let conditions =
         [ConditionType::Fetched, ConditionType::Synced, ConditionType::Healthy].map(|type_| status.condition(type_));
     let unmet =
@@ -30,15 +64,27 @@ pub(super) fn all(app: &App, source: &GitSource) -> Markup {
             (notice(Tone::Inactive, "Suspended", html! { p { "Nothing is fetched or applied, and drift is neither seen nor corrected." } }, button(Action::Resume, "Resume…")))
         }
         @for condition in unmet { (unmet_condition(source, condition)) }
-        @if let Some(offer) = Offer::of(source) {
-            @let title = if offer.plan.is_some() { "A commit waits for approval" } else { "Deletions wait for approval" };
-            (notice(Tone::Warning, title, approval(&offer, OBJECTS_IN_NOTICE), button(Action::Approve, "Approve…")))
+        @for Offer { revision, plan, deletions: waiting, more_deletions } in Offer::all(source) {
+            @if let Some(plan) = &plan {
+                @let body = html! {
+                    p { (commit(&revision)) " " (plain(&plan.subject)) @if !plan.author.is_empty() { span.faint { " by " (plain(&plan.author)) } } }
+                    (planned(plan, OBJECTS_IN_NOTICE))
+                };
+                (notice(Tone::Warning, "A commit waits for approval", body, button(Action::Approve, "Approve the commit…")))
+            } @else {
+                @let (shown, rest) = waiting.split_at(waiting.len().min(OBJECTS_IN_NOTICE));
+                (notice(Tone::Warning, "Deletions wait for approval", deletions(shown, rest.len() + more_deletions), button(Action::ApproveDeletions, "Approve the deletions…")))
+            }
         }
-        @if let Some(pinned) = annotation(source, names::PINNED) {
-            (notice(Tone::Inactive, "Pinned", html! { p { "The cluster is held to " (commit(pinned)) ", and new commits are not applied." } }, button(Action::Unpin, "Follow Git again…")))
+        @if let Some(effect) = describe_pin(source) {
+            (notice(Tone::Inactive, "Pinned", html! { p { (plain(&effect)) } }, button(Action::Unpin, "Follow Git again…")))
         }
         @if let Some(end) = held_until(source) {
             (notice(Tone::Inactive, "On hold", html! { p { a href=(Location::of(&id_of(source), View::Drift).href()) { "Drift" } " is reported and left until " (utc_time(end)) "." } }, button(Action::Release, "End the hold…")))
+        }
+        @for request in Request::standing(source) {
+            @let body = html! { p { (sentence(&format!("{} waits for the operator", request.describe(source)))) } };
+            (notice(Tone::Busy, "A request stands", body, button(Action::withdrawing(request), "Withdraw")))
         }
         @if !status.notes.is_empty() {
             details.notes { summary { (text::count(status.notes.len(), "note")) } ul { @for note in &status.notes { li { (plain(note)) } } } }
@@ -70,26 +116,30 @@ fn unmet_condition(source: &GitSource, condition: &Condition) -> Markup {
     }
 }
 
-/// Describes what an approval would allow, and lists up to `limit` of its objects.
-pub(crate) fn approval(Offer { revision, plan, deletions, more_deletions }: &Offer, limit: usize) -> Markup {
-    let more = |total: usize, listed: usize| html! { @if total > listed.min(limit) { li.faint { "and " (total - listed.min(limit)) " more" } } };
+/// The operator's account of a revision that waits, with up to `limit` of its objects.
+pub(crate) fn planned(
+    PlanSummary { create, change, delete, hooks, objects, .. }: &PlanSummary,
+    limit: usize,
+) -> Markup {
+    let more = ((create + change + delete) as usize).saturating_sub(objects.len().min(limit));
     html! {
-        @if let Some(PlanSummary { author, subject, create, change, delete, hooks, objects, .. }) = plan {
-            p { (commit(revision)) " " (plain(subject)) @if !author.is_empty() { span.faint { " by " (plain(author)) } } }
-            p { (create) " to create, " (change) " to change, " (delete) " to delete, " (text::count(*hooks as usize, "hook")) " to run." }
-            ul.changes {
-                @for planned in objects.iter().take(limit) { li { span.tag { (format!("{:?}", planned.action)) } (object_name(&planned.object)) } }
-                (more((create + change + delete) as usize, objects.len()))
-            }
-        } @else {
-            ul.changes {
-                @for deletion in deletions.iter().take(limit) {
-                    li { span.tag { "Delete" } (object_name(&deletion.object)) span.faint { " – " (prune::explain(deletion.reason)) } }
-                }
-                (more(deletions.len() + more_deletions, deletions.len()))
-            }
+        p { (create) " to create, " (change) " to change, " (delete) " to delete, " (text::count(*hooks as usize, "hook")) " to run." }
+        ul.changes {
+            @for planned in objects.iter().take(limit) { li { span.tag { (format!("{:?}", planned.action)) } (object_name(&planned.object)) } }
+            @if more > 0 { li.faint { "and " (more) " more" } }
         }
     }
+}
+
+pub(crate) fn deletions(listed: &[PendingDeletion], more: usize) -> Markup {
+    html! { @if !listed.is_empty() {
+        ul.changes {
+            @for deletion in listed {
+                li { span.tag.loss { "Delete" } (object_name(&deletion.object)) span.faint { " – " (prune::explain(deletion.reason)) } }
+            }
+            @if more > 0 { li.faint { "and " (more) " more" } }
+        }
+    } }
 }
 
 #[cfg(test)]

@@ -1,128 +1,123 @@
 //! A source's objects, grouped by service.
 
-use std::collections::{BTreeMap, HashSet};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use maud::{Markup, html};
 use mooring_api::GitSource;
-use mooring_client::{Health, Inventory, Member, id_of};
-use mooring_core::graph::Node;
+use mooring_client::{ObjectList, ObjectRow, ObjectState, id_of};
 use mooring_core::id::ObjectId;
 use mooring_core::text;
 
-use super::parts::{Tone, badge, empty, notice, plain, when_read};
+use super::parts::{Tone, badge, empty, gaps, plain, state_of, tone_of, when_read};
 use super::toolbar::{nothing_found, paged, toolbar};
 use crate::app::App;
-use crate::location::{Location, View};
-use crate::summary::status;
+use crate::location::{Location, View, spellings};
 
 const PAGE: usize = 200;
 
-/// An object's health, and whether it has drifted. The worst state sorts first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct State(Health, std::cmp::Reverse<bool>);
+/// The nodes of the list's graph that the search finds. A search for exactly an object or a service finds only that.
+pub(super) fn search(location: &Location, list: &ObjectList) -> Vec<usize> {
+    let nodes = &list.graph.nodes;
+    let wanted = location.search.trim();
+    if wanted.is_empty() {
+        return Vec::from_iter(0..nodes.len());
+    }
+    let names = Vec::from_iter(nodes.iter().map(|node| spellings(&node.id)));
+    let all_names = |index: usize| names[index].iter().chain(&nodes[index].service);
+    let exact = Vec::from_iter(
+        (0..nodes.len()).filter(|index| all_names(*index).any(|name| name.eq_ignore_ascii_case(wanted))),
+    );
+    if !exact.is_empty() {
+        return exact;
+    }
+    let text = |index: usize| {
+        let state = list.rows.get(index).map(|row| {
+            let synonyms = if row.state == ObjectState::Failed { "failing" } else { "" };
+            let drifted = if row.drifted { "drifted" } else { "" };
+            format!("{} {synonyms} {drifted} {}", state_of(row).1, row.message.as_deref().unwrap_or_default())
+        });
+        all_names(index).fold(state.unwrap_or_default(), |text, name| text + " " + name)
+    };
+    (0..nodes.len()).filter(|index| location.matches_search(|| text(*index))).collect()
+}
 
-impl From<State> for (Tone, &'static str) {
-    fn from(State(health, drifted): State) -> Self {
-        match health {
-            Health::Failed => (Tone::Bad, "Failed"),
-            Health::Missing => (Tone::Bad, "Missing"),
-            Health::Progressing => (Tone::Busy, "Progressing"),
-            Health::Healthy if drifted.0 => (Tone::Warning, "Drifted"),
-            Health::Healthy => (Tone::Good, "Healthy"),
-        }
+pub(super) fn no_objects(list: &ObjectList) -> Markup {
+    html! {
+        @if !list.is_complete { p.empty aria-busy="true" { "Reading the objects…" } }
+        @else if list.gaps.is_empty() { (empty("This source has no objects", html! { "They show here once a commit declares some." })) }
     }
 }
 
-/// The state of each object in the inventory. Drift is taken from status, which may be newer than the inventory.
-pub(super) fn states(source: &GitSource, inventory: &Inventory) -> Vec<State> {
-    let drifted: HashSet<_> =
-        status(source).drift.iter().flat_map(|drift| &drift.objects).map(|it| ObjectId::from(&it.object)).collect();
-    let state = |(member, node): (&Member, &Node)| State(member.health, std::cmp::Reverse(drifted.contains(&node.id)));
-    inventory.members.iter().zip(&inventory.graph.nodes).map(state).collect()
-}
-
-pub(super) fn search_text(node: &Node) -> String {
-    format!("{} {}", node.id, node.service.as_deref().unwrap_or_default())
-}
-
-pub(super) fn no_objects() -> Markup {
-    empty("This source has no objects in the cluster", html! { "They show here once a commit has been applied." })
-}
-
-pub(super) fn gap(inventory: &Inventory) -> Markup {
-    html! { @if let Some(gap) = &inventory.gap { (notice(Tone::Unknown, "There may be more objects", html! { p { "You " (plain(gap)) "." } }, html! {})) } }
+pub(super) fn incomplete(list: &ObjectList) -> Markup {
+    gaps("This list may be incomplete", &list.gaps)
 }
 
 pub(super) fn tab(app: &Arc<App>, location: &Location, source: &Arc<GitSource>) -> Markup {
-    when_read(&app.inventory(source), "the objects", |inventory| {
-        html! { (gap(inventory)) @if inventory.members.is_empty() { (no_objects()) } @else { (list(location, source, inventory)) } }
+    when_read(&app.objects(source), "the objects", |list| {
+        html! { (incomplete(list)) @if list.rows.is_empty() { (no_objects(list)) } @else { (table(location, source, list)) } }
     })
 }
 
-fn list(location: &Location, source: &GitSource, inventory: &Inventory) -> Markup {
-    let states = states(source, inventory);
-    let nodes = &inventory.graph.nodes;
-    let found: Vec<_> =
-        (0..states.len()).filter(|index| location.matches_search(|| search_text(&nodes[*index]))).collect();
-    let is = |word: &str, index: usize| {
-        <(Tone, &str)>::from(states[index]).1 == word || word == "Drifted" && states[index].1.0
-    };
-    let filters = [
-        (Tone::Bad, "Failed"),
-        (Tone::Bad, "Missing"),
-        (Tone::Busy, "Progressing"),
-        (Tone::Warning, "Drifted"),
-        (Tone::Good, "Healthy"),
-    ];
-    let filters = filters.map(|(tone, word)| (tone, word, found.iter().filter(|index| is(word, **index)).count()));
+fn table(location: &Location, source: &GitSource, list: &ObjectList) -> Markup {
+    let ObjectList { rows, graph, .. } = list;
+    let mut found = search(location, list);
+    found.retain(|index| *index < rows.len());
+    let is = |word: &str, index: usize| state_of(&rows[index]).1 == word || word == "Drifted" && rows[index].drifted;
+    use ObjectState::*;
+    let mut filters = Vec::from(
+        [Failed, Missing, Progressing, DeletionWaits, NotApplied, Unknown, Healthy].map(|it| (tone_of(it), it.label())),
+    );
+    filters.insert(filters.len() - 1, (Tone::Warning, "Drifted"));
+    let filters = Vec::from_iter(
+        filters.into_iter().map(|(tone, word)| (tone, word, found.iter().filter(|index| is(word, **index)).count())),
+    );
 
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for &index in found.iter().filter(|index| location.only.is_empty() || is(&location.only, **index)) {
-        let Node { id, service, .. } = &nodes[index];
-        groups
-            .entry((service.is_none(), service.as_ref().map(|service| (service, &id.namespace))))
-            .or_default()
-            .push(index);
+        let node = &graph.nodes[index];
+        let service = node.service.as_ref().map(|service| (service, &node.id.namespace));
+        groups.entry((service.is_none(), service)).or_default().push(index);
     }
+    let urgency = |index: usize| (rows[index].state, !rows[index].drifted);
     let mut groups = Vec::from_iter(groups.into_values());
-    groups
-        .iter_mut()
-        .for_each(|group| group.sort_by_key(|index| (states[*index], std::cmp::Reverse(nodes[*index].step))));
-    groups.sort_by_key(|group| states[group[0]]);
-    let rows = Vec::from_iter(groups.iter().flat_map(|group| group.iter().map(move |index| (group, *index))));
-    let (shown, pages) = paged(location, &rows, PAGE);
+    groups.iter_mut().for_each(|group| group.sort_by_key(|index| (urgency(*index), Reverse(graph.nodes[*index].step))));
+    groups.sort_by_key(|group| urgency(group[0]));
+    let ordered = Vec::from_iter(groups.iter().flat_map(|group| group.iter().map(move |index| (group, *index))));
+    let (shown, pages) = paged(location, &ordered, PAGE);
     html! {
         (toolbar(location, "Search objects", found.len(), &filters))
-        @if rows.is_empty() { (nothing_found(location)) } @else {
+        @if ordered.is_empty() { (nothing_found(location)) } @else {
             table.rows.objects {
                 thead { tr { @for name in ["State", "Kind", "Name", "Namespace", "Detail"] { th scope="col" { (name) } } } }
                 @for run in shown.chunk_by(|one, next| one.0[0] == next.0[0]) {
-                    @let (group, first) = (run[0].0, &nodes[run[0].1]);
+                    @let (group, first) = (run[0].0, &graph.nodes[run[0].1]);
                     tbody data-key=(first.service.as_ref().map(|service| format!("{}/{service}", first.id.namespace)).unwrap_or_default()) {
                         tr.group { th scope="rowgroup" colspan="5" {
                             (plain(first.service.as_deref().unwrap_or("Other objects"))) span.faint { " " (text::count(group.len(), "object")) }
                         } }
-                        @for (_, index) in run { (row(source, &inventory.members[*index], &nodes[*index].id, states[*index])) }
+                        @for (_, index) in run { (row(source, &rows[*index], &graph.nodes[*index].id)) }
                     }
                 }
             }
             (pages)
         }
+        @if !list.is_complete { p.faint aria-busy="true" { "Still comparing with Git…" } }
     }
 }
 
-fn row(source: &GitSource, member: &Member, id: &ObjectId, state: State) -> Markup {
-    let there = |view| Location::of(&id_of(source), view).searching(&id.to_string()).href();
+fn row(source: &GitSource, row: &ObjectRow, id: &ObjectId) -> Markup {
+    let source = id_of(source);
     html! {
         tr data-key=(id.argument()) {
-            td { (badge(state.into())) }
+            td { (badge(state_of(row))) }
             td.faint { (plain(&id.kind.kind)) }
-            th scope="row" { a href=(there(View::Graph)) data-row title="Show what it needs, and what needs it" { (plain(&id.name)) } }
+            th scope="row" { a href=(Location::of_object(&source, id).href()) data-row { (plain(&id.name)) } }
             td.faint { @if !id.namespace.is_empty() { span.narrow { "in " } (plain(&id.namespace)) } }
             td {
-                @if let Some(message) = &member.message { (plain(message)) " " }
-                @if state.1.0 { a href=(there(View::Drift)) { "differs from Git" } }
+                @if let Some(message) = &row.message { (plain(message)) " " }
+                @if row.drifted { a href=(Location::of(&source, View::Drift).searching(&id.to_string()).href()) { "differs from Git" } }
             }
         }
     }

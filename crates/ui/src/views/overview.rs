@@ -14,11 +14,19 @@ use crate::summary::{SummaryState, drift_count, held_until, status};
 
 const PAGE: usize = 100;
 
-pub(super) fn search_text(source: &GitSource) -> String {
+pub(super) fn search_text(source: &GitSource, state: SummaryState) -> String {
     let spec = &source.spec;
     let status = status(source);
     let more = [&spec.path, &status.summary, &status.synced_revision].map(|text| text.as_deref().unwrap_or_default());
-    format!("{} {:?} {} {}", id_of(source), spec.mode, mooring_core::record::address(spec), more.join(" "))
+    let drifted = if drift_count(source) > 0 { "drifted" } else { "" };
+    format!(
+        "{} {} {drifted} {:?} {} {}",
+        id_of(source),
+        state.label(),
+        spec.mode,
+        mooring_core::record::address(spec),
+        more.join(" ")
+    )
 }
 
 pub(super) fn no_sources() -> Markup {
@@ -35,8 +43,8 @@ pub(super) fn page(app: &App, location: &Location) -> Markup {
     let sources = app.sources();
     let mut rows: Vec<_> = sources
         .iter()
-        .filter(|source| location.matches_search(|| search_text(source)))
-        .map(|source| (SummaryState::of(source), source))
+        .map(|source| (app.state(source), source))
+        .filter(|(state, source)| location.matches_search(|| search_text(source, *state)))
         .collect();
     rows.sort_by_key(|(state, _)| *state);
     // A failing source can have drifted too.
@@ -80,7 +88,7 @@ fn row(state: SummaryState, source: &GitSource) -> Markup {
                 a href=(Location::of(&id, View::List).href()) data-row { (plain(&id.name)) }
                 small { (plain(&id.namespace)) " · " (format!("{:?}", source.spec.mode)) @if held_until(source).is_some() { " · on hold" } }
             }
-            td { span.clamp title=(summary) { (summary) } }
+            td { @if state == SummaryState::OutOfDate { span.faint { "Last known: " } } (summary) }
             td {
                 @if let Some(revision) = &status.synced_revision { (commit(revision)) }
                 @if let Some(entry) = synced { " " span.faint { (ago(entry.time.0)) } small { (plain(&entry.subject)) } }

@@ -2,13 +2,10 @@
 
 use jiff::Timestamp;
 use maud::{Markup, html};
-use mooring_api::{GitSource, ObjectRef};
-use mooring_client::id_of;
-use mooring_core::id::ObjectId;
+use mooring_api::ObjectRef;
+use mooring_client::{ObjectRow, ObjectState};
 use mooring_core::text;
 
-use crate::actions::Action;
-use crate::app::App;
 use crate::cache::CachedResult;
 use crate::summary::SummaryState;
 
@@ -21,6 +18,7 @@ pub(crate) enum Tone {
     Busy,
     Inactive,
     Unknown,
+    Neutral,
 }
 
 impl Tone {
@@ -30,7 +28,7 @@ impl Tone {
             Self::Bad => "bad",
             Self::Warning => "wary",
             Self::Busy => "busy",
-            Self::Inactive | Self::Unknown => "still",
+            Self::Inactive | Self::Unknown | Self::Neutral => "still",
         }
     }
 
@@ -42,6 +40,7 @@ impl Tone {
             Self::Warning => "M8 2.2l6.3 11.3H1.7zM8 6.6v3M8 11.5v.1",
             Self::Busy => "M8 2a6 6 0 100 12A6 6 0 008 2zM8 5v3.2l2.2 1.4",
             Self::Inactive => "M6 4v8M10 4v8",
+            Self::Neutral => "M8 5.5a2.5 2.5 0 100 5 2.5 2.5 0 000-5z",
             Self::Unknown => "M5.5 5.8a2.5 2.5 0 113.7 2.2c-.8.5-1.2 1-1.2 2M8 12.8v.1",
         }
     }
@@ -52,13 +51,48 @@ impl From<SummaryState> for (Tone, &'static str) {
         let tone = match state {
             SummaryState::Failing => Tone::Bad,
             SummaryState::Waiting | SummaryState::Drifted => Tone::Warning,
-            SummaryState::Unknown => Tone::Unknown,
+            SummaryState::OutOfDate | SummaryState::Unknown => Tone::Unknown,
             SummaryState::Progressing => Tone::Busy,
             SummaryState::Pinned | SummaryState::Suspended => Tone::Inactive,
             SummaryState::Ready => Tone::Good,
         };
         (tone, state.label())
     }
+}
+
+pub(crate) fn tone_of(state: ObjectState) -> Tone {
+    match state {
+        ObjectState::Failed | ObjectState::Missing => Tone::Bad,
+        ObjectState::Progressing => Tone::Busy,
+        ObjectState::DeletionWaits => Tone::Warning,
+        ObjectState::NotApplied => Tone::Inactive,
+        ObjectState::Healthy => Tone::Good,
+        _ => Tone::Unknown,
+    }
+}
+
+/// The state of an object as it is shown. Drift takes the place of good or unknown health.
+pub(crate) fn state_of(row: &ObjectRow) -> (Tone, &'static str) {
+    match row.state {
+        ObjectState::Healthy | ObjectState::Unknown if row.drifted => (Tone::Warning, "Drifted"),
+        state => (tone_of(state), state.label()),
+    }
+}
+
+/// A message as a sentence, and safe to show.
+pub(crate) fn sentence(message: &str) -> String {
+    let mut text = plain(message.trim_end_matches('.')) + ".";
+    if let Some(first) = text.get_mut(..1) {
+        first.make_ascii_uppercase();
+    }
+    text
+}
+
+/// A banner for what could not be looked at, if there is anything.
+pub(crate) fn gaps(title: &str, causes: &[String]) -> Markup {
+    const SHOWN: usize = 5;
+    let body = html! { @for cause in causes.iter().take(SHOWN) { p { (sentence(cause)) } } };
+    html! { @if !causes.is_empty() { (notice(Tone::Unknown, title, body, html! {})) } }
 }
 
 /// Makes untrusted text safe to show on one line: control characters and bidirectional overrides are escaped.
@@ -119,19 +153,4 @@ pub(crate) fn when_read<T>(cached: &CachedResult<T>, what: &str, show: impl FnOn
 /// Text with a Copy button.
 pub(crate) fn copyable(text: &str) -> Markup {
     html! { div.copy { code { (plain(text)) } button type="button" data-copy=(plain(text)) { "Copy" } } }
-}
-
-/// The button for an action on a source or one of its objects, unless the page is read-only.
-pub(crate) fn button(
-    app: &App,
-    source: &GitSource,
-    (action, label): (Action, &str),
-    object: Option<&ObjectRef>,
-) -> Markup {
-    html! {
-        @if !app.read_only {
-            button.primary[action == Action::Approve] type="button" data-action=(format!("{action:?}")) data-source=(id_of(source))
-                data-about=[object.map(|object| ObjectId::from(object).argument())] { (label) }
-        }
-    }
 }

@@ -7,60 +7,67 @@ use mooring_api::{ConditionType, GitRef, GitSource, Mode, ReasonClass};
 use mooring_client::{Retreat, id_of};
 use mooring_core::text;
 
-use super::parts::{Tone, badge, button, plain};
-use super::{dependencies, drift, history, notices, objects, unmanaged};
+use super::buttons::{Button, buttons};
+use super::parts::{Tone, badge, plain};
+use super::{dependencies, drift, history, notices, object, objects, unmanaged};
 use crate::actions::Action;
 use crate::app::App;
 use crate::location::{Location, View};
-use crate::summary::{SummaryState, drift_count, held_until, status};
+use crate::summary::{SummaryState, held_until, status};
 
 pub(super) fn page(app: &Arc<App>, location: &Location, source: &Arc<GitSource>) -> Markup {
     let id = id_of(source);
-    let spec = &source.spec;
-    let button = |action, label| button(app, source, (action, label), None);
-    let object_count = if status(source).applying_revision.is_none() { status(source).objects } else { None };
+    let view = match location.view {
+        View::List => objects::tab(app, location, source),
+        View::Object => object::tab(app, location, source),
+        View::Drift => drift::tab(app, location, source),
+        View::Graph => dependencies::between_objects(app, location, source),
+        View::History => history::tab(app, location, source),
+        View::Unmanaged => unmanaged::tab(app, location, source),
+    };
+    let object_count = app.objects(source).and_then(|list| list.as_ref().as_ref().ok().map(|list| list.rows.len()));
     let tabs = [
-        (View::List, "Objects", object_count.map(|count| count as usize)),
-        (View::Drift, "Drift", Some(drift_count(source)).filter(|count| *count > 0)),
+        (View::List, "Objects", object_count),
+        (View::Drift, "Drift", Some(drift::count(app, location, source)).filter(|count| *count > 0)),
         (View::Graph, "Dependencies", None),
         (View::History, "History", None),
-        (View::Unmanaged, "Unmanaged", status(source).unmanaged.as_ref().map(|found| found.count as usize)),
+        (View::Unmanaged, "Unmanaged", app.unmanaged_count(source)),
     ];
+    let current = if location.view == View::Object { View::List } else { location.view };
+    let state = app.state(source);
     html! {
         div.head {
             h1 { span.faint { (plain(&id.namespace)) " / " } (plain(&id.name)) }
-            (badge(SummaryState::of(source).into()))
-            div.actions {
-                @if !spec.suspend {
-                    (button(Action::Refresh, "Refresh now"))
-                    @if held_until(source).is_none() && spec.mode == Mode::Enforce { (button(Action::Hold, "Hold…")) }
-                    @if Retreat::of(source, None, None).is_ok() { (button(Action::RollBack, "Roll back…")) }
-                    (button(Action::Suspend, "Suspend…"))
-                }
-            }
+            (badge(state.into()))
+            div.actions { (buttons(app, source, actions(source))) }
         }
         dl.facts {
             @for (name, fact) in facts(source) { div { dt { (name) } dd { (plain(&fact)) } } }
         }
-        (conditions(source))
+        div.stale[state == SummaryState::OutOfDate] data-key="conditions" { (conditions(source)) }
         div data-key="notices" { (notices::all(app, source)) }
         nav.tabs aria-label="Views of this source" {
             @for (view, name, count) in tabs {
-                a href=(Location::of(&id, view).href()) aria-current=[(view == location.view).then_some("page")] {
+                a href=(Location::of(&id, view).href()) aria-current=[(view == current).then_some("page")] {
                     (name) @if let Some(count) = count { " " b { (count) } }
                 }
             }
         }
-        div data-key="view" {
-            @match location.view {
-                View::List => (objects::tab(app, location, source)),
-                View::Drift => (drift::tab(app, location, source)),
-                View::Graph => (dependencies::between_objects(app, location, source)),
-                View::History => (history::tab(app, location, source)),
-                View::Unmanaged => (unmanaged::tab(app, location, source)),
-            }
-        }
+        div data-key="view" { (view) }
     }
+}
+
+fn actions(source: &GitSource) -> impl Iterator<Item = Button> {
+    let all = [
+        (Action::Refresh, "Refresh now", true),
+        (Action::Hold, "Hold…", held_until(source).is_none() && source.spec.mode == Mode::Enforce),
+        (Action::RollBack, "Roll back…", Retreat::of(source, None, None).is_ok()),
+        (Action::Suspend, "Suspend…", true),
+    ];
+    let is_active = !source.spec.suspend;
+    all.into_iter()
+        .filter(move |(.., applies)| is_active && *applies)
+        .map(|(action, label, _)| Button::new(action, label))
 }
 
 fn facts(source: &GitSource) -> impl Iterator<Item = (&'static str, String)> {

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use maud::{Markup, html};
 use mooring_api::{GitSource, Mode, ObjectRef};
+use mooring_client::UnmanagedReport;
 use mooring_core::id::ObjectId;
 
-use super::parts::{button, empty, object_name, when_read};
+use super::buttons::{Button, buttons};
+use super::parts::{empty, gaps, object_name, when_read};
 use super::toolbar::{nothing_found, paged, toolbar};
 use crate::actions::Action;
 use crate::app::App;
-use crate::location::Location;
+use crate::location::{Location, spellings};
 
 const PAGE: usize = 100;
 
@@ -18,13 +20,16 @@ pub(super) fn tab(app: &Arc<App>, location: &Location, source: &Arc<GitSource>) 
     when_read(&app.unmanaged_objects(source), "the source's namespaces", |all| list(app, location, source, all))
 }
 
-fn list(app: &App, location: &Location, source: &GitSource, all: &[ObjectRef]) -> Markup {
+fn list(app: &Arc<App>, location: &Location, source: &GitSource, report: &UnmanagedReport) -> Markup {
+    let all = &report.objects;
     let found =
-        Vec::from_iter(all.iter().filter(|object| location.matches_search(|| ObjectId::from(*object).to_string())));
+        Vec::from_iter(all.iter().filter(|object| location.matches_search(|| spellings(&(*object).into()).join(" "))));
     let (shown, pages) = paged(location, &found, PAGE);
     html! {
+        (gaps("This list may be incomplete", &report.gaps))
         @if all.is_empty() {
-            (empty("Nothing is unmanaged", html! { "All that you may list in this source's namespaces comes from Git, a controller or another deploy tool." }))
+            @let title = if report.gaps.is_empty() { "Nothing is unmanaged" } else { "Nothing was found among what you may list" };
+            (empty(title, html! { "All that was listed in this source's namespaces comes from Git, a controller or another deploy tool." }))
         } @else {
             p.faint.lead { "These are in the source's namespaces, and come from no source, controller or deploy tool. Mooring leaves them alone." }
             (toolbar(location, "Search objects", 0, &[]))
@@ -32,14 +37,17 @@ fn list(app: &App, location: &Location, source: &GitSource, all: &[ObjectRef]) -
                 table.rows.unmanaged { tbody { @for object in shown {
                     tr data-key=(ObjectId::from(*object).argument()) {
                         th scope="row" tabindex="-1" data-row { (object_name(object)) }
-                        td { div.actions {
-                            (button(app, source, (Action::Accept, "Take into Git…"), Some(object)))
-                            @if source.spec.mode != Mode::Observe { (button(app, source, (Action::Reject, "Delete…"), Some(object))) }
-                        } }
+                        td { div.actions { (buttons(app, source, actions(source, object))) } }
                     }
                 } } }
                 (pages)
             }
         }
     }
+}
+
+fn actions(source: &GitSource, object: &ObjectRef) -> impl Iterator<Item = Button> {
+    let accept = (!ObjectId::from(object).kind.is_secret()).then(|| Button::new(Action::Accept, "Take into Git…"));
+    let may_delete = source.spec.mode != Mode::Observe && !source.spec.suspend;
+    accept.into_iter().chain(may_delete.then(|| Button::new(Action::Delete, "Delete…"))).map(|button| button.on(object))
 }

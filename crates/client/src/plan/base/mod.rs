@@ -17,10 +17,14 @@ use mooring_git::Commit;
 
 use self::renders::{Renders, fixed_ref};
 use super::moves::{Sibling, possible_moves};
+use super::schemas::Schemas;
 use super::{Action, Plan, Step};
 use crate::error::Result;
 use crate::recipe::{read_source, source_for_path};
 use crate::{Extras, Subject, id_of};
+
+const WITHOUT_CLUSTER: &str = "without a cluster, only field names and types are checked, and not required or immutable \
+    fields, allowed values or admission policies";
 
 /// Every object of one side of the comparison, with the source that declares it.
 type Objects<'a> = BTreeMap<&'a ObjectId, (&'a SourceId, &'a Manifest)>;
@@ -103,7 +107,31 @@ impl Comparison<'_> {
         for (id, (source, target)) in &self.old.rendered {
             self.deletions(source, target).into_iter().for_each(|step| add(id, step));
         }
+        self.check_by_schema(&mut plan);
         plan.finish()
+    }
+
+    /// Checks the objects and hooks that are new or changed.
+    fn check_by_schema(&self, plan: &mut Plan) {
+        let hooks = |renders: &'_ Renders| {
+            Vec::from_iter(
+                renders.rendered.values().flat_map(|(_, it)| it.hooks.iter().chain(&*it.delete_hooks)).cloned(),
+            )
+        };
+        let (old_hooks, new_hooks) = (hooks(self.old), hooks(self.new));
+        let objects = self.after.values().map(|(_, manifest)| *manifest);
+        let mut changed = Vec::from_iter(objects.clone().filter(|manifest| !self.is_unchanged(manifest)));
+        changed.extend(
+            new_hooks.iter().map(|hook| &**hook).filter(|hook| !old_hooks.iter().any(|old| old.digest == hook.digest)),
+        );
+        if changed.is_empty() {
+            return;
+        }
+        let mut schemas = Schemas::default();
+        schemas.add_crds(objects);
+        schemas.add_offline(&changed, &self.subject.tree, plan);
+        plan.notes.push(WITHOUT_CLUSTER.to_owned());
+        schemas.check(changed.into_iter(), &self.mask, plan);
     }
 
     /// An error for each object that two sources declare and apply.
@@ -235,6 +263,6 @@ impl Comparison<'_> {
             siblings.push(Sibling { source: sibling, follows_same_ref, reading: Reading::Unable(None) });
         }
         let since = (old_source.spec.path == source.spec.path).then_some(self.commit);
-        possible_moves(source, &siblings, since.as_slice(), &self.subject.tree)
+        possible_moves(source, &siblings, since.as_slice(), Some(&self.subject.tree))
     }
 }

@@ -16,7 +16,7 @@ use mooring_core::text;
 use mooring_engine::{self as engine, Agent, Assessment, Change, Problem};
 use serde_json::Value;
 
-use super::Planner;
+use super::{Next, Planner, Revision};
 use crate::error::Error;
 use crate::fields::{fields, masked};
 use crate::plan::{Action, Plan, Step};
@@ -27,15 +27,19 @@ pub(super) struct Applied {
     /// The objects that have to be deleted and created, each with the reason why that needs approval, if it does.
     pub(super) replacements: Vec<(ObjectId, Option<DeletionGuard>)>,
     pub(super) effect: Effect,
+    /// The objects that change, and that the caller may not dry-run.
+    pub(super) denied: Vec<Arc<Manifest>>,
 }
 
-/// The result of one dry run that has passed.
+/// The result of one dry run that has not failed.
 enum DryRun {
     Unchanged,
     Write(Step),
     /// The object passes from another source to this one, and its fields stay as they are.
     Move(Step),
     Replace(Step, Option<DeletionGuard>),
+    /// The caller may not make the dry run. The step is from the manifests, or the live object.
+    Denied(Step),
 }
 
 impl Planner<'_> {
@@ -47,7 +51,7 @@ impl Planner<'_> {
         let changed: Vec<_> = self.target.manifests.values().filter(is_changed).cloned().collect();
         let mut results = self.dry_run_all(&changed).await;
         let rivals: BTreeSet<_> = results.iter().filter_map(|result| result.as_ref().err()?.rival.clone()).collect();
-        if !rivals.is_empty() && self.subject.is_real {
+        if !rivals.is_empty() && self.next.has_source() {
             for rival in rivals {
                 if self.session.source(&rival).await.is_ok_and(|source| source.spec.approval == Approval::Manual) {
                     plan.notes.push(format!("objects move here from {rival} only once the commit is approved there"));
@@ -60,11 +64,16 @@ impl Planner<'_> {
 
         let remedies = self.remedies();
         let mut replacements = Vec::new();
+        let mut denied = Vec::new();
         let mut moves = 0;
         for (manifest, result) in changed.iter().zip(results) {
             match result {
                 Ok(DryRun::Unchanged) => {}
                 Ok(DryRun::Write(step)) => plan.changes.push(step),
+                Ok(DryRun::Denied(step)) => {
+                    denied.push(manifest.clone());
+                    plan.changes.push(step);
+                }
                 Ok(DryRun::Move(step)) => {
                     moves += 1;
                     plan.changes.push(step);
@@ -93,9 +102,13 @@ impl Planner<'_> {
             has_only_hooks: self.target.manifests.is_empty(),
             finds_existing: self.target.manifests.keys().filter(|id| is_content(id)).count()
                 > created.filter(is_content).count(),
-            goes_back: false,
+            goes_back: match self.next {
+                Next::Revision(Revision::Earlier(_), _) => true,
+                Next::Revision(Revision::Waiting(_), _) => mooring_core::select::pin(self.source).is_some(),
+                _ => false,
+            },
         };
-        Applied { replacements, effect }
+        Applied { replacements, effect, denied }
     }
 
     /// What the commit's own objects and hooks would provide for the others, such as a Namespace or a CRD.
@@ -114,7 +127,7 @@ impl Planner<'_> {
 
     /// True if the operator would go on after this failed dry run, because its own writes may remove the cause.
     pub(super) fn may_pass_later(&self, manifest: &Manifest, problem: &Problem, remedies: &Remedies) -> bool {
-        let source = &self.subject.source;
+        let source = self.source;
         let namespace_is_created = problem.obstacle == Obstacle::NoNamespace
             && source.spec.create_namespace
             && default_namespace(source) == Some(&manifest.id.namespace);
@@ -133,14 +146,6 @@ impl Planner<'_> {
             .then(|| format!("not compared, for want of a key or a variable: {}", text::list(ids.iter(), ", ", 300)))
     }
 
-    /// The step for an object without a dry run, from the manifests alone.
-    fn unchecked_step(&self, manifest: &Manifest) -> Step {
-        match self.applied_manifest(&manifest.id) {
-            None if self.owned.contains(&manifest.id) => Step::of(Action::Change, manifest, &self.mask),
-            applied => Step::between(applied.map(|applied| applied.value()).as_ref(), manifest, &self.mask),
-        }
-    }
-
     async fn dry_run_all(&self, changed: &[Arc<Manifest>]) -> Vec<Result<DryRun, Problem>> {
         let dry_run = async |(index, manifest): (usize, &Arc<Manifest>)| {
             self.session.report_progress(format!("Checking {index} of {}", changed.len()));
@@ -152,6 +157,9 @@ impl Planner<'_> {
                 return Ok(DryRun::Write(self.unchecked_step(manifest).with_note(note)));
             }
             let (mut result, warnings) = with_warnings(&self.mask, self.dry_run_as_owner(manifest)).await;
+            if result.as_ref().is_err_and(|problem| problem.obstacle == Obstacle::Denied) {
+                return Ok(self.step_without_dry_run(manifest).await.map_or(DryRun::Unchanged, DryRun::Denied));
+            }
             if let Ok(DryRun::Write(step) | DryRun::Move(step) | DryRun::Replace(step, _)) = &mut result {
                 step.warnings = warnings;
             }
@@ -163,7 +171,7 @@ impl Planner<'_> {
     /// A folder that is planned without a GitSource is checked, object by object, as the source that owns each.
     async fn dry_run_as_owner(&self, manifest: &Arc<Manifest>) -> Result<DryRun, Problem> {
         let result = self.dry_run(&self.agent, manifest).await;
-        if !self.subject.is_real
+        if !self.next.has_source()
             && let Err(Problem { rival: Some(owner), .. }) = &result
             && let Ok(agent) = self.session.source(owner).await.and_then(|owner| self.session.agent(&owner))
         {
@@ -174,7 +182,7 @@ impl Planner<'_> {
 
     async fn dry_run(&self, agent: &Agent, manifest: &Arc<Manifest>) -> Result<DryRun, Problem> {
         let previous = self.applied_manifest(&manifest.id).cloned();
-        let autoscaled = self.subject.source.status.as_ref().is_some_and(|it| is_autoscaled(it, &manifest.id));
+        let autoscaled = self.source.status.as_ref().is_some_and(|it| is_autoscaled(it, &manifest.id));
         let change = Change { manifest: manifest.clone(), previous, exists: true, autoscaled };
         let action = agent.check(&change, &self.mask).await?;
         let mask = &self.mask.with(&agent.live_secrets());
@@ -200,7 +208,7 @@ impl Planner<'_> {
         // Without the operator's key, Mooring's own annotations always differ.
         assessment.differences.retain(|difference| !difference.is_mark());
         let keeps_fields = assessment.differences.is_empty();
-        let is_adopted = assessment.adopting && self.subject.is_real;
+        let is_adopted = assessment.adopting && self.next.has_source();
         let note = if is_adopted {
             Some("the source takes it over".to_owned())
         } else if !keeps_fields {

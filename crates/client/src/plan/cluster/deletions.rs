@@ -1,15 +1,16 @@
 //! What the operator would do with the objects that the working tree no longer declares, or has to replace.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use mooring_api::DeletionGuard;
+use mooring_api::{DeletionGuard, Reason};
 use mooring_core::id::ObjectId;
-use mooring_core::prune::{Decision, Moves, Rules, Trigger, decide, guard_replacements, survivors};
+use mooring_core::prune::{Candidate, Decision, Moves, Rules, Trigger, decide, guard, guard_replacements, survivors};
 use mooring_engine::PruneCandidate;
 use serde_json::Value;
 
 use super::Planner;
 use crate::error::Result;
+use crate::id_of;
 use crate::plan::{Action, Plan, Step};
 
 impl Planner<'_> {
@@ -19,7 +20,7 @@ impl Planner<'_> {
         replacements: Vec<(ObjectId, Option<DeletionGuard>)>,
         plan: &mut Plan,
     ) -> Result<()> {
-        let is_enabled = self.subject.source.spec.prune;
+        let is_enabled = self.source.spec.prune;
         let undeclared = self.undeclared();
         // This comes before the objects are read, because it also records which of them a sibling declares.
         let moves = if is_enabled && !undeclared.is_empty() { self.moves(&mut plan.notes).await } else { Moves::Known };
@@ -28,7 +29,7 @@ impl Planner<'_> {
         let mut candidates = guard_replacements(replacements, &self.status, staying);
         let staying = staying.saturating_sub(candidates.len());
         self.session.report_progress("Checking deletions".to_owned());
-        candidates.extend(self.agent.inspect_all(&undeclared, &self.target).await?);
+        candidates.extend(self.inspect(&undeclared, &mut plan.notes).await?);
         let rules = Rules {
             trigger: Trigger::Commit,
             enabled: is_enabled,
@@ -55,6 +56,31 @@ impl Planner<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Reads the undeclared objects. Those that the caller may not read are judged by their last manifests.
+    async fn inspect(&self, undeclared: &[PruneCandidate], notes: &mut Vec<String>) -> Result<Vec<Candidate>> {
+        let (mut unread, readable): (Vec<_>, Vec<_>) =
+            undeclared.iter().cloned().partition(|it| self.unseen.contains(&it.id.kind));
+        let mut candidates = match self.agent.inspect_all(&readable, &self.target).await {
+            Err(error) if error.reason() == Reason::Forbidden => {
+                notes.push(format!(
+                    "more deletions may wait for approval than are shown so: {}",
+                    error.show(&self.mask)
+                ));
+                unread.extend(readable);
+                Vec::new()
+            }
+            inspected => inspected?,
+        };
+        for PruneCandidate { id, .. } in unread {
+            let manifest = self.last_manifest(&id).await.unwrap_or_default();
+            let guard = guard(&id, &manifest, &HashSet::new(), &self.session.shared.namespace);
+            let mut candidate = Candidate::of(id, &manifest, guard);
+            candidate.wanted_by = self.session.shared.peers.wanted_by(&id_of(self.source), &candidate.id);
+            candidates.push(candidate);
+        }
+        Ok(candidates)
     }
 
     fn undeclared(&self) -> Vec<PruneCandidate> {

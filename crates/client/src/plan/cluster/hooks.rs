@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use mooring_api::Occasion;
 use mooring_core::hooks::{Effect, LastApplied, Revised, run_for, to_run};
+use mooring_core::manifest::Manifest;
+use mooring_core::order::Obstacle;
 use mooring_engine::Change;
 
 use super::Planner;
@@ -11,13 +13,19 @@ use crate::error::Error;
 use crate::plan::{Action, Plan, Step};
 
 impl Planner<'_> {
-    /// Dry-runs the hooks, and adds them to `plan`, which has all other steps by now.
-    pub(super) async fn plan_hooks(&self, effect: Effect, plan: &mut Plan) {
+    /// Dry-runs the hooks, and adds them to `plan`, which has all other steps by now. Returns those that
+    /// the caller may not dry-run.
+    pub(super) async fn plan_hooks(&self, effect: Effect, plan: &mut Plan) -> Vec<Arc<Manifest>> {
+        let mut denied = Vec::new();
         let remedies = self.remedies();
         for step in to_run(&self.target.hooks, self.occasion(effect, plan)) {
             let manifest = Arc::new(step.hook.instance("plan", step.position.part, &self.session.shared.key));
             let change = Change { manifest, previous: None, exists: false, autoscaled: false };
             match self.agent.check_creation(&change, &self.mask).await {
+                Err(problem) if problem.obstacle == Obstacle::Denied => {
+                    denied.push(step.hook.clone());
+                    plan.changes.push(Step::of(Action::Run, &step.hook, &self.mask));
+                }
                 Err(problem) if step.hook.awaits.is_none() && !self.may_pass_later(&step.hook, &problem, &remedies) => {
                     // A hook that runs in several phases fails in each.
                     let message = Error::from(problem).message;
@@ -28,6 +36,7 @@ impl Planner<'_> {
                 _ => plan.changes.push(Step::of(Action::Run, &step.hook, &self.mask)),
             }
         }
+        denied
     }
 
     fn occasion(&self, effect: Effect, plan: &Plan) -> Option<Occasion> {

@@ -4,14 +4,15 @@ mod apply;
 mod deletions;
 mod hooks;
 mod siblings;
+mod unchecked;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kube::ResourceExt;
-use mooring_api::{Approval, ConditionType, GitSource, GitSourceStatus, Mode, ReasonClass, names};
+use mooring_api::{Approval, ConditionType, GitSource, GitSourceStatus, Mode, PlanSummary, ReasonClass, names};
 use mooring_core::export::export;
-use mooring_core::id::ObjectId;
+use mooring_core::id::{GroupKind, ObjectId};
 use mooring_core::manifest::Manifest;
 use mooring_core::mask::Mask;
 use mooring_core::observed::Detail;
@@ -21,39 +22,103 @@ use serde_json::Value;
 
 use super::{Plan, refuse_empty};
 use crate::error::{Error, Result};
-use crate::members::known_namespaces;
-use crate::{Session, Subject, id_of};
+use crate::owned::known_namespaces;
+use crate::{Session, Subject, WorkingTree, id_of};
+
+/// What is planned.
+#[derive(Clone, Copy)]
+enum Next<'a> {
+    /// A working tree, as if it were pushed.
+    WorkingTree(&'a Subject),
+    /// A revision that the source's repository has, with a clone that may save the fetch.
+    Revision(Revision<'a>, Option<&'a WorkingTree>),
+}
+
+/// A revision that the operator would apply on request.
+#[derive(Clone, Copy)]
+pub(crate) enum Revision<'a> {
+    /// The one that waits for approval, with what the operator says that it would do.
+    Waiting(&'a PlanSummary),
+    /// The latest one, by its name.
+    Latest(&'a str),
+    /// One to go back to.
+    Earlier(&'a str),
+}
+
+impl<'a> Next<'a> {
+    /// False for a folder that is planned without a GitSource.
+    fn has_source(self) -> bool {
+        !matches!(self, Self::WorkingTree(Subject { is_real: false, .. }))
+    }
+
+    fn tree(self) -> Option<&'a WorkingTree> {
+        match self {
+            Self::WorkingTree(subject) => Some(&subject.tree),
+            Self::Revision(_, tree) => tree,
+        }
+    }
+}
 
 /// What the phases of one plan read.
 struct Planner<'a> {
     session: &'a Session,
-    subject: &'a Subject,
+    source: &'a GitSource,
+    next: Next<'a>,
     /// The GitSource's status in the cluster; empty if it does not exist yet.
     status: GitSourceStatus,
     /// The spec that is planned has another path than the one in the cluster.
     has_new_path: bool,
     agent: Agent,
-    /// The render of the working tree.
+    /// The render that is planned.
     target: Target,
     /// The render that was applied last, if that is known for certain.
     previous: Option<Target>,
     /// The live objects that belong to the source.
     owned: BTreeSet<ObjectId>,
+    /// The kinds that the caller may not list. For those, `owned` goes by `previous`.
+    unseen: BTreeSet<GroupKind>,
     mask: Mask,
 }
 
 impl Session {
     /// What the operator would do if the subject's working tree were pushed. Nothing is written.
     pub async fn plan(&self, subject: &Subject) -> Result<Plan> {
+        Ok(self.plan_next(&subject.source, Next::WorkingTree(subject)).await?.0)
+    }
+
+    /// What the operator would do if it applied `revision` now, and the digest of that revision's objects.
+    pub(crate) async fn plan_revision(
+        &self,
+        source: &GitSource,
+        revision: Revision<'_>,
+        tree: Option<&WorkingTree>,
+    ) -> Result<(Plan, String)> {
+        self.plan_next(source, Next::Revision(revision, tree)).await
+    }
+
+    async fn plan_next(&self, source: &GitSource, next: Next<'_>) -> Result<(Plan, String)> {
         let mut plan = Plan::default();
-        let planner = Planner::new(self, subject, &mut plan.notes).await?;
+        let planner = Planner::new(self, source, next, &mut plan.notes).await?;
         let applied = planner.plan_applies(&mut plan).await;
         planner.plan_deletions(applied.replacements, &mut plan).await?;
-        planner.plan_hooks(applied.effect, &mut plan).await;
-        if subject.is_real {
-            plan.changes.iter_mut().for_each(|step| step.source = Some(id_of(&subject.source).to_string()));
+        let denied_hooks = planner.plan_hooks(applied.effect, &mut plan).await;
+        planner.check_by_schema(&[applied.denied, denied_hooks].concat(), &mut plan).await;
+        if next.has_source() {
+            plan.changes.iter_mut().for_each(|step| step.source = Some(id_of(source).to_string()));
         }
-        Ok(plan.finish())
+        Ok((plan.finish(), planner.target.digest))
+    }
+
+    async fn render_next(&self, source: &GitSource, next: Next<'_>, applied: Option<&Target>) -> Result<Target> {
+        match next {
+            Next::WorkingTree(subject) => self.render_working_tree(source, subject, applied).await,
+            Next::Revision(Revision::Waiting(summary), tree) => {
+                self.render_waiting(source, &summary.revision, tree).await
+            }
+            Next::Revision(Revision::Latest(name) | Revision::Earlier(name), tree) => {
+                refuse_empty(self.render_revision(source, &self.recipe(source).await?, name, tree).await?, &source.spec)
+            }
+        }
     }
 
     /// `applied` is the source's present render. If the working tree has the same objects, it is no new release.
@@ -73,31 +138,36 @@ impl Session {
 
     /// Renders the revision that was applied last. The digests on the live objects are keyed and the caller has no key,
     /// so only this render shows which objects the working tree changes.
-    async fn render_applied(&self, subject: &Subject, live: Option<&GitSource>) -> Result<Option<Target>> {
+    async fn render_applied(&self, live: Option<&GitSource>, tree: Option<&WorkingTree>) -> Result<Option<Target>> {
         let Some(live @ GitSource { status: Some(status), .. }) = live else { return Ok(None) };
         let Some(revision) = applied_revision(status) else { return Ok(None) };
         if status.applying_revision.is_some()
             || Some(status.observed_generation) != live.metadata.generation
             || may_have_unapplied_inputs(status)
         {
-            return Err(Error::new("the source is between two revisions"));
+            return Err(Error::new("the source has a change that is not applied in full"));
         }
-        self.render_revision(live, &self.recipe(live).await?, revision, Some(&subject.tree)).await.map(Some)
+        self.render_revision(live, &self.recipe(live).await?, revision, tree).await.map(Some)
     }
 }
 
 impl<'a> Planner<'a> {
-    /// Renders the working tree and the applied revision, and lists what the source owns.
-    async fn new(session: &'a Session, subject: &'a Subject, notes: &mut Vec<String>) -> Result<Self> {
-        let live = if subject.is_real { session.find(&id_of(&subject.source)).await? } else { None };
-        let source = GitSource { status: live.as_ref().and_then(|live| live.status.clone()), ..subject.source.clone() };
-        let (previous, failure) = match session.render_applied(subject, live.as_ref()).await {
-            Ok(previous) => (previous, None),
-            Err(error) => (None, Some(format!("drift shows as a change too: {error}"))),
-        };
-        let target = session.render_working_tree(&source, subject, previous.as_ref()).await?;
-        notes.extend_from_slice(&target.notes);
-        notes.extend(caveats(subject, &source, live.as_ref()).into_iter().chain(failure));
+    /// Renders what is planned and the applied revision, and lists what the source owns.
+    async fn new(session: &'a Session, given: &'a GitSource, next: Next<'a>, notes: &mut Vec<String>) -> Result<Self> {
+        let live = if next.has_source() { session.find(&id_of(given)).await? } else { None };
+        let source = GitSource { status: live.as_ref().and_then(|live| live.status.clone()), ..given.clone() };
+        let mut previous = session.render_applied(live.as_ref(), next.tree()).await;
+        let target = session.render_next(&source, next, previous.as_ref().ok().and_then(Option::as_ref)).await?;
+        if let (Next::Revision(Revision::Waiting(summary), _), Ok(Some(applied))) = (next, &previous)
+            && count_changed(applied, &target) < (summary.create + summary.change) as usize
+        {
+            previous = Err(Error::new("the applied revision was rendered with other inputs"));
+        }
+        if let Next::WorkingTree(subject) = next {
+            notes.extend(target.notes.iter().cloned().chain(caveats(subject, &source, live.as_ref())));
+        }
+        notes.extend(previous.as_ref().err().map(|error| format!("drift shows as a change too: {error}")));
+        let previous = previous.ok().flatten();
 
         let declared = previous.iter().chain([&target]).flat_map(|render| render.manifests.keys());
         let mut namespaces = known_namespaces(&source);
@@ -110,14 +180,19 @@ impl<'a> Planner<'a> {
         let manifests = previous.as_ref().unwrap_or(&target).manifests.values();
         agent.read_secrets(manifests.map(|manifest| &**manifest), &mask).await;
 
+        let applied = previous.iter().flat_map(|previous| previous.manifests.keys());
+        let unlisted = applied.filter(|id| owned.unseen.contains(&id.kind)).cloned();
+
         Ok(Self {
             session,
-            subject,
+            source: given,
+            next,
             mask: mask.with(&agent.live_secrets()),
             agent,
             has_new_path: live.is_some_and(|live| live.spec.path != source.spec.path),
             status: source.status.unwrap_or_default(),
-            owned: owned.found.into_iter().map(|(id, ())| id).collect(),
+            owned: owned.found.into_iter().map(|(id, ())| id).chain(unlisted).collect(),
+            unseen: owned.unseen,
             target,
             previous,
         })
@@ -138,6 +213,13 @@ impl<'a> Planner<'a> {
         let resource = shared.discovery.catalog().resource(&id.kind, None)?;
         Some(export(id, &shared.cluster.get(&resource, id).await.ok()??))
     }
+}
+
+/// How many objects of `next` are new or differ from those of `applied`.
+fn count_changed(applied: &Target, next: &Target) -> usize {
+    let is_same =
+        |manifest: &&Arc<Manifest>| applied.manifests.get(&manifest.id).is_some_and(|it| it.digest == manifest.digest);
+    next.manifests.len() - next.manifests.values().filter(is_same).count()
 }
 
 /// True if the source is at its latest commit and still not synced. Its variables or values may then have changed

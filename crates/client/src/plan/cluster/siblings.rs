@@ -9,7 +9,7 @@ use mooring_core::select::pin;
 use mooring_engine::{Declaration, Origin, Reading, Target, follow_the_same};
 use mooring_git::Commit;
 
-use super::Planner;
+use super::{Next, Planner};
 use crate::error::Result;
 use crate::id_of;
 use crate::plan::moves::{Sibling, possible_moves};
@@ -18,10 +18,11 @@ use crate::recipe::parse_source;
 impl Planner<'_> {
     /// Which of the undeclared objects may have moved to a sibling that cannot be rendered.
     pub(super) async fn moves(&self, notes: &mut Vec<String>) -> Moves {
-        let source = &self.subject.source;
+        let source = self.source;
         let (siblings, failures) = self.render_siblings().await;
         let since = if siblings.is_empty() { Vec::new() } else { self.baseline().await.unwrap_or_default() };
-        let moves = possible_moves(source, &siblings, &Vec::from_iter(&since), &self.subject.tree);
+        let tree = self.next.tree().filter(|_| matches!(self.next, Next::WorkingTree(_)));
+        let moves = possible_moves(source, &siblings, &Vec::from_iter(&since), tree);
         if moves == Moves::Unknown {
             notes.extend(failures);
         }
@@ -30,10 +31,10 @@ impl Planner<'_> {
 
     /// The commits that the undeclared objects may come from, if those are known.
     async fn baseline(&self) -> Result<Vec<Commit>> {
-        let recipe = self.session.recipe(&self.subject.source).await?;
+        let recipe = self.session.recipe(self.source).await?;
         let mut commits = Vec::new();
         for revision in baseline_revisions(&self.status).into_iter().filter(|_| !self.has_new_path) {
-            let fetched = self.session.fetch(&self.subject.source, &recipe, revision, Some(&self.subject.tree)).await?;
+            let fetched = self.session.fetch(self.source, &recipe, revision, self.next.tree()).await?;
             commits.extend(fetched.commit().cloned());
         }
         Ok(commits)
@@ -42,7 +43,7 @@ impl Planner<'_> {
     /// Renders the siblings, and records what they declare where the dry runs and the deletions look for it. Returns
     /// those whose objects stay unknown, and why renders have failed.
     pub(super) async fn render_siblings(&self) -> (Vec<Sibling>, Vec<String>) {
-        let own = id_of(&self.subject.source);
+        let own = id_of(self.source);
         let live = self.session.sources(&own.namespace).await.unwrap_or_default();
         let live: BTreeMap<_, _> = live.into_iter().map(|source| (id_of(&source), source)).collect();
         // Taken from the back, so that the spec in the commit wins over the one in the cluster.
@@ -86,19 +87,19 @@ impl Planner<'_> {
         if sibling.spec.suspend || sibling.metadata.deletion_timestamp.is_some() {
             return Ok(None);
         }
-        if follows_same_ref {
-            return self.session.render_working_tree(sibling, self.subject, None).await.map(Some);
+        if let (true, Next::WorkingTree(subject)) = (follows_same_ref, self.next) {
+            return self.session.render_working_tree(sibling, subject, None).await.map(Some);
         }
         // A source on another ref matters only if it already asks for objects of this one.
-        let own = id_of(&self.subject.source).to_string();
-        let waiting = sibling.status.as_ref().filter(|status| status.conflicts.contains(&own));
-        let Some(revision) = waiting.and_then(|status| status.fetched_revision.as_deref()) else { return Ok(None) };
+        let own = id_of(self.source).to_string();
+        let status = sibling.status.as_ref().filter(|status| follows_same_ref || status.conflicts.contains(&own));
+        let Some(revision) = status.and_then(|status| status.fetched_revision.as_deref()) else { return Ok(None) };
         let recipe = self.session.recipe(sibling).await?;
-        self.session.render_revision(sibling, &recipe, revision, Some(&self.subject.tree)).await.map(Some)
+        self.session.render_revision(sibling, &recipe, revision, self.next.tree()).await.map(Some)
     }
 
     fn follows_same_ref(&self, sibling: &GitSource) -> bool {
-        let own = &self.subject.source.spec;
+        let own = &self.source.spec;
         // Where one spec names a branch and the other no ref, the operator asks the Git server for the default branch.
         // A plan may have no access to it, and goes by whether the two sources have fetched the same commit.
         let fetched = sibling.status.as_ref().and_then(|status| status.fetched_revision.as_ref());

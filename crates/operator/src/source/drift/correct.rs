@@ -216,7 +216,8 @@ impl Corrector<'_> {
         let hold = own_hold.end(now).max(source.hold_end(now));
         let by_person = users::is_by_person(source.context(), drift);
         let pause = self.tracked.streak(id).and_then(|streak| streak.pause(drift.manager(), by_person, drift.since()));
-        match respond(source.spec().mode, self.requests.is_rejected(id), hold, pause, now) {
+        let is_rejected = self.requests.is_rejected(drift, found.as_ref().map(|found| found.sighting.fingerprint));
+        match respond(source.spec().mode, is_rejected, hold, pause, now) {
             Response::Correct if found.is_none() && !self.regeneration.may_create(manifest) => {
                 self.leave(drift, Reason::DriftDetected, None, None);
                 return None;
@@ -314,9 +315,9 @@ impl Corrector<'_> {
         self.metrics.corrected();
         self.record.corrected(drift.clone().corrected(this_second()));
         let message = format!(
-            "Corrected: {}. To keep such a change for a while, first annotate the object or the GitSource with {}=<RFC 3339 time>",
+            "Corrected: {}. To keep such a change for a while, first run `mooring hold {}`",
             text::line(&drift.to_string(), 780),
-            names::HOLD_UNTIL,
+            self.source.id(),
         );
         log_and_record(self.source, drift, Severity::Normal, "DriftCorrected", message).await;
     }

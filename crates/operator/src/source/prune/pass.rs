@@ -370,6 +370,11 @@ impl Pass {
         self.stage = Stage::Delete;
     }
 
+    /// True if the approval that is about to be removed has let some deletion go ahead.
+    pub(in crate::source) fn has_approved(&self) -> bool {
+        self.approval.as_ref().is_some_and(|(_, approved)| *approved > 0)
+    }
+
     /// Takes the result of removing the annotation, which [`PassStep::RemoveApproval`] has asked for.
     pub(in crate::source) async fn approval_removed(
         &mut self,

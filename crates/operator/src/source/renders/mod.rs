@@ -49,7 +49,7 @@ pub(super) struct Renders {
     /// The render of a chosen revision other than the latest.
     other: Option<RenderJob>,
     /// Why that is not applied, if it waits for approval.
-    unapproved: Option<Finding>,
+    unapproved: Option<(Arc<Target>, Finding)>,
     recovery: Recovery,
     /// The render that the cluster is being brought to.
     target: Option<Arc<Target>>,
@@ -132,7 +132,12 @@ impl Renders {
 
     /// Why a chosen revision other than the latest is not the target.
     pub(super) fn target_error(&self) -> Option<&Finding> {
-        self.other.as_ref()?.error().or(self.unapproved.as_ref())
+        self.other.as_ref()?.error().or(self.unapproved.as_ref().map(|(_, finding)| finding))
+    }
+
+    /// The render of a pinned revision, or of the one rolled back to, while it waits for approval.
+    pub(super) fn unapproved(&self) -> Option<&Arc<Target>> {
+        self.unapproved.as_ref().map(|(target, _)| target)
     }
 
     pub(super) fn is_rendering_target(&self) -> bool {
@@ -171,6 +176,11 @@ impl Renders {
 
     pub(super) fn last_poll(&self) -> &LastPoll {
         self.poller.last()
+    }
+
+    /// True if the poll that is under way has its revision, and only the render is left.
+    pub(super) fn is_past_fetch(&self) -> bool {
+        self.poller.is_past_fetch()
     }
 
     pub(super) fn recovery(&self) -> &Recovery {
@@ -389,7 +399,7 @@ impl Renders {
             .as_ref()
             .and_then(|it| select::withheld(source.object(), status, choice, it.rendered(), source.key()));
         let unapproved = target.as_ref().filter(|_| withheld == Some(Withheld::Unapproved));
-        self.unapproved = unapproved.map(|it| super::status::unapproved(source.id(), it));
+        self.unapproved = unapproved.map(|it| (it.clone(), super::status::unapproved(source.id(), it)));
         let target = target.filter(|_| withheld.is_none());
         let is_other = self.target.as_ref().map(Arc::as_ptr) != target.as_ref().map(Arc::as_ptr);
         if is_other {

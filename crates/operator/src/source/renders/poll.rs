@@ -17,6 +17,9 @@ use crate::backoff;
 use crate::source::job::{Due, Job, Panicked};
 use crate::source::references::ResolvedRefs;
 
+/// A render that takes less is not worth a write of status.
+const SLOW_RENDER: Duration = Duration::from_secs(2);
+
 #[derive(Default)]
 pub(super) struct Poller {
     job: Job<Finished>,
@@ -30,6 +33,8 @@ pub(super) struct Poller {
     /// True once a revision has been rendered with the present inputs.
     has_rendered: bool,
     last: LastPoll,
+    /// While the first poll runs: whether its render is taking so long that status should say so.
+    is_rendering: Option<watch::Receiver<bool>>,
 }
 
 #[derive(Default)]
@@ -94,6 +99,10 @@ impl Poller {
         &self.last
     }
 
+    pub(super) fn is_past_fetch(&self) -> bool {
+        self.is_rendering.as_ref().is_some_and(|is_rendering| *is_rendering.borrow())
+    }
+
     pub(super) fn forget_last(&mut self) {
         self.last = LastPoll::None;
     }
@@ -137,6 +146,10 @@ impl Poller {
                 _ = one.changed() => {}
                 _ = other.changed() => {}
             },
+            _ if let Some(is_rendering) = &mut self.is_rendering => tokio::select! {
+                () = self.job.wait() => {}
+                Ok(()) = is_rendering.changed() => {}
+            },
             _ => self.job.wait().await,
         }
     }
@@ -146,7 +159,9 @@ impl Poller {
             request.rendered = None;
         }
         self.due = Due::Never;
-        self.job.start(poll(request, self.since.unwrap_or_else(Instant::now)));
+        let (sender, is_rendering) = watch::channel(false);
+        self.is_rendering = matches!(self.last, LastPoll::None).then_some(is_rendering);
+        self.job.start(poll(request, self.since.unwrap_or_else(Instant::now), sender));
     }
 
     /// Renders the recorded revisions from the cache. The poll stays due.
@@ -168,6 +183,7 @@ impl Poller {
         };
         let Some(Polled { asked, .. }) = output.polled else { return Some(output) };
         self.last = last;
+        self.is_rendering = None;
         self.has_rendered |= output.render.is_some();
         self.failures = if retry == Some(Retry::Soon) { self.failures.saturating_add(1) } else { 0 };
         let pause = match retry {
@@ -191,7 +207,17 @@ impl PollRequest {
     }
 }
 
-async fn poll(mut request: PollRequest, since: Instant) -> Finished {
+/// Awaits a render, and sets `is_rendering` if that takes long.
+async fn announcing<T>(is_rendering: &watch::Sender<bool>, render: impl Future<Output = T>) -> T {
+    let mut render = Box::pin(render);
+    if let Ok(result) = tokio::time::timeout(SLOW_RENDER, &mut render).await {
+        return result;
+    }
+    is_rendering.send_replace(true);
+    render.await
+}
+
+async fn poll(mut request: PollRequest, since: Instant, is_rendering: watch::Sender<bool>) -> Finished {
     let started = Instant::now();
     let (fetched, asked) = match &request.refs.origin {
         Ok(origin) => {
@@ -207,7 +233,7 @@ async fn poll(mut request: PollRequest, since: Instant) -> Finished {
     let is_reachable =
         |error: &TargetError| matches!(error.finding().reason, Reason::RefNotFound | Reason::VerificationFailed);
     if fetched.as_ref().err().is_none_or(is_reachable) {
-        output.recovered = request.recover(true).await;
+        output.recovered = announcing(&is_rendering, request.recover(true)).await;
     }
     let (last, retry) = match fetched {
         Err(error) => (LastPoll::Failed(error.finding().clone()), Some(error.retry())),
@@ -221,7 +247,9 @@ async fn poll(mut request: PollRequest, since: Instant) -> Finished {
                 request.earlier.extend(output.recovered.iter().flat_map(Recovered::targets).cloned());
                 let earlier = (&request.earlier[..], &request.past);
                 let render = match &request.refs.inputs {
-                    Ok(inputs) => origin.render(&request.agent, fetched, inputs.clone(), earlier).await,
+                    Ok(inputs) => {
+                        announcing(&is_rendering, origin.render(&request.agent, fetched, inputs.clone(), earlier)).await
+                    }
                     Err(error) => Err(error.clone()),
                 };
                 retry = render.as_ref().err().map(TargetError::retry);

@@ -447,6 +447,14 @@ impl Rollout {
         }
     }
 
+    /// What the approval that is about to be removed has let go ahead, if anything.
+    pub(super) fn approved(&self) -> Option<mooring_api::ActivityType> {
+        match &self.phase {
+            Phase::Prune(pass) => pass.has_approved().then_some(mooring_api::ActivityType::DeletionsApproved),
+            _ => Some(mooring_api::ActivityType::Approved),
+        }
+    }
+
     /// Takes the result of removing the annotation, which [`Advance::RemoveApproval`] has asked for. An error is masked.
     pub(super) async fn approval_removed(
         &mut self,

@@ -4,7 +4,7 @@ mod objects;
 mod synced;
 
 use jiff::Timestamp;
-use mooring_api::{DriftStatus, GitSourceStatus, Reason, RevisionResult, names};
+use mooring_api::{DriftStatus, GitSourceStatus, Reason, RevisionResult};
 use mooring_core::conditions::{self, Answer, Finding, Outcome, SUSPENDED};
 use mooring_core::drift::Hold;
 use mooring_core::id::{GroupKind, ObjectId};
@@ -62,7 +62,7 @@ pub(super) fn awaited_variables(target: &Target) -> Option<Finding> {
 }
 
 pub(super) fn hook_failure(cause: &str) -> Finding {
-    Finding::new(Reason::HookFailed, format!("{cause}; push a fix or, to run it again, set {}", names::SYNC_REQUESTED))
+    Finding::new(Reason::HookFailed, format!("{cause}; push a fix, or run it again with `mooring sync`"))
 }
 
 /// What is worth knowing about the synced revision, and why undeclared objects stay.
@@ -164,7 +164,14 @@ impl Report<'_> {
                 Answer::Yes(Finding::new(Reason::Succeeded, format!("Fetched {description}")))
             }
             LastPoll::Failed(finding) => Answer::No(finding.clone()),
-            LastPoll::None => self.unless_trusted(Answer::Unknown(progressing("Fetching"))),
+            LastPoll::None => {
+                let doing = if self.renders.is_past_fetch() {
+                    "Fetched; rendering, or waiting for a renderer"
+                } else {
+                    "Fetching"
+                };
+                self.unless_trusted(Answer::Unknown(progressing(doing)))
+            }
         }
     }
 

@@ -107,21 +107,25 @@ fn progress(report: &Report, progress: Progress) -> String {
     }
 }
 
-fn why_not_latest(Report { source, status, .. }: &Report, cause: Cause) -> String {
+fn why_not_latest(Report { source, status, selection, .. }: &Report, cause: Cause) -> String {
+    let awaited = || Some(awaiting_approval(source.id(), status.plan.as_ref()?, status.plan_id.as_deref()));
     match cause {
         Cause::Latest(finding) => finding.message.clone(),
-        Cause::Approval => status
-            .plan
-            .as_ref()
-            .map(|plan| awaiting_approval(source.id(), plan, status.plan_id.as_deref()))
-            .unwrap_or_default(),
+        Cause::Approval => awaited().unwrap_or_default(),
+        Cause::Unusable(finding)
+            if finding.reason == Reason::AwaitingApproval
+                && selection.blocked.is_none()
+                && let Some(message) = awaited() =>
+        {
+            message
+        }
         Cause::Unusable(finding) => {
             let what =
                 if select::pin(source.object()).is_some() { names::PINNED } else { "the commit to roll back to" };
             format!("{what} cannot be used: {}", finding.message)
         }
         Cause::Pinned(revision) => {
-            format!("Pinned to {}; remove the annotation {} to follow the ref again", short(revision), names::PINNED)
+            format!("Pinned to {}; `mooring rollback {} --release` follows the ref again", short(revision), source.id())
         }
         Cause::RolledBack(Rollback { revision, to, cause, .. }) => format!(
             "Rolled back from {} to {}: {cause}. Push a fix or a revert; this commit is not tried again",
@@ -146,15 +150,19 @@ fn awaiting_approval(
 }
 
 /// What is said of a pinned revision, or the one rolled back to, whose inputs have changed under `approval: Strict`.
-pub(in crate::source) fn unapproved(source: &SourceId, target: &mooring_engine::Target) -> Finding {
-    let command =
-        approval_command(source, &mooring_core::release::exact_name(target.revision.as_str(), &target.digest));
+pub(in crate::source) fn unapproved(
+    SourceId { namespace, name }: &SourceId,
+    target: &mooring_engine::Target,
+) -> Finding {
+    // `mooring approve` goes by `status.plan`, which may be about the latest revision instead.
+    let render = mooring_core::release::exact_name(target.revision.as_str(), &target.digest);
+    let command = format!("kubectl -n {namespace} annotate --overwrite gitsource {name} {}={render}", names::APPROVED);
     Finding::new(
         Reason::AwaitingApproval,
         format!("it would change objects in a way that nobody has approved. To go ahead: {command}"),
     )
 }
 
-fn approval_command(SourceId { namespace, name }: &SourceId, revision: &str) -> String {
-    format!("kubectl -n {namespace} annotate --overwrite gitsource {name} {}={revision}", names::APPROVED)
+fn approval_command(source: &SourceId, revision: &str) -> String {
+    format!("mooring approve {source} --revision {}", short(revision))
 }
