@@ -58,6 +58,10 @@ impl Audit {
 
 fn parse(line: &str) -> Option<Request> {
     let entry: Value = serde_json::from_str(line).ok()?;
+    // Every operator renews a Lease, whatever it is doing.
+    if entry["objectRef"]["resource"] == "leases" && entry["objectRef"]["name"] == "mooring-standalone" {
+        return None;
+    }
     // A watch is logged when it starts, and again when it ends.
     (entry["verb"] != "watch" || entry["stage"] == "ResponseStarted").then_some(Request {
         verb: entry["verb"].as_str()?.to_owned(),

@@ -125,7 +125,7 @@ impl Browser {
     /// Clicks the first link or button with these words in it, beneath what a CSS selector finds, as a mouse would.
     #[track_caller]
     pub fn click(&self, selector: &str, words: &str) -> &Self {
-        let script = "return [...document.querySelectorAll(`${arguments[0]} :is(a, button)`)].find(it => it.textContent.includes(arguments[1]))";
+        let script = "return [...document.querySelectorAll(`${arguments[0]} :is(a, button:enabled)`)].find(it => it.textContent.includes(arguments[1]))";
         eventually(&format!("{words} in {selector}"), || {
             let found = self.send("/execute/sync", Some(json!({"script": script, "args": [selector, words]})))?;
             let element = found[ELEMENT].as_str().ok_or_else(|| self.texts("body").concat())?;

@@ -51,13 +51,30 @@ impl Source<'_> {
 
     /// The kubeconfig of a new account that may do no more than this in the source's namespace.
     pub fn kubeconfig_for(&self, account: &str, verbs: &str, resources: &str) -> std::path::PathBuf {
-        let plane = &self.world.plane;
-        self.kubectl(&format!("create serviceaccount {account}"));
         self.kubectl(&format!("create role {account} --verb={verbs} --resource={resources}"));
         self.kubectl(&format!(
             "create rolebinding {account} --role={account} --serviceaccount={}:{account}",
             self.name
         ));
+        self.kubeconfig_of(account)
+    }
+
+    /// The kubeconfig of a new account with Kubernetes' role `view` in the source's namespace, and what the chart gives
+    /// viewers: reading GitSources and the operator's Leases.
+    pub fn viewer_kubeconfig(&self) -> std::path::PathBuf {
+        let Self { name, home, world, .. } = self;
+        let account = format!("--serviceaccount={name}:viewer");
+        self.kubectl(&format!("create rolebinding viewer --clusterrole=view {account}"));
+        world.plane.kubectl(&format!(
+            "-n {home} create role {name}-viewer --verb=get,list,watch --resource=gitsources,leases"
+        ));
+        world.plane.kubectl(&format!("-n {home} create rolebinding {name}-viewer --role={name}-viewer {account}"));
+        self.kubeconfig_of("viewer")
+    }
+
+    fn kubeconfig_of(&self, account: &str) -> std::path::PathBuf {
+        let plane = &self.world.plane;
+        self.kubectl(&format!("create serviceaccount {account}"));
         let mut config: Value = serde_json::from_slice(&std::fs::read(plane.kubeconfig()).unwrap()).unwrap();
         config["users"][0]["user"]["token"] = self.kubectl(&format!("create token {account}")).trim().into();
         plane.sandbox.write(&format!("{}-{account}.kubeconfig", self.name), config.to_string())

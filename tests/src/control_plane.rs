@@ -99,6 +99,15 @@ impl ControlPlane {
         wait_until_ready(&self.sandbox);
     }
 
+    /// Stops the API server with its connections open, runs `meanwhile`, and lets it go on.
+    pub fn freeze_api_server(&self, meanwhile: impl FnOnce()) {
+        let id = self.api_server.lock().unwrap().1.id();
+        let signal = |name| tools::output(Command::new("sh").args(["-c", &format!("kill -s {name} {id}")]), "");
+        signal("STOP");
+        meanwhile();
+        signal("CONT");
+    }
+
     /// Has etcd forget all but its latest revision.
     pub fn compact(&self) {
         let etcdctl = |arguments: &str| {

@@ -190,6 +190,10 @@ fn history_says_who_approved_and_who_pinned() {
     assert_eq!(status.0["history"][0]["revision"], first);
     assert_eq!(status.0["history"][1]["approvedBy"], ANN);
     assert_mentions(&source.mooring("history @").exits(0), &["(pinned by bob)", "(approved by ann@example.com)"]);
+
+    kubectl(&source, "cy", r#"patch gitsource/steered -n mooring-system --type=merge -p {"spec":{"prune":false}}"#);
+    let status = source.wait("the change of spec", |status| status.0["activity"][0]["fields"] == json!(["prune"]));
+    assert_eq!([0, 1, 2].map(|at| &status.0["activity"][at]["user"]), ["cy", "bob", ANN]);
 }
 
 #[test]

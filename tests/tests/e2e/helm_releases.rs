@@ -217,9 +217,12 @@ fn strict_approval_covers_the_spec_and_variables_also_under_a_pin() {
     assert_eq!(colour_of(&source, "a"), "dark red");
 
     source.annotate("pinned", &commit).reaches("Synced", "Pinned");
-    let status = source.set(json!({"vars": {"HUE": "green"}})).reaches("Synced", "AwaitingApproval");
+    source.set(json!({"vars": {"HUE": "green"}}));
+    source.wait("the plan", |status| status.message("Synced").contains("mooring approve"));
     assert_eq!(colour_of(&source, "a"), "dark red");
-    source.annotate("approved", status.message("Synced").rsplit('=').next().unwrap()).reaches("Synced", "Pinned");
+    assert_mentions(&source.mooring("rollback @ --release --dry-run").exits(0), &["Nothing changes yet"]);
+    assert_mentions(&source.mooring("approve @ --yes").exits(0), &["+   data.colour: *** green"]);
+    assert!(source.reaches("Synced", "Pinned").0["plan"].is_null());
     assert_eq!(colour_of(&source, "a"), "dark green");
 }
 

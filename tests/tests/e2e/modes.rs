@@ -31,7 +31,7 @@ fn a_correction_is_in_status_events_log_and_metrics() {
     });
     assert_eq!(entry, expected);
     assert_mentions(&source.event("DriftDetected"), &[path, "from app:1 to app:2 by kubectl-set"]);
-    assert_mentions(&source.event("DriftCorrected"), &[path, "mooring.dev/hold-until"]);
+    assert_mentions(&source.event("DriftCorrected"), &[path, "mooring hold mooring-system/recorded"]);
     assert_eq!(
         ["detected", "corrected"].map(|name| source.metric(&format!("mooring_drift_{name}_total"), &[])),
         [Some(1.0); 2]

@@ -13,7 +13,7 @@ pub(crate) fn browser() -> MutexGuard<'static, Browser> {
     BROWSER.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn at(page: &Page, source: &Source, view: &str) -> String {
+pub(crate) fn at(page: &Page, source: &Source, view: &str) -> String {
     format!("{}?source={}/{}&view={view}", page.url, World::NAMESPACE, source.name)
 }
 
@@ -56,6 +56,7 @@ fn drift_shows_while_the_page_is_open_and_is_rejected_or_accepted_there() {
     assert_eq!(source.get("configmaps/a")["data"]["value"], "in Git");
     browser.shows(".empty", "Nothing differs from Git");
     browser.shows("#corrections", "by hand");
+    until("the focus to move on", || browser.run("return document.activeElement.tagName"), |tag| tag != "BODY");
 
     let file = || std::fs::read_to_string(source.repository.folder().join("app.yaml")).unwrap();
     source.edit("configmaps/a", "kubectl-edit", json!({"data": {"value": "seen"}}));
@@ -63,15 +64,17 @@ fn drift_shows_while_the_page_is_open_and_is_rejected_or_accepted_there() {
     source.edit("configmaps/a", "kubectl-edit", json!({"data": {"value": "unseen"}}));
     browser.click("dialog[open]", "Write the files").shows("dialog[open]", "has changed meanwhile");
     assert_eq!(file(), manifests);
-    browser
-        .click("dialog[open]", "Close")
-        .click("#drift", "Accept")
-        .click("dialog[open]", "Write the files")
-        .shows("#toast", "Written");
+    browser.shows("dialog[open]", "unseen");
+    browser.click("dialog[open]", "Write the files").shows("#toast", "Written");
     assert_eq!(file(), manifests.replace("in Git", "unseen"));
 
     source.kubectl("create configmap stray");
-    browser.click(".tabs", "Unmanaged").click(".unmanaged", "Take into Git").shows("dialog[open] pre", "name: stray");
+    let preview = browser
+        .click(".tabs", "Unmanaged")
+        .click(".unmanaged", "Take into Git")
+        .shows("dialog[open] pre", "name: stray");
+    assert!(!preview.contains("namespace"), "the file has none: {preview}");
+    browser.shows(".tabs", "Unmanaged 1");
     browser.click("dialog[open]", "Write the files");
     until("the new file", || source.repository.git("status --short"), |changes| changes.contains("stray"));
 
@@ -94,11 +97,11 @@ fn a_commit_and_its_deletions_are_approved_and_rolled_back() {
     browser.open(&at(&page, &source, "History"));
 
     source.push(&config_map("a", "2"));
-    browser.click(".notice", "Approve").shows("dialog[open]", "0 to create, 1 to change, 1 to delete");
+    browser.click(".notice", "Approve").shows("dialog[open]", "Plan: 1 to change, 1 to hold");
     let third = source.push(&config_map("a", "3"));
     source.wait("the next plan", |status| status.0["plan"]["revision"] == *third);
     browser.click("dialog[open]", "Approve").shows("dialog[open]", "has changed meanwhile");
-    browser.click("dialog[open]", "Close").click(".notice", "Approve").shows("dialog[open]", &third[..7]);
+    browser.shows("dialog[open]", &third[..7]);
     browser.click("dialog[open]", "Approve");
 
     assert!(browser.shows(".notice", "Deletions wait").contains("ConfigMap page-approve/b"));

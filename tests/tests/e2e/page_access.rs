@@ -78,13 +78,13 @@ fn it_shows_and_does_only_what_the_caller_may() {
     let page = Page::start(mooring_tests::tools::mooring().arg("ui").env("KUBECONFIG", kubeconfig));
     let read = |query: &str| send(&format!("{}?{query}", page.url), &[], None).2;
     assert_eq!(read("").matches("data-row").count(), 1);
-    until("the gap", || read("source=page-tenant/page-tenant"), |body| body.contains("You cannot list ConfigMap"));
+    until("the gap", || read("source=page-tenant/page-tenant"), |body| body.contains("Cannot list ConfigMap"));
     let answer = send(
         &format!("{}ask", page.url),
         &[("Origin", origin(&page))],
         Some("action=Refresh&source=page-tenant/page-tenant"),
     );
-    assert!(answer.2.contains("cannot patch resource"), "{answer:?}");
+    assert!(answer.2.contains("you may not patch the GitSource"), "{answer:?}");
 }
 
 #[test]

@@ -65,7 +65,7 @@ fn a_source_in_a_file_is_planned_before_it_exists_and_its_mistakes_are_named() {
     file(json!({"helm": {"valueFiles": []}}));
     assert_mentions(
         &source.mooring("plan -f source.yaml").exits(1),
-        &["source.yaml:2", "no field spec.helm.valueFiles"],
+        &["source.yaml:2", "spec.helm.valueFiles is not a field", "did you mean valuesFiles?"],
     );
     file(json!({})).write("plan-file/a.yaml", config_map("a", "5") + &config_map("B", "red"));
     assert_mentions(

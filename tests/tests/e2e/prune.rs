@@ -62,7 +62,10 @@ fn a_claim_waits_for_an_approval_that_covers_nothing_later() {
     let first = source.push(&(config_maps(1) + &claim("two")));
     let status = source.stops_at(&first, "DeletionHeld");
     assert_eq!((status.names("/pendingDeletions"), &status.0["syncedRevision"]), (vec!["one"], &json!(first)));
-    assert_mentions(status.message("Synced"), &[&format!("mooring.dev/approved={first}")]);
+    assert_mentions(
+        status.message("Synced"),
+        &[&format!("mooring approve mooring-system/claims --revision {first:.7}")],
+    );
     assert!(source.has("persistentvolumeclaims/one") && !source.has("configmaps/c1"));
     assert_eq!(source.metric("mooring_pending_deletions", &[]), Some(1.0));
 

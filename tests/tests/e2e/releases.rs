@@ -83,20 +83,22 @@ fn reconcile(source: &Source, recorded: &Value) {
     }
 }
 
-/// The fields in which two statuses differ, other than transition times and the answers to [`reconcile`].
+/// The fields in which two statuses differ, other than transition times, text for people and the answers to
+/// [`reconcile`].
 fn differences(recorded: &Value, live: &Value) -> Vec<String> {
     let [recorded, live] = [recorded, live].map(|status| {
         let mut status = status.clone();
         // After any restart, a source that is slow to render may report `Progressing` for a moment.
         for condition in status["conditions"].as_array_mut().unwrap() {
             condition["lastTransitionTime"] = Value::Null;
+            condition["message"] = Value::Null;
         }
         status
     });
     let fields = BTreeSet::from_iter([&recorded, &live].into_iter().flat_map(|it| it.as_object().unwrap().keys()));
     fields
         .into_iter()
-        .filter(|field| !["lastHandledSync", "lastHandledRejection"].contains(&field.as_str()))
+        .filter(|field| !["summary", "lastHandledSync", "lastHandledRejection"].contains(&field.as_str()))
         // Every status has this, and fb8fbc4 did not store it.
         .filter(|field| *field != "url" || !recorded["url"].is_null())
         .filter(|field| recorded[field] != live[field])

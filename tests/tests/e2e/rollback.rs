@@ -105,7 +105,10 @@ fn a_manual_commit_is_summarised_and_waits_while_the_approved_one_is_enforced() 
     let status = source.stops_at(&second, "AwaitingApproval");
     assert_mentions(
         status.message("Synced"),
-        &["1 to create, 1 to change, 2 to delete", &format!("mooring.dev/approved={second}")],
+        &[
+            "1 to create, 1 to change, 2 to delete",
+            &format!("mooring approve mooring-system/manual --revision {second:.7}"),
+        ],
     );
     assert_eq!(status.names("/plan/objects"), ["c1", "data", "c0", "new"]);
     source.kubectl("delete configmap c1");
