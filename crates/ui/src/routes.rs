@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::extract::{Query, State};
@@ -55,16 +55,20 @@ async fn page(State(app): State<Arc<App>>, Query(location): Query<Location>) -> 
 async fn live(State(app): State<Arc<App>>, Query(location): Query<Location>) -> impl IntoResponse {
     let start = (app.changes.subscribe(), app, location, String::new());
     let versions = futures::stream::unfold(start, async |(mut changes, app, location, shown)| {
+        let mut pause = MIN_UPDATE_INTERVAL;
         loop {
             if !shown.is_empty() {
-                tokio::time::sleep(MIN_UPDATE_INTERVAL).await;
+                tokio::time::sleep(pause).await;
                 let _ = tokio::time::timeout(MAX_UPDATE_INTERVAL, changes.changed()).await;
             }
+            let begun = Instant::now();
             // In a server-sent event, a carriage return would end the line.
             let content = views::content(&app, &location).into_string().replace('\r', "&#13;");
             if content != shown {
                 return Some((Ok::<_, Infallible>(Event::default().data(&content)), (changes, app, location, content)));
             }
+            // A change that this view does not show must not hold up the next one, which it may.
+            pause = MIN_UPDATE_INTERVAL.min(begun.elapsed() * 10);
         }
     });
     Sse::new(versions).keep_alive(KeepAlive::default())
