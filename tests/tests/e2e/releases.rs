@@ -88,7 +88,7 @@ fn reconcile(source: &Source, recorded: &Value) {
 fn differences(recorded: &Value, live: &Value) -> Vec<String> {
     let [recorded, live] = [recorded, live].map(|status| {
         let mut status = status.clone();
-        // After any restart, a source that is slow to render may report `Progressing` for a moment.
+        // After any restart, a source that is slow to fetch may report `Progressing` for a moment.
         for condition in status["conditions"].as_array_mut().unwrap() {
             condition["lastTransitionTime"] = Value::Null;
             condition["message"] = Value::Null;

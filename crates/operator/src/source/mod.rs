@@ -23,6 +23,7 @@ mod retry;
 mod rollout;
 mod status;
 mod teardown;
+mod trust;
 mod unmanaged;
 mod users;
 mod wait;
@@ -53,6 +54,7 @@ use self::requests::Requests;
 use self::rollout::{Advance, Rollout, Work};
 use self::status::{Describer, Report};
 use self::teardown::{Teardown, TeardownStep};
+use self::trust::Trust;
 use self::unmanaged::UnmanagedScan;
 use self::users::Pinner;
 use crate::backoff;
@@ -83,6 +85,7 @@ struct Reconciler {
     edits: Edits,
     unmanaged: UnmanagedScan,
     publisher: Publisher,
+    trust: Trust,
     metrics: SourceMetrics,
 }
 
@@ -159,7 +162,8 @@ impl Reconciler {
             pinner: Pinner::default(),
             edits: Edits::new(&source),
             unmanaged: UnmanagedScan::default(),
-            publisher: Publisher::new(&source, now),
+            publisher: Publisher::new(now),
+            trust: Trust::new(Some(stored.observed_generation) == source.object().metadata.generation, now),
             metrics: SourceMetrics::new(source.context().metrics.clone(), source.id(), stored),
             source,
         }
@@ -170,6 +174,7 @@ impl Reconciler {
         self.take_source_changes();
         self.edits.record(&self.source, &mut self.record).await;
         self.take_poll();
+        self.trust.take_rendering(self.renders.is_past_fetch(), Timestamp::now());
         self.take_watch_events();
         if !self.keep_finalizer().await {
             return false;
@@ -222,7 +227,7 @@ impl Reconciler {
     fn take_spec(&mut self, before: &GitSourceSpec) {
         let now = Timestamp::now();
         let spec = self.source.spec();
-        self.publisher.take_spec();
+        self.trust.take_spec();
         self.teardown.take_spec();
         self.references.take_spec(&self.source);
         self.renders.take_spec(&self.source, before);
@@ -509,7 +514,7 @@ impl Reconciler {
             live: &self.live,
             rollout: &self.rollout,
             teardown: &self.teardown,
-            stored: self.publisher.stored_conditions(Timestamp::now()),
+            stored: self.trust.at(Timestamp::now()),
             now: Timestamp::now(),
         };
         let status = report.status(&open, now);
@@ -548,7 +553,8 @@ impl Reconciler {
         let may_act = self.acting_agent().is_some() && !self.teardown.is_paused();
         let is_active = may_act && !self.source.is_terminating();
         let is_tearing_down = may_act && self.source.is_terminating() && self.source.has_finalizer();
-        let mut times = vec![self.publisher.wake_at(now), self.teardown.wake_at(), self.source.hold_end(now)];
+        let mut times =
+            vec![self.publisher.wake_at(), self.trust.wake_at(now), self.teardown.wake_at(), self.source.hold_end(now)];
         if is_active || is_tearing_down {
             times.push(self.renders.next_poll());
         }

@@ -16,8 +16,6 @@ const GATHER: Duration = Duration::from_millis(25);
 const PACE: Duration = Duration::from_millis(250);
 const BUSY_PACE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// For how long after a start the stored conditions are believed while nothing can confirm them.
-const TRUST: Duration = Duration::from_secs(15);
 
 pub(super) struct Publisher {
     /// When the earliest change that may be unpublished happened.
@@ -26,43 +24,11 @@ pub(super) struct Publisher {
     failures: u32,
     /// True if a change waits only for one of the operator's permits to write status.
     is_queued: bool,
-    /// Until when the conditions from before the start are believed; `None` once the spec has changed.
-    trusted_until: Option<Timestamp>,
-}
-
-/// What the conditions from before the operator's start are worth.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum StoredConditions {
-    /// The operator has only just started, and is on its way to the same answers.
-    Trusted,
-    /// They are about the present spec.
-    Current,
-    /// The spec has changed since.
-    Outdated,
 }
 
 impl Publisher {
-    pub(super) fn new(source: &Source, now: Timestamp) -> Self {
-        let is_current = Some(source.stored_status().observed_generation) == source.object().metadata.generation;
-        Self {
-            changed_at: None,
-            not_before: now,
-            failures: 0,
-            is_queued: false,
-            trusted_until: is_current.then(|| backoff::later(now, TRUST)),
-        }
-    }
-
-    pub(super) fn take_spec(&mut self) {
-        self.trusted_until = None;
-    }
-
-    pub(super) fn stored_conditions(&self, now: Timestamp) -> StoredConditions {
-        match self.trusted_until {
-            Some(until) if until > now => StoredConditions::Trusted,
-            Some(_) => StoredConditions::Current,
-            None => StoredConditions::Outdated,
-        }
+    pub(super) fn new(now: Timestamp) -> Self {
+        Self { changed_at: None, not_before: now, failures: 0, is_queued: false }
     }
 
     pub(super) fn is_queued(&self) -> bool {
@@ -78,9 +44,8 @@ impl Publisher {
         Some(backoff::later(self.changed_at?, if is_busy { BUSY_PACE } else { GATHER }).max(self.not_before))
     }
 
-    pub(super) fn wake_at(&self, now: Timestamp) -> Option<Timestamp> {
-        let write = if self.is_queued { None } else { self.due(false) };
-        write.into_iter().chain(self.trusted_until.filter(|until| *until > now)).min()
+    pub(super) fn wake_at(&self) -> Option<Timestamp> {
+        if self.is_queued { None } else { self.due(false) }
     }
 
     /// Notes that status may have changed, as it may in any reconcile. Returns true if it is time to look.

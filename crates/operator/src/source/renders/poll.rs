@@ -1,5 +1,6 @@
 //! Asking where the ref points, at the source's interval and whenever the repository is known to have changed.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -159,15 +160,22 @@ impl Poller {
             request.rendered = None;
         }
         self.due = Due::Never;
+        let is_rendering = self.follow_first_render();
+        self.job.start(poll(request, self.since.unwrap_or_else(Instant::now), is_rendering));
+    }
+
+    fn follow_first_render(&mut self) -> watch::Sender<bool> {
         let (sender, is_rendering) = watch::channel(false);
         self.is_rendering = matches!(self.last, LastPoll::None).then_some(is_rendering);
-        self.job.start(poll(request, self.since.unwrap_or_else(Instant::now), sender));
+        sender
     }
 
     /// Renders the recorded revisions from the cache. The poll stays due.
     pub(super) fn start_recovery(&mut self, request: PollRequest) {
+        let is_rendering = self.follow_first_render();
         self.job.start(async move {
-            let output = Output { recovered: request.recover(false).await, ..Output::default() };
+            let recovered = announcing(&is_rendering, Box::pin(request.recover(false))).await;
+            let output = Output { recovered, ..Output::default() };
             Finished { output, last: LastPoll::None, retry: None, interval: request.agent.settings.interval }
         });
     }
@@ -181,9 +189,9 @@ impl Poller {
                 return None;
             }
         };
+        self.is_rendering = None;
         let Some(Polled { asked, .. }) = output.polled else { return Some(output) };
         self.last = last;
-        self.is_rendering = None;
         self.has_rendered |= output.render.is_some();
         self.failures = if retry == Some(Retry::Soon) { self.failures.saturating_add(1) } else { 0 };
         let pause = match retry {
@@ -207,9 +215,9 @@ impl PollRequest {
     }
 }
 
-/// Awaits a render, and sets `is_rendering` if that takes long.
-async fn announcing<T>(is_rendering: &watch::Sender<bool>, render: impl Future<Output = T>) -> T {
-    let mut render = Box::pin(render);
+/// Awaits a render, and sets `is_rendering` if that takes long. The render comes in a box, so that a poll holds its
+/// memory only meanwhile.
+async fn announcing<T>(is_rendering: &watch::Sender<bool>, mut render: Pin<Box<impl Future<Output = T>>>) -> T {
     if let Ok(result) = tokio::time::timeout(SLOW_RENDER, &mut render).await {
         return result;
     }
@@ -233,7 +241,7 @@ async fn poll(mut request: PollRequest, since: Instant, is_rendering: watch::Sen
     let is_reachable =
         |error: &TargetError| matches!(error.finding().reason, Reason::RefNotFound | Reason::VerificationFailed);
     if fetched.as_ref().err().is_none_or(is_reachable) {
-        output.recovered = announcing(&is_rendering, request.recover(true)).await;
+        output.recovered = announcing(&is_rendering, Box::pin(request.recover(true))).await;
     }
     let (last, retry) = match fetched {
         Err(error) => (LastPoll::Failed(error.finding().clone()), Some(error.retry())),
@@ -248,7 +256,8 @@ async fn poll(mut request: PollRequest, since: Instant, is_rendering: watch::Sen
                 let earlier = (&request.earlier[..], &request.past);
                 let render = match &request.refs.inputs {
                     Ok(inputs) => {
-                        announcing(&is_rendering, origin.render(&request.agent, fetched, inputs.clone(), earlier)).await
+                        let render = Box::pin(origin.render(&request.agent, fetched, inputs.clone(), earlier));
+                        announcing(&is_rendering, render).await
                     }
                     Err(error) => Err(error.clone()),
                 };

@@ -14,10 +14,10 @@ use mooring_engine::Target;
 
 use super::drift::{LiveObjects, OpenDrift};
 use super::object::Source;
-use super::publisher::StoredConditions;
 use super::renders::{LastPoll, Renders};
 use super::rollout::Rollout;
 use super::teardown::Teardown;
+use super::trust::StoredConditions;
 
 pub(super) use self::objects::Describer;
 pub(super) use self::synced::unapproved;

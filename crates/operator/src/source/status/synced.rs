@@ -8,8 +8,8 @@ use mooring_core::synced::{Activity, Cause, Facts, Progress, Synced};
 use mooring_core::text;
 
 use super::{Report, progressing, short};
-use crate::source::publisher::StoredConditions;
 use crate::source::renders::LastPoll;
+use crate::source::trust::StoredConditions;
 
 pub(super) fn answer(report: &Report) -> Answer {
     let Report { source, status, renders, .. } = *report;
