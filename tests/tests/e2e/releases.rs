@@ -35,7 +35,8 @@ fn an_upgrade_changes_nothing_and_every_source_continues_from_its_state() {
             world.operator.start();
             in_parallel(&restored, |Restored { source, status }| {
                 reconcile(source, status);
-                let changes = || differences(status, &world.plane.api.get(&source.path())["status"]);
+                let expected = in_present_words(status, &source.name);
+                let changes = || differences(&expected, &world.plane.api.get(&source.path())["status"]);
                 until(&format!("the recorded status of {}", source.name), changes, Vec::is_empty);
             });
         });
@@ -83,22 +84,44 @@ fn reconcile(source: &Source, recorded: &Value) {
     }
 }
 
-/// The fields in which two statuses differ, other than transition times, text for people and the answers to
-/// [`reconcile`].
+/// A recorded status, with the advice that names a command where the release named an annotation, and its summary uncut.
+fn in_present_words(recorded: &Value, name: &str) -> Value {
+    let reword = |text: &str| {
+        let approval = format!("kubectl -n mooring-system annotate --overwrite gitsource {name} mooring.dev/approved=");
+        if let Some((cause, revision)) = text.split_once(&approval) {
+            return format!("{cause}mooring approve mooring-system/{name} --revision {revision:.7}");
+        }
+        let unpin = format!("`mooring rollback mooring-system/{name} --release` follows the ref again");
+        text.replace("remove the annotation mooring.dev/pinned to follow the ref again", &unpin)
+            .replace(" or, to run it again, set mooring.dev/sync-requested", ", or run it again with `mooring sync`")
+    };
+    let mut status = recorded.clone();
+    let mut summary = recorded["summary"].as_str().unwrap().to_owned();
+    for condition in status["conditions"].as_array_mut().unwrap() {
+        let message = condition["message"].as_str().unwrap();
+        if summary.strip_suffix('…').is_some_and(|start| message.starts_with(start)) {
+            summary = message.to_owned();
+        }
+        condition["message"] = reword(message).into();
+    }
+    status["summary"] = reword(&summary).into();
+    status
+}
+
+/// The fields in which two statuses differ, other than transition times and the answers to [`reconcile`].
 fn differences(recorded: &Value, live: &Value) -> Vec<String> {
     let [recorded, live] = [recorded, live].map(|status| {
         let mut status = status.clone();
         // After any restart, a source that is slow to fetch may report `Progressing` for a moment.
         for condition in status["conditions"].as_array_mut().unwrap() {
             condition["lastTransitionTime"] = Value::Null;
-            condition["message"] = Value::Null;
         }
         status
     });
     let fields = BTreeSet::from_iter([&recorded, &live].into_iter().flat_map(|it| it.as_object().unwrap().keys()));
     fields
         .into_iter()
-        .filter(|field| !["summary", "lastHandledSync", "lastHandledRejection"].contains(&field.as_str()))
+        .filter(|field| !["lastHandledSync", "lastHandledRejection"].contains(&field.as_str()))
         // Every status has this, and fb8fbc4 did not store it.
         .filter(|field| *field != "url" || !recorded["url"].is_null())
         .filter(|field| recorded[field] != live[field])
