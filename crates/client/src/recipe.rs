@@ -1,6 +1,6 @@
 //! The inputs of a render on the caller's machine, where some of a source's Secrets may not be readable.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use mooring_api::{GitSource, GitSourceSpec, LocalRef, Reason, Release};
 use mooring_cluster::Catalog;
@@ -83,8 +83,8 @@ pub(crate) fn source_for_path(tree: &WorkingTree, path: &str, namespace: &str) -
 /// Reads a GitSource's manifest. An unknown field is an error, so that a misspelt one is not silently dropped.
 pub(crate) fn parse_source(mut object: Value) -> Result<GitSource> {
     let invalid = |message| Error::with_reason(Reason::InvalidSpec, message);
-    let crd = mooring_api::crd();
-    let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+    static CRD: LazyLock<Value> = LazyLock::new(mooring_api::crd);
+    let schema = &CRD["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
     if let Some(mistake) = violations(&json!({"spec": object["spec"]}), schema, schema).into_iter().next() {
         return Err(invalid(mistake));
     }
