@@ -1,6 +1,5 @@
 //! `mooring status`.
 
-use std::collections::BTreeMap;
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -143,13 +142,8 @@ pub(crate) fn stale_line(Staleness { title, message, since, .. }: &Staleness) ->
 impl Report {
     fn render(&self) -> (Vec<Line>, Value) {
         let mut lines = Vec::from_iter(self.liveness.outage().as_ref().map(stale_line));
-        let mut by_cause = BTreeMap::new();
-        for source in self.sources.iter().filter(|_| lines.is_empty()) {
-            if let Some(staleness) = self.liveness.staleness(source) {
-                by_cause.entry(staleness.message.clone()).or_insert((staleness, Vec::new())).1.push(id_of(source));
-            }
-        }
-        for (staleness, ids) in by_cause.into_values() {
+        let missing = if lines.is_empty() { self.liveness.missing_operators(&self.sources) } else { Vec::new() };
+        for (staleness, ids) in missing {
             let (style, mut line) = stale_line(&staleness);
             if ids.len() < self.sources.len() {
                 line += &format!(" This concerns {}.", text::list(ids.iter(), ", ", 200));

@@ -29,7 +29,7 @@ mod tree;
 mod unmanaged;
 
 pub use accept::{Accepted, Outcome, Wish};
-pub use actions::{Done, Intent, Proposal, describe_pin};
+pub use actions::{Done, Intent, Proposal, describe_pin, held_until};
 #[allow(deprecated)]
 pub use deprecated::{Inventory, Member, Stray, Strays};
 pub use diagnosis::{Diagnosis, ObjectEvent, PodState};

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use mooring_api::{GitSource, Reason, names};
 use mooring_cluster::Resource;
-use mooring_core::id::ObjectId;
+use mooring_core::id::{ObjectId, SourceId};
 use mooring_core::mask::Mask;
 use mooring_core::presence::{Presence, lease_of, presence};
 use parking_lot::Mutex;
@@ -75,6 +75,17 @@ impl Liveness {
     /// Why the status of `source` may be out of date. A source that has no status yet has none to doubt.
     pub fn staleness(&self, source: &GitSource) -> Option<Staleness> {
         self.outage().or_else(|| self.missing_operator(source))
+    }
+
+    /// Each reason why no operator looks after some of `sources`, with the sources that it concerns.
+    pub fn missing_operators(&self, sources: &[Arc<GitSource>]) -> Vec<(Staleness, Vec<SourceId>)> {
+        let mut by_message = BTreeMap::new();
+        for source in sources {
+            if let Some(cause) = self.missing_operator(source) {
+                by_message.entry(cause.message.clone()).or_insert((cause, Vec::new())).1.push(id_of(source));
+            }
+        }
+        by_message.into_values().collect()
     }
 
     fn missing_operator(&self, source: &GitSource) -> Option<Staleness> {

@@ -1,6 +1,6 @@
 //! Rendering a source as the operator would, with what the caller may read of its inputs.
 
-use mooring_api::{GitSource, Reason};
+use mooring_api::{GitSource, GitSourceStatus, Reason};
 use mooring_core::release::{Past, synced_name};
 use mooring_core::text;
 use mooring_engine::{Facts, Fetched, Files, Reach, Reference, Referenced, Target};
@@ -11,6 +11,11 @@ use crate::{Session, WorkingTree, id_of};
 
 fn past(source: &GitSource) -> Past {
     source.status.as_ref().map(Past::of).unwrap_or_default()
+}
+
+/// True if the source has fetched a change that it has not applied in full.
+pub(crate) fn is_behind(status: &GitSourceStatus) -> bool {
+    status.applying_revision.is_some() || status.fetched_revision != status.synced_revision || status.plan.is_some()
 }
 
 /// Changes whenever [`Session::declared_state`] may.

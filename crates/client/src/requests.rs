@@ -9,14 +9,11 @@ use mooring_api::{ConditionType, GitSource, GitSourceStatus, Mode, Reason, Reaso
 use mooring_cluster::Resource;
 use mooring_core::id::ObjectId;
 use mooring_core::release::short_name;
-use mooring_core::text;
+use mooring_core::{request, text};
 use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
 use crate::{Session, id_of};
-
-/// The operator records this much of a token.
-const TOKEN_BYTES: usize = 256;
 
 /// A kind of request that the operator carries out once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,17 +31,17 @@ impl Request {
     /// The requests in `source` that the operator has not carried out yet.
     pub fn standing(source: &GitSource) -> Vec<Self> {
         let status = source.status.as_ref();
-        let stands = |request: &Self| {
-            let value = request.value(source);
-            let (token, handled) = match request {
-                Self::Sync => (value, status.and_then(|it| it.last_handled_sync.as_deref())),
+        let stands = |kind: &Self| {
+            let value = kind.value(source);
+            let (token, handled) = match kind {
+                Self::Sync => (request::token(value), status.and_then(|it| it.last_handled_sync.as_deref())),
                 Self::Rejection => (
-                    value.split([' ', ',', '\n']).next().unwrap_or_default(),
+                    request::rejection(value).map(|(token, _)| token).unwrap_or_default(),
                     status.and_then(|it| it.last_handled_rejection.as_deref()),
                 ),
-                Self::Approval => (value, None),
+                Self::Approval => return !value.is_empty(),
             };
-            !token.is_empty() && handled.map(str::trim) != Some(&text::line(token, TOKEN_BYTES))
+            !token.is_empty() && handled.map(str::trim) != Some(&token)
         };
         [Self::Rejection, Self::Approval, Self::Sync].into_iter().filter(stands).collect()
     }

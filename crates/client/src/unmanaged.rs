@@ -4,7 +4,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use mooring_api::{GitSource, GitSourceStatus, Mode, ObjectRef};
+use mooring_api::{GitSource, Mode, ObjectRef};
 use mooring_cluster::Query;
 use mooring_core::graph::Outline;
 use mooring_core::id::{GroupKind, ObjectId, SourceId};
@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
 use crate::owned::known_namespaces;
-use crate::renders::revisions_key;
+use crate::renders::{is_behind, revisions_key};
 use crate::session::default_namespace;
 use crate::{Session, WorkingTree, id_of};
 
@@ -53,9 +53,6 @@ fn has_fetched(source: &GitSource) -> bool {
 
 /// True if the source may declare objects that it has not marked.
 fn may_declare_unmarked(source: &GitSource) -> bool {
-    let is_behind = |it: &GitSourceStatus| {
-        it.applying_revision.is_some() || it.fetched_revision != it.synced_revision || it.plan.is_some()
-    };
     source.spec.mode == Mode::Observe || source.status.as_ref().is_some_and(is_behind)
 }
 

@@ -10,10 +10,10 @@ use crate::release::has_same_charts;
 const ENTRIES: usize = 20;
 
 /// The subject of an entry whose revision was applied already, so that its author had no part in the change.
-pub const INPUTS_CHANGED: &str = "Change of spec, values or variables";
+pub(crate) const INPUTS_CHANGED: &str = "Change of spec, values or variables";
 
 /// A commit with another version of a chart is another revision.
-pub fn is_same_revision(one: &HistoryEntry, other: &HistoryEntry) -> bool {
+fn is_same_revision(one: &HistoryEntry, other: &HistoryEntry) -> bool {
     one.revision == other.revision && has_same_charts(one.release.as_ref(), other.release.as_ref())
 }
 

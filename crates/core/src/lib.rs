@@ -30,6 +30,7 @@ pub mod prune;
 pub mod record;
 pub mod release;
 pub mod replace;
+pub mod request;
 pub mod schema;
 pub mod select;
 pub mod sequence;

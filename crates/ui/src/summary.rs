@@ -1,9 +1,7 @@
 //! Sums up a source's conditions as one state, for badges, sorting and filters.
 
-use jiff::Timestamp;
-use mooring_api::{Condition, ConditionType, GitSource, GitSourceStatus, Reason, ReasonClass, names};
+use mooring_api::{Condition, ConditionType, GitSource, GitSourceStatus, Reason, ReasonClass};
 use mooring_client::Offer;
-use mooring_core::drift::Hold;
 
 /// Ordered by urgency: the state that most needs attention comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,14 +21,6 @@ pub(crate) enum SummaryState {
 pub(crate) fn status(source: &GitSource) -> &GitSourceStatus {
     static NONE: std::sync::LazyLock<GitSourceStatus> = std::sync::LazyLock::new(Default::default);
     source.status.as_ref().unwrap_or(&NONE)
-}
-
-fn annotation<'a>(source: &'a GitSource, name: &str) -> Option<&'a str> {
-    source.metadata.annotations.as_ref()?.get(name).map(String::as_str)
-}
-
-pub(crate) fn held_until(source: &GitSource) -> Option<Timestamp> {
-    Hold::parse(annotation(source, names::HOLD_UNTIL)).end(Timestamp::now())
 }
 
 pub(crate) fn drift_count(source: &GitSource) -> usize {

@@ -93,7 +93,7 @@ impl<'a> TreeEditor<'a> {
         }
     }
 
-    /// Adds an object. It names its namespace only if that is not the source's default.
+    /// Adds an object.
     pub(super) fn add(&mut self, id: &ObjectId, object: Value) -> Result<Vec<String>> {
         let object = literal(&object);
         let stem = format!("{}-{}", id.name, id.kind.kind);

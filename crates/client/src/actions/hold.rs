@@ -11,15 +11,14 @@ use mooring_core::text;
 
 use super::{Intent, Proposal, wording};
 use crate::error::Result;
+use crate::renders::is_behind;
 use crate::{Session, WorkingTree, id_of};
 
 /// Why a pushed fix may not have arrived, if the source is not at the latest revision.
 fn why_not_latest(source: &GitSource) -> Option<String> {
     let status = source.status.as_ref()?;
-    let is_behind = status.fetched_revision != status.synced_revision
-        || status.applying_revision.is_some()
-        || status.plan.is_some();
-    let synced = status.condition(ConditionType::Synced).filter(|synced| is_behind && synced.status != "True")?;
+    let synced =
+        status.condition(ConditionType::Synced).filter(|synced| is_behind(status) && synced.status != "True")?;
     Some(text::line(&synced.message, 300))
 }
 

@@ -16,7 +16,7 @@ use mooring_core::drift::DriftVersion;
 use mooring_core::id::ObjectId;
 use serde_json::{Value, json};
 
-pub use self::wording::describe_pin;
+pub use self::wording::{describe_pin, held_until};
 use crate::error::{Error, Result};
 use crate::requests::refuse_suspended;
 use crate::{Offer, Permission, Plan, Request, Session, Staleness, WorkingTree, id_of};

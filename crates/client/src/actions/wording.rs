@@ -13,7 +13,8 @@ use crate::id_of;
 pub(super) const SUSPEND: &str =
     "Nothing is fetched or applied, and drift is neither seen nor corrected, until it is resumed. Its objects stay.";
 
-pub(super) fn held_until(source: &GitSource) -> Option<Timestamp> {
+/// When the hold on the whole source ends, if there is one.
+pub fn held_until(source: &GitSource) -> Option<Timestamp> {
     Hold::parse(source.annotations().get(names::HOLD_UNTIL).map(String::as_str)).end(Timestamp::now())
 }
 

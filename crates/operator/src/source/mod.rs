@@ -174,7 +174,7 @@ impl Reconciler {
         self.take_source_changes();
         self.edits.record(&self.source, &mut self.record).await;
         self.take_poll();
-        self.trust.take_rendering(self.renders.is_past_fetch(), Timestamp::now());
+        self.trust.take_rendering(self.renders.is_first_render_slow(), Timestamp::now());
         self.take_watch_events();
         if !self.keep_finalizer().await {
             return false;

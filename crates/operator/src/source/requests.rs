@@ -7,13 +7,10 @@ use mooring_core::drift::{Drift, DriftVersion};
 use mooring_core::id::ObjectId;
 use mooring_core::observed::Fingerprint;
 use mooring_core::record::Record;
-use mooring_core::text;
+use mooring_core::request;
 
 use super::drift::TrackedObjects;
 use super::object::Source;
-
-/// Tokens are echoed in status, which has to stay small.
-const TOKEN_BYTES: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Requests {
@@ -38,7 +35,7 @@ impl Requests {
     /// Returns true if a sync has newly been requested.
     pub(super) fn take_sync(&mut self, source: &Source, status: &GitSourceStatus) -> bool {
         let Some(token) = source.annotation(names::SYNC_REQUESTED) else { return false };
-        let token = text::line(token, TOKEN_BYTES);
+        let token = request::token(token);
         let known = [self.sync.as_ref().map(|sync| &sync.token), status.last_handled_sync.as_ref()];
         let is_new = !known.contains(&Some(&token));
         if is_new {
@@ -67,8 +64,7 @@ impl Requests {
     /// Starts a rejection. It is about the drift that there is, so it waits until all of that is known.
     pub(super) fn take_rejection(&mut self, source: &Source, status: &GitSourceStatus, tracked: &mut TrackedObjects) {
         let annotation = source.annotation(names::REJECTED).unwrap_or_default();
-        let mut words = annotation.split([' ', ',', '\n']).filter(|word| !word.is_empty());
-        let Some(token) = words.next().map(|token| text::line(token, TOKEN_BYTES)) else {
+        let Some((token, words)) = request::rejection(annotation) else {
             // It has been withdrawn.
             self.rejection = None;
             return;

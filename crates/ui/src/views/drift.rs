@@ -143,7 +143,7 @@ fn can_be_accepted(drifted: &DriftedObject) -> bool {
     drifted.change == Change::Modified && !ObjectId::from(&drifted.object).kind.is_secret()
 }
 
-fn can_reject(source: &GitSource) -> bool {
+pub(super) fn can_reject(source: &GitSource) -> bool {
     source.spec.mode != Mode::Observe && !source.spec.suspend
 }
 

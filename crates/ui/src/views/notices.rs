@@ -1,11 +1,10 @@
 //! The banners that say what a source is waiting for or failing on, each with the action that resolves it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use maud::{Markup, html};
 use mooring_api::{Condition, ConditionType, GitSource, PendingDeletion, PlanSummary, Reason};
-use mooring_client::{Offer, Request, Staleness, describe_pin, id_of};
+use mooring_client::{Offer, Request, Staleness, describe_pin, held_until, id_of};
 use mooring_core::dependency::dependencies;
 use mooring_core::{prune, text};
 
@@ -14,7 +13,7 @@ use super::parts::{Tone, ago, commit, notice, object_name, plain, sentence, utc_
 use crate::actions::Action;
 use crate::app::App;
 use crate::location::{Location, View};
-use crate::summary::{held_until, is_waiting_or_paused, status};
+use crate::summary::{is_waiting_or_paused, status};
 
 /// How many objects of a pending approval the banner lists. The dialog lists all.
 const OBJECTS_IN_NOTICE: usize = 5;
@@ -36,15 +35,12 @@ pub(super) fn staleness(app: &App, only: Option<&Arc<GitSource>>) -> Markup {
         return banner(&outage, None);
     }
     let all = app.sources();
-    let mut causes = BTreeMap::new();
-    for found in only.map_or(&*all, std::slice::from_ref).iter().filter_map(|source| liveness.staleness(source)) {
-        causes.entry(found.message.clone()).or_insert((found, 0)).1 += 1;
-    }
+    let causes = liveness.missing_operators(only.map_or(&*all, std::slice::from_ref));
     html! {
         @if let Some(cause) = &*app.watch_error.lock() {
             (notice(Tone::Bad, "This may be out of date", html! { p { (sentence(cause)) } }, html! {}))
         }
-        @for (found, count) in causes.values() { (banner(found, only.is_none().then_some(*count))) }
+        @for (found, ids) in &causes { (banner(found, only.is_none().then_some(ids.len()))) }
         @if let Some(caveat) = liveness.caveat() { p.faint.lead { (sentence(&caveat)) } }
     }
 }

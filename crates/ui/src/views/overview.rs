@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use mooring_api::GitSource;
-use mooring_client::id_of;
+use mooring_client::{held_until, id_of};
 use mooring_core::id::ObjectId;
 use mooring_core::text;
 
@@ -10,7 +10,7 @@ use super::parts::{Tone, ago, badge, commit, copyable, empty, plain};
 use super::toolbar::{nothing_found, paged, toolbar};
 use crate::app::App;
 use crate::location::{Location, View};
-use crate::summary::{SummaryState, drift_count, held_until, status};
+use crate::summary::{SummaryState, drift_count, status};
 
 const PAGE: usize = 100;
 

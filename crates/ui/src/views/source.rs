@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use maud::{Markup, html};
 use mooring_api::{ConditionType, GitRef, GitSource, Mode, ReasonClass};
-use mooring_client::{Retreat, id_of};
+use mooring_client::{Retreat, held_until, id_of};
 use mooring_core::text;
 
 use super::buttons::{Button, buttons};
@@ -13,7 +13,7 @@ use super::{dependencies, drift, history, notices, object, objects, unmanaged};
 use crate::actions::Action;
 use crate::app::App;
 use crate::location::{Location, View};
-use crate::summary::{SummaryState, held_until, status};
+use crate::summary::{SummaryState, status};
 
 pub(super) fn page(app: &Arc<App>, location: &Location, source: &Arc<GitSource>) -> Markup {
     let id = id_of(source);

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use maud::{Markup, html};
-use mooring_api::{GitSource, Mode, ObjectRef};
+use mooring_api::{GitSource, ObjectRef};
 use mooring_client::UnmanagedReport;
 use mooring_core::id::ObjectId;
 
 use super::buttons::{Button, buttons};
+use super::drift::can_reject;
 use super::parts::{empty, gaps, object_name, when_read};
 use super::toolbar::{nothing_found, paged, toolbar};
 use crate::actions::Action;
@@ -48,6 +49,8 @@ fn list(app: &Arc<App>, location: &Location, source: &GitSource, report: &Unmana
 
 fn actions(source: &GitSource, object: &ObjectRef) -> impl Iterator<Item = Button> {
     let accept = (!ObjectId::from(object).kind.is_secret()).then(|| Button::new(Action::Accept, "Take into Git…"));
-    let may_delete = source.spec.mode != Mode::Observe && !source.spec.suspend;
-    accept.into_iter().chain(may_delete.then(|| Button::new(Action::Delete, "Delete…"))).map(|button| button.on(object))
+    accept
+        .into_iter()
+        .chain(can_reject(source).then(|| Button::new(Action::Delete, "Delete…")))
+        .map(|button| button.on(object))
 }

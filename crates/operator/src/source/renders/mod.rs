@@ -178,9 +178,9 @@ impl Renders {
         self.poller.last()
     }
 
-    /// True if the poll that is under way has its revision, and only the render is left.
-    pub(super) fn is_past_fetch(&self) -> bool {
-        self.poller.is_past_fetch()
+    /// True if the first render since the start, or since the ref changed, has been waiting or running for some seconds.
+    pub(super) fn is_first_render_slow(&self) -> bool {
+        self.poller.is_first_render_slow()
     }
 
     pub(super) fn recovery(&self) -> &Recovery {

@@ -100,7 +100,7 @@ impl Poller {
         &self.last
     }
 
-    pub(super) fn is_past_fetch(&self) -> bool {
+    pub(super) fn is_first_render_slow(&self) -> bool {
         self.is_rendering.as_ref().is_some_and(|is_rendering| *is_rendering.borrow())
     }
 

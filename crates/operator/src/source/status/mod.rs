@@ -165,7 +165,7 @@ impl Report<'_> {
             }
             LastPoll::Failed(finding) => Answer::No(finding.clone()),
             LastPoll::None => {
-                let doing = if self.renders.is_past_fetch() {
+                let doing = if self.renders.is_first_render_slow() {
                     "Fetched; rendering, or waiting for a renderer"
                 } else {
                     "Fetching"
