@@ -7,7 +7,8 @@ use mooring_core::text;
 use ssh_key::certificate::CertType;
 use ssh_key::public::KeyData;
 use ssh_key::{Certificate, HashAlg, PublicKey, SshSig};
-use wildmatch::WildMatch;
+
+use crate::ssh_pattern::matches;
 
 /// What Git signs commits for.
 const NAMESPACE: &str = "git";
@@ -105,12 +106,6 @@ fn split(text: &str, is_separator: impl Fn(char) -> bool) -> Vec<&str> {
         !is_quoted && is_separator(c)
     });
     parts.filter(|part| !part.is_empty()).collect()
-}
-
-/// True if `name` matches an OpenSSH pattern list, such as `*.example,!old.example`.
-pub(crate) fn matches(patterns: &str, name: &str) -> bool {
-    let is_match = |pattern: &str| WildMatch::new(pattern).matches(name);
-    patterns.split(',').any(is_match) && !patterns.split(',').filter_map(|it| it.strip_prefix('!')).any(is_match)
 }
 
 /// `YYYYMMDD[HHMM[SS]]`, with or without `Z`. All are taken as UTC, so that a commit counts the same on every machine.

@@ -33,7 +33,7 @@ fn names(hosts: &str, name: &str) -> bool {
         return hmac::verify(&hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, &salt), name.as_bytes(), &hash)
             .is_ok();
     }
-    crate::allowed_signers::matches(&hosts.to_lowercase(), name)
+    crate::ssh_pattern::matches(&hosts.to_lowercase(), name)
 }
 
 #[cfg(test)]

@@ -17,6 +17,7 @@ mod refs;
 mod remote;
 mod signature;
 mod snapshot;
+mod ssh_pattern;
 mod start;
 mod sweep;
 mod transfer;
