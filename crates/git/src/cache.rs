@@ -28,12 +28,16 @@ static READERS: Semaphore = Semaphore::const_new(4);
 /// The operator's clones of repositories. Nothing is lost if the folder is. Copies of this value share them.
 #[derive(Clone)]
 pub struct Cache {
+    pub(crate) shared: Arc<Shared>,
+}
+
+pub(crate) struct Shared {
     pub(crate) folder: PathBuf,
     helper: Helper,
-    pub(crate) clones: Arc<parking_lot::Mutex<HashMap<String, Arc<Local>>>>,
-    servers: Arc<parking_lot::Mutex<HashMap<String, Weak<Semaphore>>>>,
-    transfers: Arc<Semaphore>,
-    pub(crate) grown: Arc<tokio::sync::Notify>,
+    pub(crate) clones: parking_lot::Mutex<HashMap<String, Arc<Local>>>,
+    servers: parking_lot::Mutex<HashMap<String, Weak<Semaphore>>>,
+    transfers: Semaphore,
+    pub(crate) grown: tokio::sync::Notify,
 }
 
 /// One clone.
@@ -52,6 +56,8 @@ pub(crate) struct Local {
 pub(crate) struct Memory {
     /// With the time at which it was begun.
     listing: Option<(Instant, Result<Refs, GitError>)>,
+    /// The commits of the refs that a listing leaves out and that have been asked for since, by full name.
+    other_refs: HashMap<String, Result<Option<String>, GitError>>,
     /// By commit: the fetches that have failed since, and those that are not worth another try.
     failed: HashMap<String, GitError>,
     token: Option<Token>,
@@ -83,12 +89,14 @@ impl Cache {
     /// A cache in `folder`.
     pub fn new(folder: PathBuf, helper: Helper) -> Self {
         let (clones, servers, grown) = Default::default();
-        Self { folder, helper, clones, servers, transfers: Semaphore::new(TRANSFERS).into(), grown }
+        Self {
+            shared: Arc::new(Shared { folder, helper, clones, servers, transfers: Semaphore::new(TRANSFERS), grown }),
+        }
     }
 
     pub(crate) fn local(&self, key: String) -> Arc<Local> {
-        let path = self.folder.join(&key);
-        self.clones.lock().entry(key).or_insert_with(|| Local::at(path)).clone()
+        let path = self.shared.folder.join(&key);
+        self.shared.clones.lock().entry(key).or_insert_with(|| Local::at(path)).clone()
     }
 
     fn use_clone(&self, remote: &Remote) -> Arc<Local> {
@@ -107,9 +115,10 @@ impl Cache {
         let memory = &mut *local.turn.lock().await;
         let (begun, refs) = self.list(remote, &local, memory, since).await;
         let mut resolved = refs.and_then(|refs| refs.resolve(wanted));
-        if let (Err(GitError::RefNotFound(_)), Some(name)) = (&resolved, wanted.other_ref()) {
-            let refs = self.transfer(remote, &local, memory, Task::List(Some(name))).await;
-            resolved = refs.and_then(|refs| refs.resolve(wanted));
+        if let (Err(GitError::RefNotFound(_)), Some(name)) = (&resolved, wanted.other_ref())
+            && let Some(found) = self.find_other_ref(remote, &local, memory, &name).await.transpose()
+        {
+            resolved = found.map(|id| Resolved::Ref(name, id));
         }
         let commit = match resolved {
             Ok(Resolved::Ref(name, id)) => self.bring(remote, &local, memory, &id, Some(name)).await,
@@ -141,6 +150,7 @@ impl Cache {
                 tokio::time::sleep(earlier.map_or(Duration::ZERO, |(begun, _)| PACE.saturating_sub(begun.elapsed())))
                     .await;
                 memory.failed.retain(|_, error| matches!(error, GitError::TooLarge(_)));
+                memory.other_refs.clear();
                 (Instant::now(), self.transfer(remote, local, memory, Task::List(None)).await)
             }
         };
@@ -148,6 +158,23 @@ impl Cache {
             *local.default_branch.lock() = refs.default_branch().map(str::to_owned);
         }
         (begun, memory.listing.insert((begun, refs)).1.as_ref().map_err(Clone::clone))
+    }
+
+    /// The commit of a ref that is neither a branch nor a tag. The server is asked once for each shared listing.
+    async fn find_other_ref(
+        &self,
+        remote: &Remote,
+        local: &Local,
+        memory: &mut Memory,
+        name: &str,
+    ) -> Result<Option<String>, GitError> {
+        if let Some(known) = memory.other_refs.get(name) {
+            return known.clone();
+        }
+        let refs = self.transfer(remote, local, memory, Task::List(Some(name.to_owned()))).await;
+        let found = refs.map(|refs| refs.commit_of(name).map(str::to_owned));
+        memory.other_refs.insert(name.to_owned(), found.clone());
+        found
     }
 
     /// The repository's default branch, if a listing has shown it.
@@ -192,7 +219,7 @@ impl Cache {
         }
         let task = name.clone().map_or_else(|| Task::FetchCommit(id.to_owned()), Task::FetchRef);
         let fetched = self.transfer(remote, local, memory, task).await;
-        self.grown.notify_one();
+        self.shared.grown.notify_one();
         let refs = fetched.inspect_err(|error| drop(memory.failed.insert(id.to_owned(), error.clone())))?;
         let Some(name) = name else {
             return local
@@ -224,7 +251,7 @@ impl Cache {
     }
 
     fn places_at(&self, server: &str) -> Arc<Semaphore> {
-        let mut servers = self.servers.lock();
+        let mut servers = self.shared.servers.lock();
         servers.retain(|_, places| places.strong_count() > 0);
         let places = servers
             .get(server)
@@ -243,21 +270,21 @@ impl Cache {
     ) -> Result<Refs, GitError> {
         memory.found = None;
         let server = self.places_at(remote.server());
-        let (_at_server, place) = (server.acquire().await, self.transfers.acquire().await);
+        let (_at_server, place) = (server.acquire().await, self.shared.transfers.acquire().await);
         let token = memory.token.clone().filter(Token::is_fresh);
         let mut request = Request {
             remote: remote.clone(),
             clone: local.path.clone(),
             task,
             token,
-            fetch_size: self.helper.fetch_size,
+            fetch_size: self.shared.helper.fetch_size,
             bundle: memory.needs_bundle,
         };
         let mut work = std::pin::pin!(async {
             // Each of these remedies is tried once, and one transfer may need all of them.
             let mut is_rebuilt = false;
             loop {
-                match self.helper.run(&request).await {
+                match self.shared.helper.run(&request).await {
                     (Err(GitError::Cache(_)), _) if !is_rebuilt => {
                         local.remove().await;
                         is_rebuilt = true;

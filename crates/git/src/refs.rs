@@ -79,6 +79,10 @@ impl Refs {
         is_kept
     }
 
+    pub(crate) fn commit_of(&self, full_name: &str) -> Option<&str> {
+        self.commits.get(full_name).map(String::as_str)
+    }
+
     pub(crate) fn default_branch(&self) -> Option<&str> {
         self.head.as_deref()?.strip_prefix(BRANCHES)
     }

@@ -21,14 +21,14 @@ impl Cache {
     /// For ever: removes the clones that are no longer used, and beyond `limit` bytes those used longest ago.
     pub async fn keep_within(&self, limit: u64) {
         loop {
-            let _ = tokio::time::timeout(UNUSED, self.grown.notified()).await;
+            let _ = tokio::time::timeout(UNUSED, self.shared.grown.notified()).await;
             self.sweep(limit).await;
             tokio::time::sleep(PACE).await;
         }
     }
 
     async fn sweep(&self, limit: u64) {
-        let folder = self.folder.clone();
+        let folder = self.shared.folder.clone();
         let measure = move || {
             let entries = folder.read_dir().into_iter().flatten().flatten();
             Vec::from_iter(
@@ -50,6 +50,9 @@ impl Cache {
             local.remove().await;
             total -= size;
         }
-        self.clones.lock().retain(|_, local| Arc::strong_count(local) > 1 || local.used.lock().elapsed() < UNUSED);
+        self.shared
+            .clones
+            .lock()
+            .retain(|_, local| Arc::strong_count(local) > 1 || local.used.lock().elapsed() < UNUSED);
     }
 }

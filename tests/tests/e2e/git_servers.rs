@@ -57,6 +57,31 @@ fn a_poll_does_not_download_the_refs_of_pull_requests_and_one_of_them_can_be_fol
     fetch_fails(&source, "AuthenticationFailed", "refused the credentials");
 }
 
+#[test]
+fn sources_that_follow_one_pull_request_share_their_polls() {
+    let world = World::shared();
+    let first = world.source("one-pull-0");
+    let revision = first.push(&config_map("a", "proposed"));
+    first.repository.git("update-ref refs/pull/7/head HEAD");
+    let mut sources = Vec::from_iter((1..6).map(|index| world.sibling(&format!("one-pull-{index}"), &first)));
+    sources.push(first);
+    let spec = json!({"ref": {"name": "refs/pull/7/head"}, "interval": "2s"});
+    sources.iter().for_each(|source| _ = source.create(spec.clone()));
+    sources.iter().for_each(|source| drop(source.synced(&revision)));
+
+    let polls = || {
+        sources.iter().map(|source| source.metric("mooring_fetch_duration_seconds_count", &[]).unwrap()).sum::<f64>()
+    };
+    let before = polls();
+    // Four rounds of two listings: one of the branches and tags, and one of the pull request's ref.
+    sources[0].polls(8);
+    assert!(polls() - before >= 12.0, "{}", polls() - before);
+
+    let revision = sources[0].push(&config_map("a", "amended"));
+    sources[0].repository.git("update-ref refs/pull/7/head HEAD");
+    sources.iter().for_each(|source| drop(source.synced(&revision)));
+}
+
 /// A folder whose kustomization has a base and a file from `origin`, which leads to the repository.
 fn overlay(repository: &Repository, origin: &str) -> Sandbox {
     repository.write("base/kustomization.yaml", "resources: [a.yaml]").write("base/a.yaml", config_map("a", "blue"));
