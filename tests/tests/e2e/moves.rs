@@ -244,6 +244,17 @@ fn a_renamed_source_keeps_its_objects_though_git_is_down_after_a_restart() {
 }
 
 #[test]
+fn a_deleted_source_names_the_source_that_keeps_its_objects_from_being_deleted() {
+    let world = World::shared();
+    let old = world.source("left-behind").start(&config_maps(1), json!({"deletionPolicy": "Delete"}));
+    let new = world.sibling("left-behind-new", &old);
+    new.create(json!({"secretRef": {"name": "absent"}})).wait("the error", |s| s.message("Fetched").contains("absent"));
+    old.delete();
+    assert_mentions(&old.event("Orphaned"), &["left-behind/c0", "Not rendered: mooring-system/left-behind-new"]);
+    assert!(old.has("configmaps/c0"));
+}
+
+#[test]
 fn a_pin_to_a_commit_that_nobody_has_fetched_yet_loses_nothing_that_moves_in_it() {
     let [giver, taker] = pair(World::shared(), "move-pinned-ahead", json!({"interval": "1h"}));
     giver.set(json!({"interval": "1h"})).sync();

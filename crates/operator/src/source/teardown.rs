@@ -1,10 +1,11 @@
 //! The finalizer of `deletionPolicy: Delete`, and deleting the source's objects before it goes.
 
 use jiff::Timestamp;
-use mooring_api::{DeletionPolicy, Reason};
+use mooring_api::{DeletionPolicy, GitSourceStatus, Reason};
 use mooring_core::conditions::Finding;
 use mooring_core::id::{GroupKind, ObjectId};
 use mooring_core::mask::Mask;
+use mooring_core::moves::Fallback;
 use mooring_core::object::Object;
 use mooring_core::prune::Keep;
 use mooring_core::record::Record;
@@ -159,7 +160,7 @@ impl Teardown {
             }
             PassStep::Done(summary) => {
                 self.pass = None;
-                announce_orphans(env.source, undeclared).await;
+                announce_orphans(env, record.status(), undeclared).await;
                 match Finding::combine(summary.failures.iter()) {
                     None if self.hooks.objects_deleted(record) => TeardownStep::StoreStatus,
                     None => TeardownStep::Ended(delete_namespace(env, undeclared).await),
@@ -203,7 +204,8 @@ async fn delete_namespace(env: Env<'_>, undeclared: &Undeclared) -> Option<Findi
 }
 
 /// With the GitSource goes its status, so an Event says what stays and why.
-async fn announce_orphans(source: &Source, undeclared: &Undeclared) {
+async fn announce_orphans(env: Env<'_>, status: &GitSourceStatus, undeclared: &Undeclared) {
+    let source = env.source;
     // With `deleteNamespace`, what holds data may yet go.
     let is_news = |why: &Keep| match why {
         Keep::MovesTo(_) => false,
@@ -215,9 +217,15 @@ async fn announce_orphans(source: &Source, undeclared: &Undeclared) {
         return;
     }
     let is_unasked = left.iter().any(|(_, why)| **why == Keep::MayMove);
-    let objects = text::list(left.iter().map(|(id, why)| format!("{id}, because {why}")), "; ", 900);
+    let mut unknown = if is_unasked { env.unknown_neighbours(status) } else { Vec::new() };
+    unknown.retain(|other| other.doubt.otherwise != Fallback::Delete);
+    let advice = match &unknown[..] {
+        [] => String::new(),
+        _ => format!(". Not rendered: {}", text::list(unknown.iter().map(|other| &other.id), ", ", 300)),
+    };
+    let objects = text::list(left.iter().map(|(id, why)| format!("{id}, because {why}")), "; ", 900 - advice.len());
     let severity = if is_unasked { Severity::Warning } else { Severity::Normal };
-    source.announce(severity, "Orphaned", &format!("Not deleted: {objects}")).await;
+    source.announce(severity, "Orphaned", &format!("Not deleted: {objects}{advice}")).await;
 }
 
 /// A Namespace's deletion takes the source's permissions first, and must not wait for them.
