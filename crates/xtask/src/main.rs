@@ -66,9 +66,7 @@ fn main() -> anyhow::Result<()> {
         Task::Test { arguments } => {
             prepare(&[&setup::CONTROL_PLANE[..], &setup::BROWSER, &setup::TESTS].concat())?;
             generate::run(true)?;
-            // The API servers, etcd, kubectl and Helm take half of the tests' CPU time, much of it to collect garbage.
-            let go = [("GOGC", "400"), ("GOMEMLIMIT", "800MiB")];
-            run(cargo("test --workspace --locked --no-fail-fast --").envs(go).args(arguments))
+            run(cargo("test --workspace --locked --no-fail-fast --").args(arguments))
         }
         Task::Bench(arguments) if arguments.small => {
             prepare(&[&setup::CONTROL_PLANE[..], &setup::BROWSER, &setup::CHARTS].concat())?;
