@@ -16,12 +16,13 @@ const WEBHOOK_ROUTES: [&str; 1] = ["POST /"];
 const UI_ROUTES: [&str; 8] =
     ["GET ", "GET /", "GET /live", "POST /ask", "POST /confirm", "GET /page.js", "GET /page.css", "GET /icon.svg"];
 
-/// The CRD's fields, the commands and flags, the keys of JSON output, the metrics and the HTTP routes.
+/// The CRDs' fields, the commands and flags, the keys of JSON output, the metrics and the HTTP routes.
 pub fn interface() -> BTreeSet<String> {
     let webhooks = format!("127.0.0.1:{}", free_port());
     let world = World::start(&format!("--webhook-listen {webhooks}"));
     let mut lines = Lines::new();
-    crd(&world, &mut lines);
+    crd(&world, "gitsources", "crd", &mut lines);
+    crd(&world, "gitsourcesets", "set crd", &mut lines);
     commands(&mut lines);
     let source = json_output(&world, &mut lines);
     metrics(&world.operator.metrics(), &mut lines);
@@ -43,13 +44,14 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-fn crd(world: &World, lines: &mut Lines) {
-    let crd = world.plane.api.get("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/gitsources.mooring.dev");
+fn crd(world: &World, plural: &str, label: &str, lines: &mut Lines) {
+    let crd =
+        world.plane.api.get(&format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{plural}.mooring.dev"));
     let spec = &crd["spec"];
-    lines.insert(format!("crd kind {} scope {}", spec["names"]["kind"], spec["scope"]));
-    lines.extend(items(&spec["names"]["shortNames"]).map(|name| format!("crd short name {name}")));
+    lines.insert(format!("{label} kind {} scope {}", spec["names"]["kind"], spec["scope"]));
+    lines.extend(items(&spec["names"]["shortNames"]).map(|name| format!("{label} short name {name}")));
     for version in items(&spec["versions"]).filter(|version| version["served"] == true) {
-        let prefix = format!("crd {}", version["name"].as_str().unwrap());
+        let prefix = format!("{label} {}", version["name"].as_str().unwrap());
         lines.extend(items(&version["additionalPrinterColumns"]).map(|it| format!("{prefix} column {}", it["name"])));
         schema_fields(&format!("{prefix} $"), &version["schema"]["openAPIV3Schema"], lines);
     }
