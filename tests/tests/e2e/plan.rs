@@ -62,6 +62,12 @@ fn a_source_in_a_file_is_planned_before_it_exists_and_its_mistakes_are_named() {
         &source.mooring("plan -f source.yaml").exits(2),
         &["+ create ConfigMap plan-file/a", "colour: green"],
     );
+    let creation = "spec.createNamespace creates the Namespace plan-file-new first";
+    file(json!({"defaultNamespace": "plan-file-new", "createNamespace": true}))
+        .write("plan-file/a.yaml", config_map("a", "red"));
+    assert_mentions(&source.mooring("plan -f source.yaml").exits(2), &["+ create ConfigMap plan-file-new/a", creation]);
+    file(json!({"createNamespace": true}));
+    assert!(!source.mooring("plan -f source.yaml").exits(2).contains("createNamespace"));
     file(json!({"helm": {"valueFiles": []}}));
     assert_mentions(
         &source.mooring("plan -f source.yaml").exits(1),

@@ -62,6 +62,11 @@ impl Planner<'_> {
             results = self.dry_run_all(&changed).await;
         }
 
+        let mut problems = changed.iter().zip(&results).filter_map(|(it, result)| Some((it, result.as_ref().err()?)));
+        if let Some((manifest, _)) = problems.find(|(it, problem)| self.awaits_created_namespace(it, problem)) {
+            plan.notes.push(format!("spec.createNamespace creates the Namespace {} first", manifest.id.namespace));
+        }
+
         let remedies = self.remedies();
         let mut replacements = Vec::new();
         let mut denied = Vec::new();
@@ -127,11 +132,14 @@ impl Planner<'_> {
 
     /// True if the operator would go on after this failed dry run, because its own writes may remove the cause.
     pub(super) fn may_pass_later(&self, manifest: &Manifest, problem: &Problem, remedies: &Remedies) -> bool {
-        let source = self.source;
-        let namespace_is_created = problem.obstacle == Obstacle::NoNamespace
-            && source.spec.create_namespace
-            && default_namespace(source) == Some(&manifest.id.namespace);
-        namespace_is_created || remedies.may_pass_later(manifest, &problem.obstacle)
+        self.awaits_created_namespace(manifest, problem) || remedies.may_pass_later(manifest, &problem.obstacle)
+    }
+
+    /// True if the dry run has failed for want of the Namespace that `spec.createNamespace` provides.
+    fn awaits_created_namespace(&self, manifest: &Manifest, problem: &Problem) -> bool {
+        problem.obstacle == Obstacle::NoNamespace
+            && self.source.spec.create_namespace
+            && default_namespace(self.source) == Some(&manifest.id.namespace)
     }
 
     /// True if it cannot be told whether the object changes: its manifest lacks a value, so the server cannot compare
